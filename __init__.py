@@ -1,0 +1,1 @@
+"""Who is behind a shared account, and what they want next."""

@@ -1,0 +1,1 @@
+"""Event logs: reading, writing, splitting and simulating them."""

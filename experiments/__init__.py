@@ -1,0 +1,1 @@
+"""Scripted experiments and benchmarks."""

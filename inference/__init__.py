@@ -1,0 +1,1 @@
+"""Fitting models, and what can be asked of a fit."""

@@ -1,0 +1,33 @@
+"""What `fit` hands to a method, and what it gets back."""
+
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from ..data.events import EventLog
+from ..models.scorer import Arrays
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One fit to be made."""
+
+    log: EventLog
+    module: ModuleType  # the model's file, or the user's copy of it
+    settings: Any  # a `module.Settings`
+    priors: Any  # a `module.Priors`, or None for a model that has none
+    seed: int = 0
+    progress: bool = False
+    held_out: EventLog | None = None  # in `log`'s codes; only ever scored
+    start_labels: np.ndarray | None = None  # [event] persons to start from, `UNKNOWN` where free
+    anchors: np.ndarray | None = None  # [event] known persons, counted from 0 in each account, or `UNKNOWN`
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A trained model that is not Bayesian. The Bayesian methods return a `Sample`."""
+
+    arrays: Arrays
+    curves: dict[str, np.ndarray] = field(default_factory=dict)  # [step], such as `loss`
