@@ -1,0 +1,44 @@
+"""What every method sees of a log: the same arrays for Gibbs, SVI and NUTS."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...data.events import EventLog
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """The map from seconds to standardised time, in which the time priors are stated."""
+
+    center: float
+    scale: float
+
+    @classmethod
+    def of(cls, log: EventLog) -> "Calendar":
+        if log.time is None:
+            return cls(0.0, 1.0)
+        return cls(float(log.time.mean()), float(log.time.std()) or 1.0)
+
+    def standardise(self, seconds: np.ndarray) -> np.ndarray:
+        return (seconds - self.center) / self.scale
+
+
+def topic_count(log: EventLog, asked: int | None) -> int:
+    """The number of topics. Unless asked, it grows with the cube root of the events, in steps of 8."""
+    if asked is not None:
+        return asked
+    return int(min(8 * np.clip(round(len(log) ** (1 / 3) / 8), 1, 12), max(len(log.items), 2)))
+
+
+def calendar_times(log: EventLog, calendar: Calendar) -> np.ndarray:
+    """Standardised times, each spread evenly over the step to which the log rounds them.
+
+    Tied times would let a Gaussian's variance shrink to nothing, so that each date became a person.
+    """
+    if log.time is None:
+        return np.zeros(len(log))
+    distinct = np.unique(log.time)
+    step = np.diff(distinct).min() if len(distinct) > 1 else 1.0
+    offsets = (np.arange(len(log)) * (np.sqrt(5) - 1) / 2) % 1 - 0.5
+    return calendar.standardise(log.time + step * offsets)
