@@ -1,0 +1,1 @@
+"""Simple models to measure the others against. They need NumPy and SciPy only."""
