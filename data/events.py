@@ -2,13 +2,24 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from .vocabulary import Vocabulary
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 PER_EVENT = ("account", "item", "row", "time", "visit", "device", "person")
+VOCABULARIES = {
+    "account": "accounts",
+    "item": "items",
+    "visit": "visits",
+    "device": "devices",
+    "category": "categories",
+    "person": "persons",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +40,7 @@ class EventLog:
     device: np.ndarray | None = None  # int32, `UNKNOWN` where blank
     person: np.ndarray | None = None  # int32, the known person, `UNKNOWN` where blank
     item_category: np.ndarray | None = None  # int32 for each item, `UNKNOWN` where blank
-    visits: Vocabulary | None = None
+    visits: Vocabulary | None = None  # an id that two accounts use is listed once for each
     devices: Vocabulary | None = None
     persons: Vocabulary | None = None
     categories: Vocabulary | None = None
@@ -52,3 +63,32 @@ class EventLog:
         """The events at a mask or at indices. Vocabularies, and so codes, stay as they are."""
         columns = {name: getattr(self, name) for name in PER_EVENT}
         return replace(self, **{name: each[which] for name, each in columns.items() if each is not None})
+
+    def id_columns(self) -> dict[str, tuple[np.ndarray, Vocabulary]]:
+        """The codes for each event, and their vocabulary, of every column of ids that the log has."""
+        category = None if self.item_category is None else self.item_category[self.item]
+        codes = {name: category if name == "category" else getattr(self, name) for name in VOCABULARIES}
+        return {
+            name: (each, getattr(self, VOCABULARIES[name]))
+            for name, each in codes.items()
+            if each is not None
+        }
+
+    def timestamps(self, seconds: np.ndarray) -> "pd.DatetimeIndex":
+        """Times on the log's clock, for output. They carry the log's time zone if it has one."""
+        import pandas as pd
+
+        times = pd.DatetimeIndex(np.round(np.asarray(seconds, float) * 1e6).astype("datetime64[us]"))
+        zone = self.source.get("time", {}).get("clock")
+        return times.tz_localize(zone, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The events in the input's order, with ids as they came, indexed by `row`."""
+        import pandas as pd
+
+        log = self.take(np.argsort(self.row, kind="stable"))
+        columns = {name: names.labels(codes) for name, (codes, names) in log.id_columns().items()}
+        frame = pd.DataFrame(columns, index=log.row)
+        if log.time is not None:
+            frame.insert(2, "time", log.timestamps(log.time))
+        return frame

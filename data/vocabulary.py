@@ -1,5 +1,7 @@
 """The map between outside ids and array rows."""
 
+import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +9,21 @@ from functools import cached_property
 import numpy as np
 
 UNKNOWN = -1
+_WHOLE = re.compile(r"(-?\d+)\.0+")
+
+
+def id_text(value: object) -> str:
+    """An id as text, the same for 1024, "1024" and 1024.0."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def _plain(text: str) -> str:
+    """An id without what saving a file does to it: padding, split accents and a float's `.0`."""
+    text = unicodedata.normalize("NFC", text.strip())
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,18 +31,47 @@ class Vocabulary:
     """Distinct ids as text, in an object array. An id's code is its position."""
 
     ids: np.ndarray
+    integer: bool = False  # the ids came as integers, and go back as integers
 
     def __len__(self) -> int:
         return len(self.ids)
 
     @cached_property
     def _code_of(self) -> dict[str, int]:
-        return {name: code for code, name in enumerate(self.ids)}
+        return dict(zip(self.ids.tolist(), range(len(self)), strict=True))
+
+    @cached_property
+    def _code_of_plain(self) -> dict[str, int]:
+        return {plain: code for code, name in enumerate(self.ids) if (plain := _plain(name)) != name}
+
+    @cached_property
+    def _as_given(self) -> np.ndarray:
+        return self.ids.astype(np.int64) if self.integer else self.ids
+
+    def code(self, name: object) -> int:
+        """One id's code, or `UNKNOWN`."""
+        text = id_text(name)
+        if text in self._code_of:
+            return self._code_of[text]
+        plain = _plain(text)
+        return self._code_of.get(plain, self._code_of_plain.get(plain, UNKNOWN))
 
     def codes(self, ids: Iterable[object]) -> np.ndarray:
         """Each id's code, or `UNKNOWN`."""
-        return np.array([self._code_of.get(str(name), UNKNOWN) for name in ids], np.int32)
+        return np.fromiter(map(self.code, ids), np.int32)
 
     def labels(self, codes: np.ndarray) -> np.ndarray:
-        """The ids of `codes`, as the user gave them."""
-        return self.ids[codes]
+        """The ids of `codes`, as the user gave them. `UNKNOWN` gives None."""
+        codes = np.asarray(codes)
+        if codes.size and codes.min() < 0:
+            return np.append(self._as_given.astype(object), np.array([None]))[codes]
+        return self._as_given[codes]
+
+    @cached_property
+    def _by_digits(self) -> dict[str, str]:
+        return {name.lstrip("0"): name for name in self.ids if name.isdigit()}
+
+    def apart_from_zeros(self, name: object) -> str | None:
+        """The id that equals `name` but for leading zeros, if there is one."""
+        text = _plain(id_text(name))
+        return self._by_digits.get(text.lstrip("0")) if text.isdigit() else None

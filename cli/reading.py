@@ -1,0 +1,19 @@
+"""The options of every command that reads events."""
+
+import argparse
+from dataclasses import fields
+
+from ..data.options import ReadOptions
+
+OPTIONS = [each for each in fields(ReadOptions) if each.metadata]
+
+
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading the events")
+    for option in OPTIONS:
+        group.add_argument("--" + option.name.replace("_", "-"), **option.metadata)
+
+
+def reading_options(arguments: argparse.Namespace, keep_anonymous: bool = False) -> ReadOptions:
+    given = {option.name: getattr(arguments, option.name) for option in OPTIONS}
+    return ReadOptions(**given, keep_anonymous=keep_anonymous)

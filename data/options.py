@@ -1,0 +1,44 @@
+"""What a user can tell the reader. This module imports nothing heavy."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+FORMATS = ("csv", "parquet", "jsonl", "excel", "baskets")
+DATE_ORDERS = ("day-first", "month-first", "year-first")
+TIME_UNITS = ("s", "ms", "us", "ns", "days", "excel")
+
+
+def _option(text: str, metavar: str | None = None, choices: tuple[str, ...] | None = None) -> Any:
+    return field(default=None, metadata={"help": text, "metavar": metavar, "choices": choices})
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """Each field with help text is also a command-line option. None leaves the choice to the reader."""
+
+    account_column: str | None = _option("the column of accounts; 'none' if there is none", "NAME")
+    item_column: str | None = _option("the column of items", "NAME")
+    time_column: str | None = _option("the column of times; 'none' to read no times", "NAME")
+    date_column: str | None = _option("the column of dates, where times of day have their own", "NAME")
+    visit_column: str | None = _option("the column of baskets, orders or sessions, or 'none'", "NAME")
+    category_column: str | None = _option("the column of item categories, or 'none'", "NAME")
+    device_column: str | None = _option("the column of devices, or 'none'", "NAME")
+    quantity_column: str | None = _option("the column of quantities, or 'none'", "NAME")
+    person_column: str | None = _option("the column of known persons, which may have blanks", "NAME")
+    columns: Sequence[str] | None = _option("names for the columns of a file that has no header", "A,B,...")
+    format: str | None = _option("how to read the file, if its contents mislead", choices=FORMATS)
+    separator: str | None = _option("what separates cells, such as ';' or 'tab'", "TEXT")
+    encoding: str | None = _option("the text encoding, such as cp1250", "NAME")
+    sheet: str | None = _option("the sheet of a workbook, or the file in a zip archive", "NAME")
+    date_order: str | None = _option("how to read a date such as 01/02/2024", choices=DATE_ORDERS)
+    time_format: str | None = _option("a strptime pattern for times in an unusual spelling", "PATTERN")
+    time_unit: str | None = _option("what times given as numbers count", choices=TIME_UNITS)
+    timezone: str | None = _option("the local zone, such as Europe/Paris, of a log kept in UTC", "ZONE")
+    until: str | date | float | None = _option("use only the events before this time", "TIME")
+    exclude_items: Path | Collection[object] | None = _option(
+        "a file of items to drop, one on each line", "FILE"
+    )
+    keep_anonymous: bool = False  # keep the rows that have a visit but no account
