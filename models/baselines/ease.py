@@ -1,0 +1,118 @@
+"""EASE (Steck 2019): a ridge regression of each item on all the others, in closed form."""
+
+import logging
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import psutil
+from scipy import sparse
+from scipy.linalg import lapack
+
+from ...data.baskets import baskets_of, query_matrix, rows_of
+from ...data.errors import InputError
+from ...data.events import EventLog
+from ...data.queries import Queries
+from ...data.vocabulary import UNKNOWN
+from ..limits import require_among, require_at_least
+from ..scorer import Arrays
+from .base import Baseline, counts_of, popularity_of
+from .neighbours import blocks, overlaps, pack, unpack
+
+MEMORY_GB = 4.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    penalty: float = 50.0  # λ
+    rows: str = "baskets"  # what counts as one example: "baskets" or "accounts"
+    max_items: int | None = None  # solve for only this many of the commonest items
+    neighbours: int = 1200  # weights saved for each item, the largest in size
+    memory_gb: float = MEMORY_GB  # refuse a solve that needs more
+
+    def __post_init__(self) -> None:
+        require_at_least(self, penalty=1e-3, max_items=1, neighbours=1, memory_gb=0)
+        require_among(self, rows=("baskets", "accounts"))
+
+
+def require_memory(need: float, items: int, memory_gb: float) -> None:
+    """Refuse a solve of `need` bytes that would pass the limit, or the memory that is free."""
+    free = psutil.virtual_memory().available / 1e9
+    if need / 1e9 > min(memory_gb, free):
+        raise InputError(
+            f"EASE needs {need / 1e9:.3g} GB for {items:,} items; `memory_gb` allows {memory_gb:g} and "
+            f"{free:.1f} is free. Set `max_items` to solve for the commonest items only, raise `memory_gb`, "
+            "or use the `basket` model."
+        )
+
+
+def solve(matrix: sparse.csr_array, penalty: float, memory_gb: float = MEMORY_GB) -> np.ndarray:
+    """Weights [from item, to item] for a 0/1 `matrix` [example, item], in 4·items² bytes.
+
+    With P = (XᵀX + λI)⁻¹, the weight from i to j is −P_ij / P_jj, and 0 from an item to itself.
+    """
+    items = matrix.shape[1]
+    require_memory(4.0 * items**2, items, memory_gb)
+    table = np.empty((items, items), np.float32)
+    for rows, shared in overlaps(matrix.T.tocsr(), matrix):
+        table[rows] = shared.toarray()
+    table.flat[:: items + 1] += penalty
+    # The transpose is in Fortran's order, so LAPACK works in place and fills our lower triangle.
+    _, failed = lapack.spotrf(table.T, overwrite_a=True, clean=False)
+    if failed:
+        raise InputError(f"EASE's matrix is too near singular at `penalty` {penalty:g}. Raise it.")
+    lapack.spotri(table.T, overwrite_c=True)
+    for rows in blocks(np.full(items, items)):
+        corner = np.tril(table[rows, rows])
+        table[rows, rows] = corner + np.tril(corner, -1).T
+        table[rows, rows.stop :] = table[rows.stop :, rows].T
+    table /= -table.diagonal().copy()
+    table.flat[:: items + 1] = 0
+    return table
+
+
+def largest_weights(table: np.ndarray, keep: int, codes: np.ndarray, item_count: int) -> sparse.csr_array:
+    """The `keep` largest weights in size of each row, as an [item, item] table. `codes` are rising."""
+    keep = min(keep, len(table))
+    columns, values = (np.empty((len(table), keep), kind) for kind in (np.int32, np.float32))
+    for rows in blocks(np.full(len(table), len(table))):
+        best = np.sort(np.argpartition(np.abs(table[rows]), -keep, axis=1)[:, -keep:], axis=1)
+        columns[rows], values[rows] = codes[best], np.take_along_axis(table[rows], best, 1)
+    starts = np.searchsorted(codes, np.arange(item_count + 1)) * keep
+    parts = (values.ravel(), columns.ravel(), starts.astype(sparse.get_index_dtype(maxval=values.size)))
+    return sparse.csr_array(parts, shape=(item_count, item_count))
+
+
+def learn(log: EventLog, settings: Settings) -> Arrays:
+    """Solve for the weights, after saying what memory that takes."""
+    baskets = baskets_of(log)
+    matrix = baskets.matrix
+    if settings.rows == "accounts":
+        matrix = sparse.vstack([counts_of(log).sign(), matrix[baskets.account == UNKNOWN]], format="csr")
+    codes = np.sort(np.argsort(-matrix.sum(0), kind="stable")[: settings.max_items])
+    need = len(codes) * (4.0 * len(codes) + 8.0 * min(settings.neighbours, len(codes)))
+    require_memory(need, len(codes), settings.memory_gb)
+    logging.getLogger("housemates").info(f"EASE needs {need / 1e6:,.0f} MB for {len(codes):,} items.")
+    table = solve(matrix[:, codes], settings.penalty, settings.memory_gb)
+    weights = largest_weights(table, settings.neighbours, codes, len(log.items))
+    return popularity_of(log) | pack("weights", weights)
+
+
+class Scorer(Baseline):
+    """Sums the weights from the basket. An empty basket, or a fit on accounts, takes the account's history."""
+
+    @cached_property
+    def _weights(self) -> sparse.csr_array:
+        return unpack("weights", self.arrays, len(self.log.items))
+
+    def _sources(self, queries: Queries) -> sparse.csr_array:
+        if self.settings["rows"] == "accounts":
+            return self.history(queries)
+        without_basket = np.where(np.diff(queries.starts) == 0, queries.account, UNKNOWN)
+        return (query_matrix(queries, len(self.log.items)) + rows_of(self.counts, without_basket)).sign()
+
+    def scores(self, queries: Queries) -> np.ndarray:
+        return self.then_popular((self._sources(queries) @ self._weights).toarray())
+
+    def reasons(self, queries: Queries, items: np.ndarray) -> list[list[str]]:
+        return self.goes_with(self._sources(queries), self._weights, items)

@@ -1,0 +1,105 @@
+"""Association rules: one or two items in the basket imply another."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from ...data.baskets import baskets_of, count_pairs, query_matrix
+from ...data.events import EventLog
+from ...data.queries import Queries
+from ..limits import require_at_least
+from ..scorer import Arrays
+from .base import POPULAR, Baseline, popularity_of
+from .neighbours import blocks, entry_rows, overlaps, pack, strongest, terms, unpack
+
+
+@dataclass(frozen=True)
+class Settings:
+    min_support: int = 2  # baskets that must hold all of a rule's items
+    pairs: int = 5000  # how many of the most frequent pairs are antecedents, beside every single item
+    consequents: int = 100  # rules kept for each antecedent
+    smoothing: float = 10.0  # confidence is support / (the antecedent's baskets + smoothing)
+
+    def __post_init__(self) -> None:
+        require_at_least(self, min_support=1, pairs=0, consequents=1, smoothing=0)
+
+
+def frequent_pairs(matrix: sparse.csr_array, settings: Settings) -> np.ndarray:
+    """[pair, 2] items, the most frequent pairs first."""
+    pairs, supports = np.zeros((0, 2), np.int64), np.zeros(0)
+    for rows, shared in overlaps(matrix.T.tocsr(), matrix):
+        first = entry_rows(shared) + rows.start
+        kept = (first < shared.indices) & (shared.data >= settings.min_support)
+        pairs = np.concatenate([pairs, np.column_stack([first[kept], shared.indices[kept]])])
+        supports = np.concatenate([supports, shared.data[kept]])
+        best = np.argsort(-supports, kind="stable")[: settings.pairs]
+        pairs, supports = pairs[best], supports[best]
+    return pairs
+
+
+def satisfied(matrix: sparse.csr_array, members: sparse.csr_array, sizes: np.ndarray) -> sparse.csr_array:
+    """[basket, antecedent], 1 where the basket holds all `sizes` of the `members` [item, antecedent]."""
+    parts = []
+    for _, held in overlaps(matrix, members):
+        held.data = (held.data == sizes[held.indices]).astype(np.float32)
+        held.eliminate_zeros()
+        parts.append(held.sorted_indices())
+    return sparse.vstack(parts, format="csr")
+
+
+def learn(log: EventLog, settings: Settings) -> Arrays:
+    """Mine the rules. Antecedents are rows: first every item, then the frequent pairs."""
+    matrix, items = baskets_of(log).matrix, len(log.items)
+    pairs = frequent_pairs(matrix, settings)
+    rows = np.concatenate([np.arange(items), items + np.arange(len(pairs)).repeat(2)])
+    antecedents = count_pairs(rows, np.append(np.arange(items), pairs), (items + len(pairs), items))
+    holders = satisfied(matrix, antecedents.T.tocsr(), np.diff(antecedents.indptr)).T.tocsr()
+    tables = []
+    for some, support in overlaps(holders, matrix):
+        support = support - support.multiply(antecedents[some])  # an antecedent does not imply its own items
+        baskets = np.diff(holders.indptr)[some][entry_rows(support)]
+        support.data *= (support.data >= settings.min_support) / (baskets + settings.smoothing)
+        tables.append(strongest(support, settings.consequents))
+    confidence = sparse.vstack(tables, format="csr")
+    return popularity_of(log) | pack("antecedents", antecedents) | pack("confidence", confidence)
+
+
+class Scorer(Baseline):
+    """An item scores the best confidence of the rules that the basket fires. The account plays no part."""
+
+    @cached_property
+    def _antecedents(self) -> sparse.csr_array:
+        return unpack("antecedents", self.arrays, len(self.log.items))
+
+    @cached_property
+    def _members(self) -> tuple[sparse.csr_array, np.ndarray]:
+        return self._antecedents.T.tocsr(), np.diff(self._antecedents.indptr)
+
+    @cached_property
+    def _confidence(self) -> sparse.csr_array:
+        return unpack("confidence", self.arrays, len(self.log.items))
+
+    def _fired(self, queries: Queries) -> sparse.csr_array:
+        return satisfied(query_matrix(queries, len(self.log.items)), *self._members)
+
+    def scores(self, queries: Queries) -> np.ndarray:
+        fired, table = self._fired(queries), self._confidence
+        scores = np.zeros((len(queries), table.shape[1]), np.float32)
+        for rows in blocks(fired @ np.diff(table.indptr)):
+            np.maximum.at(scores[rows].reshape(-1), *terms(fired[rows], table))
+        return self.then_popular(scores)
+
+    def reasons(self, queries: Queries, items: np.ndarray) -> list[list[str]]:
+        fired, reasons = self._fired(queries), []
+        for query, listed in enumerate(items):
+            rules = fired.indices[fired.indptr[query] : fired.indptr[query + 1]]
+            confidences = self._confidence[rules][:, listed].toarray().T
+            reasons.append([self._rule(rules, row) if row.any() else POPULAR for row in confidences])
+        return reasons
+
+    def _rule(self, rules: np.ndarray, confidences: np.ndarray) -> str:
+        table, best = self._antecedents, rules[confidences.argmax()]
+        names = self.log.items.labels(table.indices[table.indptr[best] : table.indptr[best + 1]])
+        return f"goes with {' and '.join(names)} (confidence {confidences.max():.2f})"
