@@ -35,6 +35,10 @@ class Coded:
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.ids.to_numpy(zero_copy_only=False), self.integer)
 
+    def codes_in(self, vocabulary: Vocabulary) -> np.ndarray:
+        """Each cell's code in another vocabulary."""
+        return np.append(vocabulary.codes(self.ids.to_pylist()), np.int32(UNKNOWN))[self.codes]
+
     def tidy(self) -> Self:
         """The same column with only the ids in use, sorted as text."""
         used = np.zeros(len(self.ids) + 1, bool)

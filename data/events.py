@@ -59,6 +59,11 @@ class EventLog:
         """Whether times say more than the date."""
         return self.time is not None and len(self) > 0 and bool(np.ptp(self.time % 86400) > 0)
 
+    @cached_property
+    def last_time(self) -> float:
+        """The newest event's time, NaN if there is none."""
+        return float(self.time.max()) if self.time is not None and len(self) else np.nan
+
     def take(self, which: np.ndarray) -> Self:
         """The events at a mask or at indices. Vocabularies, and so codes, stay as they are."""
         columns = {name: getattr(self, name) for name in PER_EVENT}
@@ -75,11 +80,11 @@ class EventLog:
         }
 
     def timestamps(self, seconds: np.ndarray) -> "pd.DatetimeIndex":
-        """Times on the log's clock, for output. They carry the log's time zone if it has one."""
+        """Times on the log's clock, for output. They carry the `timezone` that it was read with."""
         import pandas as pd
 
         times = pd.DatetimeIndex(np.round(np.asarray(seconds, float) * 1e6).astype("datetime64[us]"))
-        zone = self.source.get("time", {}).get("clock")
+        zone = self.source.get("time", {}).get("timezone")
         return times.tz_localize(zone, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
 
     def to_frame(self) -> "pd.DataFrame":

@@ -1,5 +1,7 @@
 """What a user can tell the reader. This module imports nothing heavy."""
 
+# ruff: noqa: RUF009  (`_option` returns a dataclass field)
+
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import date

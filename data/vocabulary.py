@@ -22,7 +22,7 @@ def id_text(value: object) -> str:
 def _plain(text: str) -> str:
     """An id without what saving a file does to it: padding, split accents and a float's `.0`."""
     text = unicodedata.normalize("NFC", text.strip())
-    whole = _WHOLE.fullmatch(text)
+    whole = "." in text and _WHOLE.fullmatch(text)
     return whole[1] if whole else text
 
 

@@ -1,0 +1,160 @@
+"""Queries, from a table or from Python values. A single query needs neither pandas nor Arrow."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .errors import InputError
+from .events import EventLog
+from .options import ReadOptions
+from .queries import Queries
+from .times import iso, moment
+from .vocabulary import UNKNOWN, Vocabulary
+
+if TYPE_CHECKING:
+    from .tables.columns import Columns
+
+
+@dataclass(frozen=True, eq=False)
+class Asked:
+    """Queries, with what goes back out beside their answers."""
+
+    queries: Queries
+    ids: np.ndarray  # [query] as given, or counted from 0
+    accounts: np.ndarray  # [query] as given, None where blank
+    notes: list[str]  # for the user: unknown ids, and times inside the training log
+
+
+def one_query(
+    log: EventLog,
+    account: object = None,
+    at: Any = None,
+    items: Iterable[object] = (),
+    person: int | None = None,
+    device: object = None,
+) -> Asked:
+    """`person` is the number that users see, from 1."""
+    items = list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
+    code, codes, notes = (
+        UNKNOWN if account is None else log.accounts.code(account),
+        log.items.codes(items),
+        [],
+    )
+    if code == UNKNOWN and account is not None and len(log.accounts):
+        notes += [
+            f"Account {account!r} is not in the training log.",
+            *_zeros("account", [account], log.accounts),
+        ]
+    if unknown := [item for item, each in zip(items, codes.tolist(), strict=True) if each == UNKNOWN]:
+        notes += _unknown("item", unknown, len(unknown), len(items), log.items)
+        codes = codes[codes != UNKNOWN]
+    if person is not None and not (str(person).isdecimal() and 1 <= int(person) < 2**31):
+        raise InputError(f"The person must be a number from 1, as `people` lists them, not {person!r}.")
+    device_code = UNKNOWN if device is None or log.devices is None else log.devices.code(device)
+    if device is not None and device_code == UNKNOWN:
+        notes.append(f"Device {device!r} is not in the training log, and was ignored.")
+    time = moment(at, log.source.get("time"))
+    if time < log.last_time:
+        notes.append(_inside("The query is", log))
+    queries = Queries(
+        np.array([code], np.int32),
+        np.array([time]),
+        np.array([UNKNOWN if person is None else int(person) - 1], np.int32),
+        np.array([device_code], np.int32),
+        np.array([0, len(codes)]),
+        codes,
+    )
+    return Asked(queries, np.zeros(1, np.int64), np.array([account], object), notes)
+
+
+def read_queries(source: Any, log: EventLog, options: ReadOptions | None = None) -> Asked:
+    """A table of `account`, and optionally `query`, `time`, `person`, `device` and `items` joined by `|`."""
+    from .tables.columns import Columns
+    from .tables.names import QUERY_ROLES, Roles, listed
+    from .tables.opening import open_table
+    from .tables.table import Layout
+
+    roles = Roles(QUERY_ROLES, earlier=log.source.get("columns", {}), has_options=False)
+    with open_table(source, options or ReadOptions(), Layout(roles)) as table:
+        picked = roles.pick(table.header, table.name)
+        if not {"account", "items"} & set(picked):
+            raise InputError(
+                f"{table.name} needs an 'account' or an 'items' column. It has {listed(table.header)}."
+            )
+        columns = Columns(table, picked)
+        rows = np.flatnonzero(columns.filled())
+        if not len(rows):
+            raise InputError(f"{table.name} has no queries.")
+        asked = _from_columns(columns, rows, log)
+    if unused := [name for name in table.header if name and name not in columns.names.values()]:
+        asked.notes.append(f"Columns of {table.name} that were not used: {listed(unused)}.")
+    return asked
+
+
+def _from_columns(columns: "Columns", rows: np.ndarray, log: EventLog) -> Asked:
+    notes, size = list(columns.table.notes), len(rows)
+    codes = {role: np.full(size, UNKNOWN, np.int32) for role in ("account", "person", "device")}
+    given = {"query": np.arange(size), "account": np.full(size, None)}
+    for role, vocabulary in (("query", None), ("account", log.accounts), ("device", log.devices)):
+        if role not in columns:
+            continue
+        ids = columns.ids(role)[rows]
+        given[role] = ids.vocabulary().labels(ids.codes)
+        if vocabulary:
+            codes[role] = ids.codes_in(vocabulary)
+            unknown = ids.codes[(codes[role] == UNKNOWN) & (ids.codes != UNKNOWN)]
+            notes += _unknown(
+                role, ids.ids.take(np.unique(unknown)).to_pylist(), len(unknown), size, vocabulary
+            )
+    if "person" in columns:
+        advice = "A person is a number from 1, as `people` lists them."
+        numbers = columns.numbers("person", np.ones(columns.size, bool), advice)
+        if len(bad := np.flatnonzero((numbers < 1) | (numbers >= 2**31) | (numbers % 1 > 0))):
+            raise InputError(
+                f"{columns.table.place(int(bad[0]))}: {numbers[bad[0]]:g} is no person. {advice}"
+            )
+        codes["person"] = np.nan_to_num(numbers[rows]).astype(np.int32) - 1
+    time = np.full(size, np.nan)
+    if times := columns.times(log.source.get("time", {})):
+        time = times.seconds[rows]
+        notes += times.notes
+    if inside := np.count_nonzero(time < log.last_time):
+        notes.append(_inside(f"{inside:,} of {size:,} queries are", log))
+    starts, items = np.zeros(size + 1, np.int64), np.zeros(0, np.int32)
+    if "items" in columns:
+        row, ids = columns.id_lists("items", log.items)
+        items = ids.codes_in(log.items)
+        unknown = ids.codes[items == UNKNOWN]
+        notes += _unknown(
+            "item", ids.ids.take(np.unique(unknown)).to_pylist(), len(unknown), len(items), log.items
+        )
+        starts = np.searchsorted(row[items != UNKNOWN], np.append(rows, columns.size))
+        items = items[items != UNKNOWN]
+    queries = Queries(codes["account"], time, codes["person"], codes["device"], starts, items)
+    return Asked(queries, given["query"], given["account"], notes)
+
+
+def _unknown(role: str, names: list[Any], count: int, total: int, vocabulary: Vocabulary) -> list[str]:
+    if not count:
+        return []
+    share = f"{count:,} of {total:,} {role}s asked about ({count / total:.1%})"
+    return [f"{share} are not in the training log, such as {names[0]!r}.", *_zeros(role, names, vocabulary)]
+
+
+def _zeros(role: str, names: list[Any], vocabulary: Vocabulary) -> list[str]:
+    for name in names:
+        if (twin := vocabulary.apart_from_zeros(name)) is not None:
+            return [
+                f"The {role} {name!r} matches {twin!r} only without leading zeros, and counts as unknown. "
+                "Spreadsheets and pandas drop such zeros: keep ids as text."
+            ]
+    return []
+
+
+def _inside(subject: str, log: EventLog) -> str:
+    return (
+        f"{subject} dated inside the training log, which ends at {iso(log.last_time)}, so later events "
+        "inform the answer. To test on the past, fit with --until."
+    )

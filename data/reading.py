@@ -1,0 +1,210 @@
+"""Reading an event log from a file or a frame."""
+
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .building import Coded, build_log
+from .errors import InputError
+from .events import VOCABULARIES, EventLog
+from .lists import read_ids
+from .options import DATE_ORDERS, TIME_UNITS, ReadOptions
+from .returns import returned
+from .tables.cells import MISSING
+from .tables.columns import Columns
+from .tables.names import EVENT_ROLES, Roles, listed
+from .tables.opening import open_table
+from .tables.table import BASKETS, Layout, Table
+from .times import DAY, moment, zone
+from .vocabulary import UNKNOWN
+
+ONE_ACCOUNT = "all"
+YEAR = 365.25 * DAY
+
+
+def read_events(source: Any, options: ReadOptions | None = None, like: EventLog | None = None) -> EventLog:
+    """Read a path, `-` for standard input, or a pandas, Polars or Arrow frame.
+
+    With `like`, that log's column names, time rule and excluded items apply unless `options` say otherwise.
+    The log's `source` records the columns taken, the rows skipped and any notes for the user.
+    """
+    options = options or ReadOptions()
+    earlier = like.source if like else {}
+    rule = _time_rule(options, earlier.get("time", {}))
+    excluded = earlier.get("excluded_items", [])
+    if options.exclude_items is not None:
+        excluded = list(dict.fromkeys([*excluded, *read_ids(options.exclude_items)]))
+    roles = _roles(options, earlier)
+    with open_table(source, options, Layout(roles, _headerless)) as table:
+        columns = Columns(table, _pick(table, roles))
+        rows = _Rows(columns.filled())
+        events: dict[str, Any] = {role: columns.ids(role) for role in VOCABULARIES if role in columns}
+        rows.skip("no item", events["item"].codes == UNKNOWN)
+        notes = [*table.notes, *_doubts_about_ids(events, table)]
+        notes += _skip_items(events["item"], excluded, rows, aloud=options.exclude_items is not None)
+        _settle_accounts(events, rows, options.keep_anonymous)
+        if times := columns.times(rule, rows.kept):
+            events["time"], rule = times.seconds, times.rule
+            notes += times.notes
+            _skip_times(events["time"], rows, moment(options.until, rule, "--until"))
+        elif options.until is not None:
+            raise InputError(f"--until needs times, and {table.name} has none. Name them with --time-column.")
+        del times
+        if "quantity" in columns:
+            advice = "Correct it, or give --quantity-column none."
+            _skip_quantities(events, columns.numbers("quantity", rows.kept, advice), rows)
+    if not rows.kept.any():
+        reasons = "; ".join(f"{reason}: {count:,}" for reason, count in rows.skipped.items())
+        raise InputError(
+            f"{table.name} has no events" + (f" that can be used ({reasons})." if reasons else ".")
+        )
+    if not rows.kept.all():
+        for role in events:
+            events[role] = events[role][rows.kept]
+        events["row"] = np.flatnonzero(rows.kept)
+    about = {
+        "name": table.name,
+        "rows": columns.size,
+        "columns": columns.names,
+        "unused_columns": [name for name in table.header if name and name not in columns.names.values()],
+        "ignored_roles": [role for role in roles.named if role not in columns.names],
+        "time": rule,
+        "excluded_items": excluded,
+        "skipped": rows.skipped,
+        "notes": notes,
+    }
+    return build_log(events, about)
+
+
+class _Rows:
+    """Which rows are still events, and why the others are not. A row counts under its first reason."""
+
+    def __init__(self, kept: np.ndarray) -> None:
+        self.kept = kept
+        self.skipped: dict[str, int] = {}
+
+    def skip(self, reason: str, which: np.ndarray) -> None:
+        if count := int(np.count_nonzero(which & self.kept)):
+            self.skipped[reason] = count
+            self.kept &= ~which
+
+
+def _time_rule(options: ReadOptions, earlier: dict[str, Any]) -> dict[str, Any]:
+    for name, choices in (("date_order", DATE_ORDERS), ("time_unit", TIME_UNITS)):
+        if getattr(options, name) not in (None, *choices):
+            raise InputError(f"--{name.replace('_', '-')} must be one of {', '.join(choices)}.")
+    names = ("timezone", "date_order", "time_format", "time_unit")
+    rule = earlier | {name: getattr(options, name) for name in names if getattr(options, name)}
+    if options.timezone:
+        zone(options.timezone)
+        rule["clock"] = options.timezone
+    return rule
+
+
+def _roles(options: ReadOptions, earlier: dict[str, Any]) -> Roles:
+    given = {role: getattr(options, f"{role}_column", None) for role in EVENT_ROLES}
+    named = {role: str(name) for role, name in given.items() if name is not None}
+    if named.get("time", "-").casefold() in ("", "none"):
+        named.setdefault("date", "none")
+    named = dict.fromkeys(earlier.get("ignored_roles", ()), "none") | named
+    return Roles(EVENT_ROLES, named, earlier.get("columns", {}))
+
+
+def _headerless(rows: list[list[str]], known: int) -> list[str] | None:
+    """MovieLens's ratings, and baskets: rows of many lengths with no dates in them."""
+    if known > 1:
+        return None
+    if all(re.fullmatch(r"\d+ \d+ \d(\.\d)? \d{9,10}", " ".join(row).strip()) for row in rows):
+        return ["account", "item", "rating", "time"]
+    lengths = Counter(max(at for at, cell in enumerate(row) if cell.strip()) for row in rows)
+    dated = sum(bool(re.search(r"\d+[-/.]\d+[-/.]\d+|\d:\d\d|\b1\d{9}\b", " ".join(row))) for row in rows)
+    titled = max(lengths) > 0 and all(len(row) == len(rows[-1]) > 1 and row[-1].strip() for row in rows[2:])
+    ragged = max(lengths.values()) < 0.8 * len(rows) and not (titled and len(rows) > 4)
+    return BASKETS if ragged and dated < len(rows) / 2 else None
+
+
+def _pick(table: Table, roles: Roles) -> dict[str, int]:
+    picked = roles.pick(table.header, table.name)
+
+    def lacks(role: str, more: str = "") -> InputError:
+        return InputError(
+            f"{table.name} has no {role} column. It has {listed(table.header)}. "
+            f"Name it with --{role}-column{more}."
+        )
+
+    if "item" not in picked:
+        unnamed = (
+            ""
+            if picked or table.typed
+            else " (or, if the file has no header, give --columns or --format baskets)"
+        )
+        raise lacks("item", unnamed)
+    profile = picked.pop("profile", None)
+    if "account" not in picked and profile is not None and "person" not in roles.named:
+        picked["person"] = profile  # a viewing export
+    elif not {"account", "visit"} & set(picked) and "account" not in roles.named:
+        unused = any(name for at, name in enumerate(table.header) if at not in picked.values())
+        if unused and not ("person" in picked and picked["person"] == profile):
+            raise lacks("account", ", or give --account-column none if all events are one account's")
+    return picked
+
+
+def _doubts_about_ids(events: dict[str, Any], table: Table) -> list[str]:
+    notes = []
+    for role in [role for role in ("account", "item", "visit") if role in events]:
+        ids = events[role].ids
+        if len(rounded := ids.filter(pc.match_substring_regex(ids, r"^\d[.,]\d+E\+\d+$"))):
+            notes.append(
+                f"Some {role} ids, such as {rounded[0].as_py()!r}, look rounded by a spreadsheet, so "
+                "different ids may have merged. Export that column as text."
+            )
+        if role == "account" and len(odd := ids.filter(pc.is_in(pc.utf8_lower(ids), pa.array(MISSING)))):
+            notes.append(
+                f"{listed(odd.to_pylist())} in {table.name} was taken as an account. If it means that "
+                "there is none, leave those cells blank."
+            )
+    return notes
+
+
+def _skip_items(item: Coded, excluded: list[str], rows: _Rows, aloud: bool) -> list[str]:
+    if not excluded:
+        return []
+    codes = item.vocabulary().codes(excluded)
+    rows.skip("excluded item", np.isin(item.codes, codes[codes != UNKNOWN]))
+    absent = [name for name, code in zip(excluded, codes, strict=True) if code == UNKNOWN]
+    return [f"These items to exclude are not in the log: {listed(absent, 5)}."] if absent and aloud else []
+
+
+def _settle_accounts(events: dict[str, Any], rows: _Rows, keep_anonymous: bool) -> None:
+    """Without an account column, a log with visits is anonymous, and any other is one account's."""
+    no_visit = events["visit"].codes == UNKNOWN if "visit" in events else True
+    if "account" in events:
+        rows.skip("no account", (events["account"].codes == UNKNOWN) & (no_visit if keep_anonymous else True))
+    elif "visit" in events and "person" not in events:
+        rows.skip("no visit", np.asarray(no_visit))
+    else:
+        events["account"] = Coded(np.zeros(len(rows.kept), np.int32), pa.array([ONE_ACCOUNT]))
+
+
+def _skip_times(time: np.ndarray, rows: _Rows, until: float) -> None:
+    rows.skip("no time", np.isnan(time))
+    # Systems write day 0 of their calendar, or its last year, for a time that they do not know.
+    stand_in = (np.abs(time) <= DAY) | (time < -69.9 * YEAR) | (time > 8000 * YEAR)
+    if stand_in.any() and np.count_nonzero(rows.kept & (time > 10 * YEAR)) > np.count_nonzero(rows.kept) / 2:
+        rows.skip("placeholder date, such as 1970-01-01", stand_in)
+    rows.skip("not before --until", time >= until)
+
+
+def _skip_quantities(events: dict[str, Any], quantity: np.ndarray, rows: _Rows) -> None:
+    counted = rows.kept & ~np.isnan(quantity)
+    rows.skip("quantity of zero or less", quantity <= 0)
+    if "account" in events and (quantity[counted] < 0).any():
+        at = np.flatnonzero(counted & (events["account"].codes != UNKNOWN))
+        time = events["time"][at] if "time" in events else np.zeros(len(at))
+        cancelled = np.zeros(len(quantity), bool)
+        cancelled[at] = returned(events["account"].codes[at], events["item"].codes[at], time, quantity[at])
+        rows.skip("returned in full", cancelled)

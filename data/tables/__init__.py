@@ -1,0 +1,1 @@
+"""Files and frames as named columns, before any meaning is given to them."""

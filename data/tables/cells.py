@@ -1,0 +1,97 @@
+"""Columns of cells as ids and as numbers. Each distinct cell is looked at once."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..building import Coded
+from ..errors import InputError
+from ..vocabulary import UNKNOWN
+from ..writing import FORMULA
+from .table import Table
+
+# Blank in a column of times or numbers. In a column of ids these are ids: `NA` is a title.
+MISSING = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "<na>")
+
+
+def distinct(column: pa.ChunkedArray | pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """Each cell's position among the distinct values, or `UNKNOWN` for a null, and those values."""
+    if pa.types.is_null(column.type) or pa.types.is_string_view(column.type):
+        column = column.cast(pa.string())
+    encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
+    encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+    return encoded.indices.cast(pa.int32()).fill_null(UNKNOWN).to_numpy(), encoded.dictionary
+
+
+def spread(values: np.ndarray, codes: np.ndarray, blank: object) -> np.ndarray:
+    """`values[codes]`, with `blank` for `UNKNOWN`."""
+    return np.append(values, np.array(blank, values.dtype))[codes]
+
+
+def read_id_column(column: pa.ChunkedArray | pa.Array, table: Table, role: str) -> Coded:
+    """Ids as text, exactly as given. Only padding and a spreadsheet's escapes are taken off written text."""
+    if pa.types.is_nested(column.type):
+        raise InputError(f"The {role} column of {table.name} holds lists or records. Give each event a row.")
+    codes, values = distinct(column)
+    if pa.types.is_floating(values.type):
+        values = _whole_if_possible(values, table, role)
+    integer = pa.types.is_integer(values.type) and (pc.max(values).as_py() or 0) < 2**63
+    if isinstance(values, pa.ExtensionArray):
+        values = pa.array([str(each) for each in values.to_pylist()], pa.string())
+    given = values.cast(pa.string())
+    trimmed = pc.utf8_trim_whitespace(given)
+    texts = given if table.typed else _unescaped(trimmed)
+    blank = pc.equal(trimmed, "")
+    if texts.null_count or pc.any(blank).as_py() or not texts.equals(given):
+        merged, texts = distinct(pc.if_else(blank, None, texts))
+        codes = spread(merged, codes, UNKNOWN)
+    return Coded(codes, texts, integer)
+
+
+def _whole_if_possible(values: pa.Array, table: Table, role: str) -> pa.Array:
+    """pandas turns integer ids into floats as soon as one is missing."""
+    numbers = values.to_numpy(zero_copy_only=False)
+    blank = np.isnan(numbers)
+    if (np.abs(numbers[~blank]) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1)).any():
+        raise InputError(
+            f"The {role} ids in {table.name} are floats too large to be exact, so different ids may have "
+            "merged. Load that column as text or as integers."
+        )
+    whole = (numbers[~blank] % 1 == 0).all()
+    return pa.array(np.where(blank, 0, numbers).astype(np.int64) if whole else numbers, mask=blank)
+
+
+def _unescaped(texts: pa.Array) -> pa.Array:
+    """Undo `write_table`'s apostrophe, and the `="007"` that exports use to keep zeros."""
+    if not pc.any(pc.or_(pc.starts_with(texts, "'"), pc.starts_with(texts, '="'))).as_py():
+        return texts
+    texts = pc.replace_substring_regex(texts, r'^="([^"]*)"$', r"\1")
+    return pc.replace_substring_regex(texts, f"^'({FORMULA})", r"\1")
+
+
+def read_number_column(column: pa.ChunkedArray, table: Table, wanted: np.ndarray, advice: str) -> np.ndarray:
+    """Numbers, NaN where blank. A cell that is no number is an error in the `wanted` rows."""
+    codes, values = distinct(column)
+    texts = values.cast(pa.string()).fill_null("").to_pylist()
+    numbers = spread(np.array([_number(text) for text in texts], float), codes, np.nan)
+    if len(bad := np.flatnonzero(np.isinf(numbers) & wanted)):
+        raise InputError(f"{table.place(int(bad[0]))}: {texts[codes[bad[0]]]!r} is not a number. {advice}")
+    return numbers
+
+
+def _number(text: str) -> float:
+    """A number in any locale's spelling, NaN for a blank, and infinity for anything else."""
+    text = re.sub(r"[\s'’]", "", text).replace("−", "-").lower()
+    if text in MISSING:
+        return np.nan
+    text = re.sub(r"^\((.*)\)$|^(.+)-$", r"-\1\2", text)  # accountants' negatives
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", text):
+        text = text.replace(",", "")
+    elif "," in text:
+        text = text.replace(".", "").replace(",", ".")
+    try:
+        return float(text)
+    except ValueError:
+        return np.inf

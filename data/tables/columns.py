@@ -1,0 +1,82 @@
+"""A table's columns by the role that they play."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..building import Coded
+from ..vocabulary import UNKNOWN, Vocabulary
+from .cells import distinct, read_id_column, read_number_column, spread
+from .clock import Times, join_date_and_clock, read_time_column
+from .table import Table
+
+
+class Columns:
+    """Loads the picked columns, and hands each over once, so that its memory is freed as reading goes on."""
+
+    def __init__(self, table: Table, picked: Mapping[str, int]) -> None:
+        positions = sorted(set(picked.values()))
+        loaded = dict(zip(positions, table.load(positions), strict=True))
+        self.table = table
+        self.cells = {role: loaded[at] for role, at in picked.items()}
+        self.names = {role: table.header[at] for role, at in picked.items()}
+        self.size = len(loaded[positions[0]])
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.cells
+
+    def filled(self) -> np.ndarray:
+        """False for a file's empty rows and repeated headers, which are no data. A frame has neither."""
+        if self.table.typed and self.table.unit == "row":
+            return np.ones(self.size, bool)
+        empty, header = np.ones(self.size, bool), np.full(self.size, len(self.cells) > 1)
+        for role, column in self.cells.items():
+            first = 0
+            for chunk in column.chunks:
+                rows = slice(first, first := first + len(chunk))
+                if pa.types.is_nested(chunk.type):
+                    empty[rows] &= chunk.is_null().to_numpy(zero_copy_only=False)
+                elif empty[rows].any() or header[rows].any():
+                    codes, values = distinct(chunk)
+                    texts = pc.utf8_trim(values.cast(pa.string()), " \t\xa0\ufeff")
+                    empty[rows] &= spread(pc.equal(texts, "").to_numpy(zero_copy_only=False), codes, True)
+                    named = pc.equal(texts, self.names[role]).to_numpy(zero_copy_only=False)
+                    header[rows] &= spread(named, codes, False)
+        return ~(empty | header)
+
+    def id_lists(self, role: str, known: Vocabulary) -> tuple[np.ndarray, Coded]:
+        """Each id's row, and the ids, of cells that are lists or are joined by `|`."""
+        if pa.types.is_nested(self.cells[role].type):
+            lists = self.cells.pop(role).combine_chunks()
+        else:
+            cells = self.ids(role)
+            texts = cells.ids.take(pa.array(cells.codes, mask=cells.codes == UNKNOWN))
+            is_one = pc.is_in(texts, pa.array(known.ids, pa.string()))  # an id may hold a bar itself
+            lists = pc.if_else(is_one, pc.split_pattern(texts, "\0"), pc.split_pattern(texts, "|"))
+        ids = read_id_column(pc.list_flatten(lists), self.table, "item")
+        given = ids.codes != UNKNOWN
+        return pc.list_parent_indices(lists).to_numpy()[given], ids[given]
+
+    def ids(self, role: str) -> Coded:
+        ids = read_id_column(self.cells.pop(role), self.table, role)
+        pa.default_memory_pool().release_unused()
+        return ids
+
+    def numbers(self, role: str, wanted: np.ndarray, advice: str) -> np.ndarray:
+        return read_number_column(self.cells.pop(role), self.table, wanted, advice)
+
+    def times(self, rule: Mapping[str, Any], wanted: np.ndarray | None = None) -> Times | None:
+        """From the time column, the date column, or the two together."""
+        if "time" in self and "date" in self:
+            joined = join_date_and_clock(self.cells.pop("date"), self.cells["time"])
+            if joined is None:
+                del self.names["date"]
+            else:
+                self.cells["time"] = joined
+        role = next((role for role in ("time", "date") if role in self), None)
+        times = role and read_time_column(self.cells.pop(role), rule, self.table.place, wanted)
+        pa.default_memory_pool().release_unused()
+        return times or None
