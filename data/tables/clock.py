@@ -246,7 +246,7 @@ def _interpret_numbers(pieces: _Pieces, unit: str | None, place: Callable[[int],
             row = int(np.argmax(given))
             raise InputError(
                 f"{place(row)}: the time {numbers[row]:g} is too small for a Unix time. Say what it "
-                f"counts with --time-unit ({', '.join(UNIT_SECONDS)}), or name another column with --time-column."
+                f"counts with --time-unit ({', '.join(UNIT_SECONDS)}), or name another --time-column."
             )
         if unit is None:
             unit, notes = (
