@@ -1,0 +1,69 @@
+"""Arguments that several commands take."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from ..data.errors import InputError
+from ..data.writing import check_output
+
+if TYPE_CHECKING:
+    from ..inference.result import Fit
+
+
+def add_model_and_table(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL.nc", help="a file that `fit` wrote")
+    parser.add_argument("-o", "--output", metavar="OUT", help="a .csv, .tsv, .parquet or .jsonl file")
+
+
+def open_model(arguments: argparse.Namespace, *other_inputs: object) -> "Fit":
+    """Load the model, once it is clear that the table can be written."""
+    check_output(arguments.output, [arguments.model, *other_inputs], table=True)
+    from ..inference.result import load
+
+    return load(arguments.model)
+
+
+def check_model_output(output: str, *inputs: object) -> None:
+    if output == "-":
+        raise InputError("A model cannot go to standard output. Name a file, as in -o model.nc.")
+    check_output(output, inputs)
+
+
+def add_titles(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--titles", metavar="FILE", help="a table of items and their titles")
+
+
+def add_query(parser: argparse.ArgumentParser) -> None:
+    whom = parser.add_mutually_exclusive_group()
+    whom.add_argument("--account", metavar="A", help="ask about one account")
+    whom.add_argument("--queries", metavar="FILE", help="a table of account, time, items, person and device")
+    whom.add_argument("--all", action="store_true", help="ask about every account")
+    parser.add_argument("--at", metavar="TIME", help="when, read as the training log's times were")
+    parser.add_argument(
+        "--with",
+        dest="items",
+        action="append",
+        default=[],
+        metavar="ITEM",
+        help="an item in the visit so far",
+    )
+    parser.add_argument("--device", metavar="D", help="the device in use")
+
+
+def query_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    if arguments.all and arguments.items:
+        raise InputError(
+            "--with belongs to one visit. Use it with --account, or put items in a --queries file."
+        )
+    if arguments.account is None and not (arguments.queries or arguments.all or arguments.items):
+        raise InputError("Say whom to ask about: --account A, --with ITEM, --queries FILE or --all.")
+    return {name: getattr(arguments, name) for name in ("account", "at", "items", "device", "queries")}
+
+
+def add_repeats(parser: argparse.ArgumentParser, default: str) -> None:
+    text = f"whether lists may hold items that the account has had (default: {default})"
+    parser.add_argument("--repeats", choices=("keep", "drop"), help=text)
+
+
+def repeats_of(arguments: argparse.Namespace) -> bool | None:
+    return None if arguments.repeats is None else arguments.repeats == "keep"

@@ -1,0 +1,92 @@
+"""Fit simulated households, and show the persons found beside the true ones."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from ..models.catalog import DEFAULT_MODEL, MODELS
+from .common import check_model_output
+from .fit import conclude
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..inference.result import Fit
+
+SHOWN = 8  # accounts in the first table
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", metavar="MODEL.nc", help="keep the fit, to try the other commands on")
+    add("--events", metavar="OUT", help="keep the simulated log, as .csv, .parquet or .jsonl")
+    add("--model", choices=[name for name, each in MODELS.items() if each.persons], default=DEFAULT_MODEL)
+    add("--accounts", type=int, default=200, metavar="N", help="households to simulate (default: 200)")
+    add("--sweeps", type=int, metavar="N", help="sweeps of each chain, warm-up included")
+    add("--seed", type=int, default=0, metavar="S", help="for the simulation and the fit (default: 0)")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from ..data.simulate import simulate
+    from ..data.writing import write_table
+    from ..inference.fitting import fit
+
+    if arguments.output:
+        check_model_output(arguments.output)
+    events = simulate(arguments.accounts, seed=abs(arguments.seed))
+    if arguments.events:
+        write_table(events, arguments.events)
+    options = {"sweeps": arguments.sweeps, "seed": arguments.seed, "progress": not arguments.quiet}
+    result = fit(events.drop(columns="person"), arguments.model, **options)
+    if arguments.output:
+        result.save(arguments.output)
+    conclude(result)
+    events["found"] = result.assign()["person"]
+    _show_counts(result, events)
+    # The first account of two persons in which two were found; failing that, the first of all.
+    counts = events.groupby("account")[["person", "found"]].nunique()
+    account = (counts == 2).all(axis=1).idxmax()
+    _show_persons(result, events[events["account"] == account], account)
+    _show_lists(result, events[events["account"] == account], account)
+
+
+def _show(title: str, table: "pd.DataFrame") -> None:
+    print(f"\n{title}\n\n{table.to_string(index=False)}")
+
+
+def _show_counts(fit: "Fit", events: "pd.DataFrame") -> None:
+    from ..inference.evaluation.persons import person_metrics
+
+    table = fit.people(by="account")[["account", "events", "persons", "probability_shared"]]
+    table = table.rename(columns={"persons": "persons_found"})
+    table.insert(2, "true_persons", table["account"].map(events.groupby("account")["person"].nunique()))
+    _show(
+        f"The first of {len(table)} simulated accounts. The fit never saw the true persons.",
+        table.head(SHOWN),
+    )
+    scores = person_metrics(*(events[name].factorize()[0] for name in ("account", "person", "found")))
+    print(f"\nThe number of persons is exactly right in {scores['count_exact'].mean:.0%} of all accounts.")
+    print(f"Agreement on who made each event (adjusted Rand index, 1 is perfect): {scores['ari'].mean:.2f}")
+
+
+def _show_persons(fit: "Fit", events: "pd.DataFrame", account: object) -> None:
+    table = fit.people(account)[["person", "events", "usual_hours", "device", "top_items"]]
+    makers = events.groupby("found")["person"].value_counts(normalize=True).groupby(level=0).head(1)
+    table.insert(1, "true_person", [f"{true} ({share:.0%})" for (_, true), share in makers.items()])
+    table["top_items"] = table["top_items"].str.split("|").str[:2].str.join(", ")
+    _show(f"Who shares account {account}", table)
+
+
+def _show_lists(fit: "Fit", events: "pd.DataFrame", account: object) -> None:
+    """A list for the next day, at each of the two busiest persons' commonest hour."""
+    import numpy as np
+    import pandas as pd
+
+    day = fit.log.timestamps(np.array([fit.log.last_time])).ceil("D")[0]
+    busiest = events["found"].value_counts().index[:2]
+    hours = [events.loc[events["found"] == person, "time"].dt.hour.mode()[0] for person in busiest]
+    for hour in hours if len(set(hours)) == 2 else [hours[0], (hours[0] + 12) % 24]:
+        at = day + pd.Timedelta(hours=hour, minutes=30)
+        here = fit.who(account, at).dropna().iloc[0]
+        guess = f"person {here['person']} is here with probability {here['probability']:.2f}"
+        title = f"For account {account} on {at:%A at %H:%M}, when {guess}"
+        _show(title, fit.recommend(account, at, k=5, explain=True)[["rank", "item", "reason"]])

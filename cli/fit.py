@@ -1,0 +1,110 @@
+"""Fit a model to a log of events, and save it."""
+
+import argparse
+import logging
+import tomllib
+from typing import TYPE_CHECKING, Any
+
+from ..data.errors import InputError
+from ..models.catalog import BAYESIAN, DEFAULT_MODEL, MODELS
+from .common import add_repeats, check_model_output, repeats_of
+from .reading import OPTIONS, add_reading_options
+
+if TYPE_CHECKING:
+    from ..inference.result import Fit
+
+logger = logging.getLogger("housemates")
+
+SETTINGS = {
+    "topics": "the number of topics (default: from the log's size)",
+    "sweeps": "sweeps of each chain, warm-up included",
+    "chains": "chains, or restarts for SVI",
+    "keep_draws": "whole draws kept from each chain",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.epilog = "models:\n" + "\n".join(f"  {name:16}{traits.about}" for name, traits in MODELS.items())
+    add = parser.add_argument
+    add("events", metavar="EVENTS", help="a file of events, or - for standard input")
+    add("-o", "--output", metavar="MODEL.nc", required=True, help="the model file to write")
+    add(
+        "--model",
+        metavar="NAME",
+        help=f"a model below, or your copy of its .py file (default: {DEFAULT_MODEL})",
+    )
+    add("--method", choices=BAYESIAN, help="how to fit a Bayesian model (default: gibbs)")
+    add("--preset", choices=("paper",), help="the published settings")
+    add("--config", metavar="FILE.toml", help="settings and priors; arguments override it")
+    for name, text in SETTINGS.items():
+        add("--" + name.replace("_", "-"), type=int, metavar="N", help=text)
+    pair = {"action": "append", "default": [], "metavar": "NAME=VALUE"}
+    add("--set", **pair, help="any other setting, such as clock=false")
+    add("--prior", **pair, help="a prior, such as 'concentration=Gamma(2, 4)'")
+    add("--seed", type=int, metavar="S", help="the same seed gives the same fit (default: 0)")
+    add(
+        "--hold-out",
+        type=float,
+        nargs="?",
+        const=0.1,
+        metavar="SHARE",
+        help="set each account's newest visits aside for `compare` (0.1 if no share is given)",
+    )
+    add_repeats(parser, "keep if repeats are common")
+    add("--anchors", action="store_true", default=None, help="hold events to their known persons")
+    add("--score-persons", action="store_true", help="score the fit against the known persons")
+    add("--start-from", metavar="OLD.nc", help="start from an earlier fit, whose persons keep their numbers")
+    add_reading_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    inputs = ("events", "config", "model", "exclude_items", "start_from")
+    check_model_output(arguments.output, *(getattr(arguments, name) for name in inputs))
+    names = ["model", "method", "preset", "config", "seed", "hold_out", "anchors", "start_from", *SETTINGS]
+    named = {name: getattr(arguments, name) for name in names + [option.name for option in OPTIONS]}
+    named |= {
+        "repeats": repeats_of(arguments),
+        "priors": _pairs(arguments.prior),
+        "progress": not arguments.quiet,
+    }
+    options = {name: _value(text) for name, text in _pairs(arguments.set).items()}
+    from ..inference.fitting import fit
+
+    result = fit(
+        arguments.events, **options | {name: each for name, each in named.items() if each is not None}
+    )
+    result.save(arguments.output)
+    logger.info(f"Saved {arguments.output}.")
+    if arguments.score_persons:
+        print(result.score_persons())
+    conclude(result)
+
+
+def conclude(fit: "Fit") -> None:
+    """Say what was found, and whether to trust it."""
+    if fit.traits.persons and fit.model != "lda":
+        from ..inference.answers.people import describe_persons
+
+        logger.info(describe_persons(fit))
+    if fit.method != "direct":
+        verdict = fit.verdict()
+        logger.log(logging.WARNING if verdict.good is False else logging.INFO, verdict)
+
+
+def _pairs(words: list[str]) -> dict[str, str]:
+    pairs = {}
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not equals:
+            raise InputError(f"Write {word!r} as NAME=VALUE.")
+        pairs[name.strip().replace("-", "_")] = text.strip()
+    return pairs
+
+
+def _value(text: str) -> Any:
+    """A value as TOML spells it, or else the text itself."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text

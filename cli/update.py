@@ -1,0 +1,29 @@
+"""Take in new events, or forget accounts, without a refit."""
+
+import argparse
+
+from .common import check_model_output
+from .reading import OPTIONS, add_reading_options
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL.nc", help="a file that `fit` or `update` wrote")
+    add(
+        "events", metavar="EVENTS", nargs="?", help="new events; those that the model has already are skipped"
+    )
+    add("-o", "--output", metavar="NEW.nc", required=True, help="the model file to write")
+    add("--forget", action="extend", nargs="+", default=[], metavar="ACCOUNT", help="remove these accounts")
+    add("--forget-file", metavar="FILE", help="remove the accounts in this file, one on each line")
+    add_reading_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    inputs = (arguments.model, arguments.events, arguments.forget_file, arguments.exclude_items)
+    check_model_output(arguments.output, *inputs)
+    from ..data.lists import read_ids
+    from ..inference.result import load
+
+    forget = arguments.forget + (read_ids(arguments.forget_file, "account") if arguments.forget_file else [])
+    reading = {option.name: getattr(arguments, option.name) for option in OPTIONS}
+    load(arguments.model).update(arguments.events, forget=forget, **reading).save(arguments.output)

@@ -1,0 +1,183 @@
+"""Queries in the user's own ids, and the tables that answer them."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ...data.asking import Asked, one_query, read_queries
+from ...data.errors import InputError
+from ...data.lists import read_ids, read_titles
+from ...data.queries import Queries
+from ...data.summary import counted
+from ...data.vocabulary import UNKNOWN
+from ...models.persons.groups import owners
+from .ranking import Rules, take_queries
+
+if TYPE_CHECKING:
+    from ..result import Fit
+
+logger = logging.getLogger("housemates")
+ROWS_AT_ONCE = 500_000
+
+
+def ask(
+    fit: "Fit",
+    account: Any = None,
+    at: Any = None,
+    items: Iterable[object] | str = (),
+    person: int | None = None,
+    device: object = None,
+    queries: Any = None,
+) -> Asked:
+    """Read one query, a table of them or, given neither an account nor items, one for every account."""
+    items = [items] if isinstance(items, str) or not isinstance(items, Iterable) else list(items)
+    if queries is None and hasattr(account, "columns"):
+        account, queries = None, account
+    if queries is not None:
+        if items or any(each is not None for each in (account, at, person, device)):
+            raise InputError("A table of queries brings its own accounts, times, items, persons and devices.")
+        asked = read_queries(queries, fit.log)
+    elif isinstance(account, Iterable) and not isinstance(account, str):
+        asked = _for_accounts(
+            fit, np.array(list(account), object), one_query(fit.log, None, at, items, person, device)
+        )
+    elif account is None and not items and len(fit.log.accounts):
+        everyone = fit.log.accounts.labels(np.arange(len(fit.log.accounts)))
+        asked = _for_accounts(fit, everyone, one_query(fit.log, everyone[0], at, (), person, device))
+    else:
+        asked = one_query(fit.log, account, at, items, person, device)
+    for note in asked.notes:
+        logger.warning(note)
+    return replace(asked, queries=_with_labels(fit, asked.queries))
+
+
+def _for_accounts(fit: "Fit", accounts: np.ndarray, like: Asked) -> Asked:
+    each = take_queries(like.queries, np.zeros(len(accounts), int))
+    return replace(
+        like,
+        queries=replace(each, account=fit.log.accounts.codes(accounts)),
+        ids=np.arange(len(accounts)),
+        accounts=accounts,
+    )
+
+
+def _with_labels(fit: "Fit", queries: Queries) -> Queries:
+    """Turn the numbers by which users know persons into labels."""
+    if queries.person.max(initial=UNKNOWN) == UNKNOWN:
+        return queries
+    fit.require_persons("a list for one person")
+    starts, numbers = fit.arrays["person_starts"], fit.arrays["person_number"]
+    named = np.flatnonzero((queries.person != UNKNOWN) & (queries.account != UNKNOWN))
+    account = queries.account[named].astype(np.int64)
+    keys, wanted = owners(starts) << 32 | numbers, account << 32 | queries.person[named] + 1
+    found = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
+    for miss in np.flatnonzero(keys[found] != wanted)[:1]:
+        there = ", ".join(map(str, numbers[starts[account[miss]] : starts[account[miss] + 1]]))
+        raise InputError(
+            f"Account {fit.log.accounts.ids[account[miss]]!r} has no person "
+            f"{queries.person[named[miss]] + 1}. It has {there}; `people` describes them."
+        )
+    labels = np.full(len(queries), UNKNOWN, np.int32)
+    labels[named] = found - starts[account]
+    return replace(queries, person=labels)
+
+
+def rules_of(
+    fit: "Fit",
+    k: int = 10,
+    repeats: bool | None = None,
+    new_only: bool = False,
+    allow: Any = None,
+    deny: Any = None,
+    diversity: float = 0.0,
+) -> Rules:
+    """Rules from the user's options."""
+    if new_only and repeats:
+        raise InputError("A list cannot both keep repeats and hold only new items. Ask for one of them.")
+    banned = None
+    if allow is not None or deny is not None:
+        banned = np.full(len(fit.log.items), allow is not None)
+        for name, ids, ban in (("allow", allow, False), ("deny", deny, True)):
+            if ids is not None:
+                codes = fit.log.items.codes(read_ids(ids))
+                banned[codes[codes != UNKNOWN]] = ban
+                if unknown := np.count_nonzero(codes == UNKNOWN):
+                    logger.warning(
+                        f"The {name} list has {counted(unknown, 'item')} that the model has not seen."
+                    )
+        if banned.all():
+            raise InputError("The allow and deny lists leave none of the model's items to recommend.")
+    return Rules(k, False if new_only else repeats, banned, diversity)
+
+
+def list_tables(
+    fit: "Fit",
+    asked: Asked,
+    rules: Rules,
+    per_person: bool = False,
+    explain: bool = False,
+    titles: Any = None,
+) -> Iterator[pd.DataFrame]:
+    """The table of `recommend`, in parts of a bounded size. There is always at least one."""
+    queries, source = asked.queries, np.arange(len(asked.queries))
+    if per_person:
+        fit.require_persons("a list for each person")
+        queries, source = fit.ranker.for_each_person(queries, np.ones(len(queries), bool))
+    names = None if titles is None else read_titles(titles, fit.log)
+    with_person, short = per_person or bool((queries.person != UNKNOWN).any()), 0
+    step = max(min(ROWS_AT_ONCE // rules.k, fit.ranker.at_once if explain else ROWS_AT_ONCE), 1)
+    for first in range(0, max(len(queries), 1), step):
+        part = queries.between(first, first + step)
+        items, scores = fit.ranker.rank(part, rules)
+        query, rank = np.nonzero(items != UNKNOWN)
+        short += np.count_nonzero(np.bincount(query, minlength=len(part)) < rules.k)
+        listed, asker = items[query, rank], source[first + query]
+        columns: dict[str, Any] = {"query": asked.ids[asker], "account": asked.accounts[asker]}
+        if with_person:
+            label = np.maximum(part.person, 0) if per_person else part.person
+            columns["person"] = person_numbers(fit, part.account[query], label[query])
+        columns |= {"rank": rank + 1, "item": fit.log.items.labels(listed), "score": scores[query, rank]}
+        columns["known_account"] = part.account[query] != UNKNOWN
+        if names is not None:
+            columns["title"] = names[listed]
+        if explain:
+            reasons = fit.scorer.reasons(part, np.maximum(items, 0)) if len(part) else []
+            columns["reason"] = np.array(reasons, object).reshape(items.shape)[query, rank]
+        yield pd.DataFrame(columns, copy=False)
+    if short:
+        logger.warning(
+            f"{counted(short, 'list')} came out shorter than {rules.k}: too few items are eligible."
+        )
+
+
+def person_numbers(fit: "Fit", account: np.ndarray, label: np.ndarray) -> Any:
+    """The numbers of labelled persons, blank where the account or the label is `UNKNOWN`."""
+    blank = (account == UNKNOWN) | (label == UNKNOWN)
+    rows = np.where(blank, 0, fit.arrays["person_starts"][account] + label)
+    return pd.arrays.IntegerArray(fit.arrays["person_number"][rows].astype(np.int64), blank)
+
+
+def who_table(fit: "Fit", asked: Asked) -> pd.DataFrame:
+    """For each query, its account's persons from the likeliest down; a blank person is somebody new."""
+    queries, tables = asked.queries, []
+    persons = np.append(np.diff(fit.arrays["person_starts"]), 0)
+    for first in range(0, max(len(queries), 1), fit.ranker.at_once):
+        part = queries.between(first, first + fit.ranker.at_once)
+        chances = fit.person_scorer.presence(part) if len(part) else np.zeros((0, 1))
+        chances = np.column_stack([np.maximum(1 - chances.sum(axis=1), 0), chances])
+        query, column = np.nonzero(np.arange(chances.shape[1]) <= persons[part.account, None])
+        order = np.lexsort((-chances[query, column], query))
+        query, column = query[order], column[order]
+        columns = {
+            "query": asked.ids[first + query],
+            "account": asked.accounts[first + query],
+            "person": person_numbers(fit, part.account[query], column - 1),
+            "probability": chances[query, column].round(6),
+            "known_account": part.account[query] != UNKNOWN,
+        }
+        tables.append(pd.DataFrame(columns))
+    return pd.concat(tables, ignore_index=True)

@@ -1,0 +1,185 @@
+"""What to fit and how: arguments override the config file, then the preset, then the model's own file."""
+
+import importlib.util
+import sys
+import tomllib
+import uuid
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
+from numbers import Integral, Real
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ..data.errors import InputError
+from ..data.options import ReadOptions
+from ..data.writing import PathLike
+from ..models.catalog import DEFAULT_MODEL, MODELS, method_of, resolve, traits_of
+
+# What a config file may hold beside its settings, with each one's type.
+CHOICES = {
+    "model": (str, Path),
+    "method": str,
+    "preset": str,
+    "seed": Integral,
+    "hold_out": Real,
+    "repeats": bool,
+    "anchors": bool,
+}
+READING = [option.name for option in fields(ReadOptions) if option.metadata]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Every choice for one fit, checked before the log is read."""
+
+    model: str
+    model_is_default: bool
+    method: str
+    module: ModuleType
+    model_file: str | None
+    settings: Any
+    named_settings: frozenset[str]  # those that the user gave
+    priors: Any
+    reading: ReadOptions
+    seed: int
+    hold_out: float | None
+    repeats: bool | None
+    anchors: bool
+
+
+def plan_fit(arguments: Mapping[str, Any], priors: Any = None, config: PathLike | None = None) -> Plan:
+    """`arguments` holds choices, reading options and settings together. None means that one is not given."""
+    given, given_priors = read_config(config) if config is not None else ({}, {})
+    given |= {name: value for name, value in arguments.items() if value is not None}
+    choices = {name: given.pop(name) for name in CHOICES if name in given}
+    model, module, model_file = _model(choices.get("model", DEFAULT_MODEL))
+    for name, value in choices.items():
+        if not isinstance(value, CHOICES[name]):
+            raise InputError(f"`{name}` cannot be {value!r}.")
+    if not 0 <= choices.get("seed", 0) < 2**31:
+        raise InputError(f"The seed must be a whole number from 0 to {2**31 - 1}, not {choices['seed']}.")
+    preset = choices.get("preset")
+    if preset not in (None, "paper"):
+        raise InputError(f"There is no preset named {preset!r}. The only one is paper.")
+    if preset and not (hasattr(module, "PAPER") or hasattr(module, "PAPER_PRIORS")):
+        raise InputError(f"{model} has no published settings to take. Leave the preset out.")
+    reading = {name: given.pop(name) for name in READING if name in given}
+    return Plan(
+        model=model,
+        model_is_default="model" not in choices,
+        method=method_of(model, choices.get("method")),
+        module=module,
+        model_file=model_file,
+        settings=_settings(model, module, (getattr(module, "PAPER", {}) if preset else {}) | given),
+        named_settings=frozenset(given),
+        priors=_priors(
+            model, module, (getattr(module, "PAPER_PRIORS", {}) if preset else {}) | given_priors, priors
+        ),
+        reading=ReadOptions(**reading, keep_anonymous=traits_of(model).baskets),
+        seed=int(choices.get("seed", 0)),
+        hold_out=choices.get("hold_out"),
+        repeats=choices.get("repeats"),
+        anchors=choices.get("anchors", False),
+    )
+
+
+def read_config(path: PathLike) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A TOML file's priors, last, and everything else that it says, first."""
+    try:
+        table = tomllib.loads(Path(path).read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the config file {path}: {str(error.strerror).lower()}.") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    sections = {name: table.pop(name, {}) for name in ("priors", "settings", "reading")}
+    for name, section in sections.items():
+        if not isinstance(section, dict):
+            raise InputError(f"In {path}, {name} must be a table: put its entries under [{name}].")
+    given = table | sections["settings"] | sections["reading"]
+    for name in ("model", "exclude_items"):
+        if (
+            isinstance(value := given.get(name), str)
+            and value not in MODELS
+            and (name != "model" or _is_file(value))
+        ):
+            given[name] = str(Path(path).parent / value)
+    return given, sections["priors"]
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str], others: Iterable[str] = ()) -> InputError:
+    known = list(known)
+    close = get_close_matches(name, [*known, *others], n=1)
+    hint = f" Did you mean {close[0]}?" if close else ""
+    return InputError(f"There is no {kind} named {name!r}.{hint} It has {', '.join(known) or 'none'}.")
+
+
+def _settings(model: str, module: ModuleType, given: dict[str, Any]) -> Any:
+    known = {field.name: field.default for field in fields(module.Settings)}
+    for name, value in given.items():
+        if name not in known:
+            if name in _field_names(module):
+                raise InputError(
+                    f"{name} is a prior of {model}, not a setting. Give it with --prior, or in [priors]."
+                )
+            raise unknown_name(f"setting of {model}", name, known, [*CHOICES, *READING, "priors"])
+        for kind, words in (
+            (bool, "true or false"),
+            (Integral, "a whole number"),
+            (Real, "a number"),
+            (str, "text"),
+        ):
+            if isinstance(known[name], kind):
+                if not isinstance(value, kind) or isinstance(value, bool) != (kind is bool):
+                    raise InputError(f"The setting {name} must be {words}, not {value!r}.")
+                break
+    try:
+        return module.Settings(**given)
+    except TypeError as error:
+        raise InputError(f"{model} cannot take the settings {given}: {error}") from None
+
+
+def _priors(model: str, module: ModuleType, configured: dict[str, Any], given: Any) -> Any:
+    if not hasattr(module, "Priors"):
+        if configured or given:
+            raise InputError(f"{model} is not a Bayesian model, so it has no priors.")
+        return None
+    from ..models.priors import build
+
+    if given is not None and not isinstance(given, Mapping):
+        given = vars(given)
+    return build(module.Priors(), configured | dict(given or {}))
+
+
+def _is_file(model: PathLike) -> bool:
+    return str(model).endswith(".py")
+
+
+def _field_names(module: ModuleType) -> set[str]:
+    classes = [getattr(module, name) for name in ("Settings", "Priors") if hasattr(module, name)]
+    return {field.name for each in classes for field in fields(each)}
+
+
+def _model(model: PathLike) -> tuple[str, ModuleType, str | None]:
+    """The catalog's name for a model, its module, and the file's name if it is the user's own copy."""
+    if not _is_file(model):
+        return str(model), resolve(traits_of(str(model)).module), None
+    path = Path(model)
+    # As a member of the package, the copy finds its relative imports.
+    spec = importlib.util.spec_from_file_location(f"housemates.models.copy_{uuid.uuid4().hex}", path)
+    if spec is None or spec.loader is None or not path.is_file():
+        raise InputError(f"There is no model file {path}.")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        raise InputError(f"{path} failed as it was imported. {type(error).__name__}: {error}") from error
+    if not all(hasattr(module, name) for name in ("Settings", "Priors", "model")):
+        raise InputError(
+            f"{path} must define Settings, Priors and model. Start from a copy of a Bayesian model's file."
+        )
+    # The copy is scored as the model that it differs least from.
+    originals = {name: resolve(traits.module) for name, traits in MODELS.items() if traits.persons}
+    nearest = min(originals, key=lambda name: len(_field_names(originals[name]) ^ _field_names(module)))
+    return nearest, module, path.name

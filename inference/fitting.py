@@ -1,0 +1,225 @@
+"""`fit`: from a log and the user's choices to a result, for every model and method."""
+
+import logging
+import time
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from ..data.building import group_codes
+from ..data.errors import InputError
+from ..data.events import EventLog
+from ..data.reading import read_events
+from ..data.summary import counted, describe
+from ..data.vocabulary import UNKNOWN
+from ..data.writing import PathLike
+from ..models.catalog import resolve, traits_of
+from ..models.persons.groups import places
+from ..models.persons.stored import labelled_persons
+from ..models.scorer import Arrays
+from .answers.ranking import COMMON_REPEATS, repeat_share
+from .configuration import READING, Plan, plan_fit
+from .evaluation.held_out import set_aside
+from .job import Job
+from .labelling.summary import summarise
+from .resources import require_memory, use_compilation_cache, with_affordable_draws
+from .result import Fit, load
+
+logger = logging.getLogger("housemates")
+
+SAMPLERS = {
+    "gibbs": "inference.gibbs.run:sample",
+    "svi": "inference.variational.svi:sample",
+    "nuts": "inference.variational.nuts:sample",
+    "em": "inference.expectation:sample",
+}
+TRAINERS = {
+    "basket": "inference.training.basket:train",
+    "attention-fm": "inference.training.factorization:train",
+    "bfm": "inference.training.factorization:train",
+}
+SECOND_STAGES = {"household": "inference.training.household:train"}
+
+
+def fit(
+    events: Any,
+    model: PathLike | None = None,
+    *,
+    method: str | None = None,
+    preset: str | None = None,
+    config: PathLike | None = None,
+    priors: Any = None,
+    seed: int | None = None,
+    hold_out: float | None = None,
+    repeats: bool | None = None,
+    anchors: bool | None = None,
+    start_from: Fit | PathLike | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> Fit:
+    """Fit a model to `events`: a pandas, Polars or Arrow frame, a path, or an `EventLog`.
+
+    `model` is a name (household if not given) or the path of an edited copy of a model's file. `priors` maps
+    names to numbers or NumPyro distributions. `hold_out` is a share of each account's newest visits to set
+    aside. `repeats` says whether lists may hold items that the account has had; left out, the log decides.
+    With `anchors`, events keep their known persons. `start_from` is an earlier fit whose persons keep their
+    numbers. `options` are the model's settings, such as `topics`, and the reader's, such as `until`.
+    """
+    choices = {"model": model, "method": method, "preset": preset, "seed": seed, "hold_out": hold_out}
+    arguments = choices | {"repeats": repeats, "anchors": anchors} | options
+    plan = plan_fit(arguments, priors, config)
+    earlier = start_from if start_from is None or isinstance(start_from, Fit) else load(start_from)
+    log, held_out = _read(events, plan), None
+    if plan.model_is_default and (log.time is None or not len(log.accounts)):
+        logger.warning("Persons cannot be found without both accounts and times, so the model is basket.")
+        plan = plan_fit(arguments | {"model": "basket"}, priors, config)
+    traits = traits_of(plan.model)
+    _require_fitting(log, plan, earlier)
+    keeps_repeats = _repeat_policy(log, plan.repeats)
+    if plan.hold_out:
+        log, held_out = set_aside(log, plan.hold_out)
+        logger.info(f"Set aside {counted(len(held_out), 'event')} for `compare`.")
+    settings = plan.settings
+    if traits.persons and "keep_draws" not in plan.named_settings:
+        settings = with_affordable_draws(log, settings)
+    require_memory(log, settings, traits.persons)
+
+    started = time.perf_counter()
+    numbers = None if earlier is None else _earlier_numbers(log, earlier)
+    start_labels = None if numbers is None else _labels(log, numbers - 1)
+    job = Job(
+        log,
+        plan.module,
+        settings,
+        plan.priors,
+        plan.seed,
+        progress,
+        held_out,
+        start_labels,
+        _anchors(log, plan),
+    )
+    arrays, scalars, curves = _train(job, plan, numbers)
+    chosen = {"topics": arrays["topic_items"].shape[1]} if traits.persons else {}
+    result = Fit(
+        model=plan.model,
+        method=plan.method,
+        log=log,
+        settings=asdict(settings) | chosen,
+        priors={} if plan.priors is None else resolve("models.priors:describe")(plan.priors),
+        arrays=arrays,
+        keeps_repeats=keeps_repeats,
+        scalars=scalars,
+        curves=curves,
+        held_out=held_out,
+        seed=plan.seed,
+        seconds=time.perf_counter() - started,
+        model_file=plan.model_file,
+        anchored=plan.anchors,
+    )
+    logger.info(f"Fitted {plan.model_file or plan.model} ({plan.method}) in {result.seconds:.1f} s.")
+    return result
+
+
+def _read(events: Any, plan: Plan) -> EventLog:
+    if not isinstance(events, EventLog):
+        log = read_events(events, plan.reading)
+    elif given := [name for name in READING if getattr(plan.reading, name) is not None]:
+        raise InputError(f"`{given[0]}` applies as a log is read, and this one has been read already.")
+    else:
+        log = events
+        if events.starts[0] and len(events.accounts) and not plan.reading.keep_anonymous:
+            log = events.take(events.account != UNKNOWN)
+    if not len(log):
+        raise InputError("The log has no events.")
+    announce(log)
+    return log
+
+
+def announce(log: EventLog) -> None:
+    """Say what was read. Python shows only warnings unless asked for more, so skipped rows are one."""
+    for line in describe(log):
+        logger.log(logging.WARNING if line.startswith("Skipped") else logging.INFO, line)
+
+
+def _require_fitting(log: EventLog, plan: Plan, earlier: Fit | None) -> None:
+    traits = traits_of(plan.model)
+    if not traits.baskets and not len(log.accounts):
+        raise InputError(
+            f"{plan.model} needs accounts, and this log has only anonymous baskets. "
+            "Name the accounts with --account-column, or use --model basket."
+        )
+    if traits.needs_time and log.time is None:
+        raise InputError(
+            f"{plan.model} needs times. Name them with --time-column, or use --model basket or lda."
+        )
+    if not traits.persons and (plan.anchors or earlier is not None):
+        raise InputError(f"{plan.model} has no persons to anchor or to start from. Fit household.")
+
+
+def _repeat_policy(log: EventLog, asked: bool | None) -> bool:
+    if not len(log.accounts):
+        return bool(asked)
+    share = repeat_share(log)
+    keeps = share >= COMMON_REPEATS if asked is None else asked
+    outcome = "may hold" if keeps else "leave out"
+    cause = f" (--repeats {'drop' if keeps else 'keep'} changes that)" if asked is None else ", as asked"
+    logger.info(f"{share:.1%} of events are repeats. Lists {outcome} items that the account has had{cause}.")
+    return keeps
+
+
+def _train(job: Job, plan: Plan, numbers: np.ndarray | None) -> tuple[Arrays, Arrays, Arrays]:
+    """The fit's arrays, scalars and curves."""
+    if plan.method == "direct":
+        return plan.module.learn(job.log, job.settings), {}, {}
+    use_compilation_cache()
+    if plan.method == "gradient":
+        outcome = resolve(TRAINERS[plan.model])(job)
+        return outcome.arrays, {}, outcome.curves
+    sample = resolve(SAMPLERS[plan.method])(job)
+    arrays, scalars, curves = summarise(job.log, sample, numbers), sample.trace, sample.curves
+    del sample
+    if plan.model in SECOND_STAGES:
+        outcome = resolve(SECOND_STAGES[plan.model])(job, arrays)
+        arrays |= outcome.arrays
+        curves = curves | {f"ranking_{name}": each for name, each in outcome.curves.items()}
+    return arrays, scalars, curves
+
+
+def _anchors(log: EventLog, plan: Plan) -> np.ndarray | None:
+    if not plan.anchors:
+        return None
+    if log.person is None:
+        raise InputError("Anchors need a column of known persons. Name it with --person-column.")
+    logger.info(f"Anchored {counted(np.count_nonzero(log.person != UNKNOWN), 'event')} to known persons.")
+    return _labels(log, log.person)
+
+
+def _labels(log: EventLog, person: np.ndarray) -> np.ndarray:
+    """Renumber persons from 0 in each account, leaving `UNKNOWN` as it is."""
+    known, labels = person != UNKNOWN, np.full(len(log), UNKNOWN, np.int32)
+    codes = group_codes([log.account[known], person[known]])
+    account = np.empty(codes.max(initial=-1) + 1, np.int32)
+    account[codes] = log.account[known]
+    labels[known] = places(account)[codes]
+    return labels
+
+
+def _earlier_numbers(log: EventLog, earlier: Fit) -> np.ndarray:
+    """The number of the person who made each event in the earlier fit, or 0 for a new event."""
+    earlier.require_persons("a start with the labels kept")
+    old = earlier.log
+    pairs = [(log.accounts.codes(old.accounts.ids)[old.account], log.account)]
+    if log.time is not None and old.time is not None:
+        pairs.append((old.time, log.time))
+    pairs.append((log.items.codes(old.items.ids)[old.item], log.item))
+    event = group_codes([np.concatenate(pair) for pair in pairs])
+    number_of = np.zeros(event.max() + 1, np.int64)
+    number_of[event[: len(old)]] = earlier.arrays["person_number"][labelled_persons(old, earlier.arrays)]
+    numbers = number_of[event[len(old) :]]
+    if not numbers.any():
+        raise InputError(
+            "The fit to start from has none of these events. Give the whole log, old events included."
+        )
+    logger.info(f"Starting from the persons of {counted(np.count_nonzero(numbers), 'event')}.")
+    return numbers

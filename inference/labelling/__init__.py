@@ -1,0 +1,1 @@
+"""From draws with arbitrary labels to persons and topics that keep theirs."""

@@ -1,0 +1,61 @@
+"""Memory and compiled code: what a fit needs of the machine."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import platformdirs
+import psutil
+
+from ..data.errors import InputError
+from ..data.events import EventLog
+from ..models.persons.observed import topic_count
+
+logger = logging.getLogger("housemates")
+
+BASE_BYTES, BYTES_PER_EVENT = 0.5e9, 150  # the libraries, and the arrays that grow with the log
+DRAW_BUDGET, DRAW_BUDGET_PER_EVENT = 100e6, 15  # for the kept draws, unless the user says how many
+USUAL_CHAINS, USUAL_PERSONS = 2, 3
+COPIES = 3  # of the draws, while they are aligned and laid out
+
+
+def use_compilation_cache() -> None:
+    """Keep compiled code between runs, in the user's cache folder unless JAX has been told of another."""
+    import jax
+
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("housemates"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
+
+
+def draw_bytes(log: EventLog, settings: Any) -> float:
+    """The size of one whole draw from every chain."""
+    persons = min(USUAL_PERSONS * len(log.accounts), len(log))
+    one = 4 * topic_count(log, settings.topics) * (len(log.items) + persons) + len(log)
+    return one * (getattr(settings, "chains", None) or USUAL_CHAINS)
+
+
+def with_affordable_draws(log: EventLog, settings: Any) -> Any:
+    """Keep fewer whole draws where they are large."""
+    affordable = max(int((DRAW_BUDGET + DRAW_BUDGET_PER_EVENT * len(log)) / draw_bytes(log, settings)), 1)
+    if getattr(settings, "keep_draws", 1) <= affordable:
+        return settings
+    logger.info(f"Whole draws are large, so each chain keeps {affordable}. --keep-draws sets the number.")
+    return replace(settings, keep_draws=affordable)
+
+
+def require_memory(log: EventLog, settings: Any, persons: bool) -> None:
+    """Refuse at once a fit that would run out of memory."""
+    need, advice = BASE_BYTES + BYTES_PER_EVENT * len(log), "Fit fewer events"
+    if persons:
+        # A running chain holds about as much as two of its draws.
+        need += draw_bytes(log, settings) * (COPIES * getattr(settings, "keep_draws", 1) + 2)
+        advice = "Lower --topics, --chains or --keep-draws, or fit fewer events"
+    else:
+        # Single-precision embeddings, their gradients and Adam's two moments.
+        need += 16 * getattr(settings, "dimensions", 0) * (len(log.items) + len(log.accounts))
+    free = psutil.virtual_memory().available + psutil.Process().memory_info().rss
+    if need > free:
+        raise InputError(
+            f"This fit needs about {need / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free. {advice}."
+        )

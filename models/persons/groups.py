@@ -1,0 +1,33 @@
+"""Operations on ragged groups of array rows."""
+
+import numpy as np
+
+
+def starts_of(sizes: np.ndarray) -> np.ndarray:
+    """Where each of the groups of `sizes` starts, and where the last ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
+
+
+def owners(starts: np.ndarray) -> np.ndarray:
+    """Each row's group."""
+    return np.arange(len(starts) - 1).repeat(starts[1:] - starts[:-1])
+
+
+def places(group: np.ndarray) -> np.ndarray:
+    """Each row's place in its group, from 0. `group` is sorted."""
+    rows = np.arange(len(group))
+    opens = np.ones(len(group), bool)
+    opens[1:] = group[1:] != group[:-1]
+    return rows - np.maximum.accumulate(rows * opens)
+
+
+def heaviest(group: np.ndarray, weight: np.ndarray, count: int) -> np.ndarray:
+    """The first of the heaviest rows in each of `count` groups; `len(group)` where a group is empty."""
+    top = np.full(count, -np.inf)
+    np.maximum.at(top, group, weight.astype(float))
+    rows = np.flatnonzero(weight == top[group])
+    best = np.full(count, len(group))
+    np.minimum.at(best, group[rows], rows)
+    return best

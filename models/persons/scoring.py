@@ -1,0 +1,150 @@
+"""What a model of persons predicts: p(item | account, time, visit so far), averaged over draws."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ...data.baskets import count_pairs, gather
+from ...data.events import EventLog
+from ...data.queries import Queries
+from ...data.vocabulary import UNKNOWN
+from ..scorer import Arrays
+from .candidates import TINY, Candidates, Weighed
+from .groups import owners, starts_of
+from .stored import labelled_persons
+
+QUERIES_AT_ONCE = 1024
+
+
+class PersonScorer:
+    """Eq. 11 of Kabutoya et al., with the newcomer's term and whatever parts the draws have.
+
+    `log_probabilities` averages over the draws exactly. `scores` must be fast for a whole catalogue, so it
+    averages each chain's aligned topics first, and takes own items from the labelled persons.
+    """
+
+    def __init__(self, log: EventLog, arrays: Arrays, settings: dict[str, Any]) -> None:
+        self.log, self.arrays = log, arrays
+        self.candidates = Candidates(log, arrays)
+        self._chains = int(arrays["draw_chain"].max()) + 1
+        self._repeats = "row_repeat_share" in arrays
+
+    @cached_property
+    def topic_table(self) -> np.ndarray:
+        """[chain and topic, item]: each chain's mean topics, one chain after another."""
+        topics, chain_of = self.arrays["topic_items"], self.arrays["draw_chain"]
+        return np.concatenate([topics[chain_of == chain].mean(axis=0) for chain in range(self._chains)])
+
+    def topic_mixture(self, queries: Queries) -> np.ndarray:
+        """[query, chain and topic]: the chance that the next item comes from each row of `topic_table`."""
+        return self._mixture(self.candidates.weigh(queries))
+
+    def scores(self, queries: Queries) -> np.ndarray:
+        weighed = self.candidates.weigh(queries)
+        scores = (self._mixture(weighed).astype(float) @ self._precise_table).astype(np.float32)
+        if self._repeats:
+            scores += self._own_scores(queries, weighed).toarray()
+        return scores
+
+    def presence(self, queries: Queries) -> np.ndarray:
+        """[query, label]: the chance that each labelled person is here. What is left of 1 is a newcomer's."""
+        weighed = self.candidates.weigh(queries)
+        return self._by_person(queries, weighed, weighed.weight)
+
+    def log_probabilities(self, queries: Queries, targets: np.ndarray) -> np.ndarray:
+        """log p(target | query) for each query; -inf where the target is `UNKNOWN`."""
+        chances = np.empty(len(queries))
+        for first in range(0, len(queries), QUERIES_AT_ONCE):
+            last = first + QUERIES_AT_ONCE
+            part, items = queries.between(first, last), np.maximum(targets[first:last], 0)
+            weighed = self.candidates.weigh(part)
+            tastes = weighed.tastes[weighed.taste]
+            chance = self.candidates.item_chances(part.account, items, weighed.starts, weighed.row, tastes)[1]
+            chances[first:last] = np.bincount(weighed.query, weighed.weight * chance)
+        return np.where(targets == UNKNOWN, -np.inf, np.log(chances))
+
+    def reasons(self, queries: Queries, items: np.ndarray) -> list[list[str]]:
+        """The person who adds most to each item's probability, and that person's nearest item."""
+        weighed = self.candidates.weigh(queries)
+        tastes, by_rank = weighed.tastes[weighed.taste], []
+        for listed in items.T:
+            chance = self.candidates.item_chances(
+                queries.account, listed, weighed.starts, weighed.row, tastes
+            )[1]
+            by_rank.append(self._by_person(queries, weighed, weighed.weight * chance).argmax(axis=1))
+        persons = self.arrays["person_starts"][queries.account, None] + np.column_stack(by_rank)
+        return [
+            ["popular"] * len(listed) if account == UNKNOWN else list(map(self._reason, person, listed))
+            for account, person, listed in zip(queries.account, persons, items, strict=True)
+        ]
+
+    def _reason(self, person: int, item: int) -> str:
+        who, span = (
+            f"person {self.arrays['person_number'][person]}",
+            self._own_counts.indptr[person : person + 2],
+        )
+        own, counts = self._own_counts.indices[slice(*span)], self._own_counts.data[slice(*span)]
+        if item in own:
+            times = int(counts[own == item][0])
+            return f"{who} has had it {'once' if times == 1 else f'{times} times'}"
+        like = own[np.argmax(self._item_profiles[own] @ self._item_profiles[item] * np.sqrt(counts))]
+        return f"{who}'s taste, like {self.log.items.ids[like]}"
+
+    @cached_property
+    def _item_profiles(self) -> np.ndarray:
+        return (self.topic_table / (self.topic_table.sum(axis=0) + TINY)).T.copy()
+
+    @cached_property
+    def _precise_table(self) -> np.ndarray:
+        """A product in float32 would round a row differently alone and in a batch."""
+        return self.topic_table.astype(float)
+
+    @cached_property
+    def _row_chain(self) -> np.ndarray:
+        return self.arrays["draw_chain"][self.candidates.draw]
+
+    @cached_property
+    def _own_counts(self) -> sparse.csr_array:
+        shape = (len(self.arrays["person_number"]), len(self.log.items))
+        return count_pairs(labelled_persons(self.log, self.arrays), self.log.item, shape)
+
+    def _mixture(self, weighed: Weighed) -> np.ndarray:
+        weight, queries = weighed.weight.astype(np.float32), len(weighed.starts) - 1
+        if self._repeats:
+            weight *= 1 - self.candidates.repeat_share[weighed.row]
+        group = weighed.query * self._chains + self._row_chain[weighed.row]
+        starts = starts_of(np.bincount(group, minlength=queries * self._chains))
+        mixing = sparse.csr_array(
+            (weight, weighed.taste, starts), shape=(len(starts) - 1, len(weighed.tastes))
+        )
+        return (mixing @ weighed.tastes).reshape(queries, -1)
+
+    def _by_person(self, queries: Queries, weighed: Weighed, mass: np.ndarray) -> np.ndarray:
+        """[query, label]: each pair's `mass`, shared out by its candidate's events of each label."""
+        cell_starts, counts = self.candidates.overlaps
+        starts, cells = gather(cell_starts, weighed.row)
+        pair, width = owners(starts), int((starts[1:] - starts[:-1]).max(initial=1))
+        place = (weighed.query * width - cell_starts[weighed.row])[pair] + cells
+        shares = (mass / self.candidates.events[weighed.row])[pair] * counts[cells]
+        table = np.bincount(place, shares, len(queries) * width).astype(float).reshape(-1, width)
+        named = np.flatnonzero((queries.person != UNKNOWN) & (queries.account != UNKNOWN))
+        table[named] = table[named].sum(axis=1, keepdims=True) * (
+            queries.person[named, None] == np.arange(width)
+        )
+        return table
+
+    def _own_scores(self, queries: Queries, weighed: Weighed) -> sparse.csr_array:
+        chances = self._by_person(
+            queries, weighed, weighed.weight * self.candidates.repeat_share[weighed.row]
+        )
+        query, label = np.nonzero(chances)
+        person = self.arrays["person_starts"][queries.account[query]] + label
+        shares = (chances[query, label] / self._person_events[person]).astype(np.float32)
+        shape = (len(queries), len(self._person_events))
+        return sparse.csr_array((shares, (query, person)), shape=shape) @ self._own_counts
+
+    @cached_property
+    def _person_events(self) -> np.ndarray:
+        return np.maximum(self._own_counts.sum(axis=1), 1)
