@@ -1,0 +1,87 @@
+"""Training `basket`: its newest baskets are completed from what was known before them."""
+
+from dataclasses import asdict
+from itertools import pairwise
+
+import numpy as np
+
+from ...data.baskets import Baskets, baskets_of, gather
+from ...data.queries import Queries
+from ...data.vocabulary import UNKNOWN
+from ...models import basket as model
+from ...models.ranking.evidence import PREFIX
+from ..job import Job, Outcome
+from .blend import Plan, learn_blend
+from .examples import Fold
+
+FOLDS, HELD_OUT = 3, 0.45  # the largest share of the baskets that all folds take
+MOST_PER_BASKET = 8
+
+
+def train(job: Job) -> Outcome:
+    """Learn the blend on a few successive periods, then count everything again on the whole log."""
+    log, settings, rng = job.log, job.settings, np.random.default_rng(job.seed)
+    baskets = baskets_of(log)
+    ordered = baskets if baskets.time is not None else baskets.take(rng.permutation(len(baskets)))
+    topics, steps = rng.gamma(20.0, size=(len(log.items), settings.topics)), model.FIRST_STEPS
+    folds = []
+    for first, last in pairwise(cuts(ordered, settings.examples // 2)):
+        past = ordered.take(slice(first))
+        arrays = model.count(log, past, settings, topics, steps)
+        topics, steps = arrays[f"{PREFIX}topic_items"], model.LATER_STEPS
+        queries, targets, groups = completions(
+            ordered.take(slice(first, last)), settings.examples // FOLDS + 1, rng
+        )
+        asking = model.ask(queries, arrays[f"{PREFIX}tastes"], log.time is not None)
+        folds.append(
+            Fold(model.evidence_of(log, past, arrays, asdict(settings)), asking, targets, first + groups)
+        )
+    heads = settings.heads if settings.attention else 0
+    plan = Plan(
+        settings.shortlist,
+        settings.epochs,
+        settings.learning_rate,
+        heads=heads,
+        dimensions=settings.dimensions,
+    )
+    blend = learn_blend(job, model.recipe_of(asdict(settings)), folds, plan)
+    return Outcome(model.count(log, baskets, settings, topics, steps) | blend.arrays, blend.curves)
+
+
+def cuts(baskets: Baskets, most: int) -> np.ndarray:
+    """Where each fold starts, then where the last ends. Baskets of one moment stay on one side of a cut."""
+    held_out = min(int(HELD_OUT * len(baskets)), most)
+    firsts = len(baskets) - np.linspace(held_out, 0, FOLDS, endpoint=False).astype(int)
+    firsts = firsts[firsts < len(baskets)]
+    if baskets.time is not None and baskets.time[0] < baskets.time[-held_out]:
+        firsts = np.searchsorted(baskets.time, baskets.time[firsts])
+    return np.unique(np.append(firsts, len(baskets)))
+
+
+def completions(
+    baskets: Baskets, count: int, rng: np.random.Generator
+) -> tuple[Queries, np.ndarray, np.ndarray]:
+    """About `count` queries that each hide one item, with that item and its basket, in a random order.
+
+    Most show the rest of the basket. Some show a part or none of it, and some hide the customer or the time,
+    since users ask those too.
+    """
+    shuffled = baskets.items[np.argsort(baskets.basket + rng.random(len(baskets.items)) / 2)]
+    turns = np.arange(len(shuffled)) - baskets.starts[baskets.basket]
+    hidden = np.flatnonzero(turns < MOST_PER_BASKET)
+    hidden = rng.permutation(hidden[np.argsort(turns[hidden] + rng.random(len(hidden)))[:count]])
+    basket = baskets.basket[hidden]
+    starts, entries = gather(baskets.starts, basket)
+    query = np.repeat(np.arange(len(hidden)), np.diff(starts))
+    shown = np.where(rng.random(len(hidden)) < 0.8, 1, rng.uniform(-0.3, 1, len(hidden)))
+    kept = (entries != hidden[query]) & (rng.random(len(entries)) < shown[query])
+    nobody = np.full(len(hidden), UNKNOWN, np.int32)
+    queries = Queries(
+        account=np.where(rng.random(len(hidden)) < 0.03, nobody, baskets.account[basket]),
+        time=np.where(rng.random(len(hidden)) < 0.1, np.nan, model.seconds_of(baskets)[basket]),
+        person=nobody,
+        device=nobody,
+        starts=np.searchsorted(query[kept], np.arange(len(hidden) + 1)),
+        items=shuffled[entries[kept]],
+    )
+    return queries, shuffled[hidden], basket

@@ -1,0 +1,151 @@
+"""Learning a blend: the Flax module, and its training under a softmax loss."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from scipy.special import logsumexp
+
+from ...models.ranking.blend import Array, attention, embed, logarithms, network
+from ...models.ranking.evidence import Recipe
+from ...models.ranking.scorer import BLEND
+from ...models.scorer import Arrays
+from ..job import Job, Outcome
+from .examples import Examples, Fold, collect, fit_quick, prior_quick
+from .loop import Tree, minimise
+
+BATCH = 128
+FEWEST = 200  # examples below which a network would only learn noise
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The sizes of a blend, and how long to train it. With no heads it has no attention FM."""
+
+    shortlist: int
+    epochs: int
+    learning_rate: float
+    hidden: tuple[int, int] = (48, 16)
+    heads: int = 0
+    dimensions: int = 0
+    decay: float = 0.1
+
+
+class Blend(nn.Module):
+    """Declares the weights that `models.ranking.blend` reads. They start by adding nothing to the quick score."""
+
+    plan: Plan
+    signals: int
+    topics: int
+
+    @nn.compact
+    def __call__(self) -> None:
+        spread, zeros = nn.initializers.lecun_normal(), nn.initializers.zeros
+        (first, second), heads, size = self.plan.hidden, self.plan.heads, self.plan.dimensions
+        self.param("first", spread, (self.signals, first))
+        self.param("first_bias", zeros, (first,))
+        self.param("second", spread, (first, second))
+        self.param("second_bias", zeros, (second,))
+        self.param("last", zeros, (second,))
+        if heads:
+            self.param("item_vectors", spread, (self.topics, size))
+            self.param("customer_vectors", zeros, (self.topics, size))
+            self.param("keys", spread, (size, heads * size))
+            self.param("values", zeros, (size, heads * size))
+
+
+def logits(weights: Tree, batch: tuple[Array, ...]) -> Array:
+    """[example, place] for a batch of `Examples`, with profiles in place of items."""
+    inputs, offsets, *vectors = batch
+    total = offsets + network(weights, inputs)
+    if vectors:
+        offered, held, holds, taste = vectors
+        table, who = weights["item_vectors"], embed(taste[:, None], weights["customer_vectors"])
+        total += attention(weights, embed(offered, table), embed(held, table), holds, who)
+    return total
+
+
+def loss(weights: Tree, batch: tuple[Array, ...]) -> jax.Array:
+    """The target's negative log probability within its shortlist."""
+    return -jnp.mean(jax.nn.log_softmax(logits(weights, batch))[:, 0])
+
+
+def learn_blend(job: Job, recipe: Recipe, folds: Sequence[Fold], plan: Plan) -> Outcome:
+    """The quick score's weights and the blend's. A log that offers few examples keeps the quick score alone."""
+    rng = np.random.default_rng(job.seed)
+    quick = fit_quick(folds[-1], plan.shortlist) if folds else prior_quick(recipe)
+    weights, curves = {}, {}
+    if folds and len((examples := collect(folds, quick, plan.shortlist, rng)).groups) >= FEWEST:
+        profiles = np.concatenate([fold.evidence.tables.profiles for fold in folds])
+        weights, curves = descend(job, recipe, examples, profiles, plan, rng)
+    weights |= {"quick": quick, "shortlist": np.array([plan.shortlist])}
+    return Outcome({BLEND + name: each for name, each in weights.items()}, curves)
+
+
+def descend(
+    job: Job, recipe: Recipe, examples: Examples, profiles: np.ndarray, plan: Plan, rng: np.random.Generator
+) -> tuple[Arrays, dict[str, np.ndarray]]:
+    """Train on nine groups in ten, and keep the epoch that does best on the tenth."""
+    floor, ceiling, center, scale = standardise(examples, recipe.used)
+    groups = np.unique(examples.groups, return_inverse=True)[1]
+    aside = rng.permutation(groups.max() + 1)[groups] % 10 == 9
+    training = np.flatnonzero(~aside)
+    steps = max(len(training) // BATCH, 1)
+
+    def batch(rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        if not plan.heads:
+            return examples.signals[rows], examples.offsets[rows]
+        held = examples.held[rows]
+        vectors = profiles[examples.offered[rows]], profiles[held], held >= 0, examples.taste[rows]
+        return examples.signals[rows], examples.offsets[rows], *vectors
+
+    def batches() -> Iterator[tuple[np.ndarray, ...]]:
+        return map(batch, np.resize(rng.permutation(training), (steps, BATCH)))
+
+    validation = batch(np.flatnonzero(aside))
+
+    def validate(weights: Tree) -> float:
+        scores = logits(jax.device_get(weights), validation)
+        return float(np.mean(logsumexp(scores, axis=1) - scores[:, 0]))
+
+    module = Blend(plan, len(recipe.names), profiles.shape[1])
+    start = jax.jit(module.init)(jax.random.key(job.seed, impl="rbg"))["params"]
+    schedule = optax.cosine_decay_schedule(plan.learning_rate, steps * plan.epochs, 0.02)
+    weights, curves = minimise(
+        loss,
+        start,
+        optax.adamw(schedule, weight_decay=plan.decay),
+        batches,
+        epochs=plan.epochs,
+        validate=validate if aside.any() else None,
+        patience=3,
+        progress=job.progress,
+    )
+    # Queries skip the standardising, since the first layer can take it over.
+    first = weights["first"] * scale[:, None]
+    folded = {"first": first, "first_bias": weights["first_bias"] - center @ first}
+    return weights | folded | {"floor": floor, "ceiling": ceiling}, curves
+
+
+def standardise(examples: Examples, used: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Put the signals on the network's scale, in place, and return the floor, ceiling, centre and scale.
+
+    A signal's floor is one of its small positive values, so that 0 lies just below them. One that is switched
+    off or never varies gets the scale 0.
+    """
+    signals = examples.signals
+    step = len(signals) // 1000 + 1
+    sample = signals[::step][examples.offsets[::step] > -1e4]
+    floor = np.array([np.quantile(each[each > 0], 0.1) if each.any() else 1 for each in sample.T], np.float32)
+    floor, ceiling = np.maximum(floor, 1e-3 * sample.mean(0)), sample.max(0)
+    logarithms(sample, floor, ceiling)
+    center, spread = sample.mean(0, np.float64).astype(np.float32), sample.std(0, np.float64)
+    scale = (used * (spread > 1e-4) / np.maximum(spread, 0.3)).astype(np.float32)
+    logarithms(signals, floor, ceiling)
+    signals -= center
+    signals *= scale
+    return floor, ceiling, center, scale

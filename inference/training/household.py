@@ -1,0 +1,92 @@
+"""Training `household`'s ranking: each person's newest events are predicted from the rest of the log."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from ...data.baskets import gather
+from ...data.events import EventLog
+from ...data.queries import Queries
+from ...data.vocabulary import UNKNOWN
+from ...models.persons.candidates import VISIT_ITEMS
+from ...models.persons.groups import places
+from ...models.persons.scoring import PersonScorer
+from ...models.persons.stored import take_events
+from ...models.ranking import household as model
+from ...models.ranking.evidence import PREFIX, Evidence
+from ...models.ranking.history import History
+from ...models.scorer import Arrays
+from ..job import Job, Outcome
+from .blend import Plan, learn_blend
+from .examples import Fold
+
+HELD_OUT = 0.2  # of each person's events
+EXAMPLES = 24_000
+PLAN = Plan(shortlist=128, epochs=6, learning_rate=0.005)
+
+
+def train(job: Job, arrays: Arrays) -> Outcome:
+    """Learn the blend from the first stage's `arrays`, then count everything again on the whole log."""
+    settings = asdict(job.settings)
+    folds = held_out_folds(job.log, arrays, settings, np.random.default_rng(job.seed))
+    blend = learn_blend(job, model.recipe_of(settings), folds, PLAN)
+    return Outcome(model.count_all(job.log, arrays, settings) | blend.arrays, blend.curves)
+
+
+def held_out_folds(log: EventLog, arrays: Arrays, settings: dict, rng: np.random.Generator) -> list[Fold]:
+    """Examples whose tables, topics and popularity count no held-out event; none if the log is too short."""
+    timeline = model.Timeline.of(log, arrays, settings)
+    held, cut = newest(timeline.person, rng)
+    if not held.any():
+        return []
+    counted = model.count(log, timeline.event[~held], timeline.person[~held], arrays, settings)
+    history = timeline.history(log)._replace(revealed=(held * np.arange(1, len(log) + 1)).astype(np.int32))
+    asked, queries, horizon = questions(log, timeline, history, cut, rng)
+    past = np.sort(timeline.event[~held])
+    persons = PersonScorer(log.take(past), take_events(arrays, past), settings)
+    asking = model.ask(queries, persons, counted[f"{PREFIX}tastes"], settings)._replace(horizon=horizon)
+    evidence = Evidence(log, model.recipe_of(settings), history, counted)
+    return [Fold(evidence, asking, history.item[asked], history.visit[asked])]
+
+
+def newest(person: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each event is held out, and the first held-out event of its person.
+
+    In a long log only some of the persons give events, as many as the examples need.
+    """
+    order, sizes = np.argsort(person, kind="stable"), np.bincount(person)
+    giving = rng.random(len(sizes)) < max(2 * EXAMPLES / (HELD_OUT * len(person)), 500 / len(sizes))
+    taken = np.minimum(HELD_OUT * sizes + rng.random(len(sizes)), sizes - 1).astype(np.int64) * giving
+    first = np.append(order, 0)[np.cumsum(sizes) - taken]
+    cut = np.where(taken > 0, first, len(person))[person]
+    return np.arange(len(person)) >= cut, cut
+
+
+def questions(
+    log: EventLog, timeline: model.Timeline, history: History, cut: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, Queries, np.ndarray]:
+    """The events asked for, in a random order, with their queries and horizons. They come in two kinds.
+
+    Either the log is up to date, and the query sees all that came before it; or the log stops some time before
+    the visit, and the query brings the visit so far. Event `e` is revealed at horizon `e + 1`.
+    """
+    assert log.time is not None
+    held = np.flatnonzero(history.revealed)
+    held = held[np.argsort(history.visit[held], kind="stable")]
+    turns = rng.permutation(2 * len(held))[:EXAMPLES]
+    place, stale = turns // 2, turns % 2 == 1
+    asked, earlier = held[place], places(history.visit[held])[place]
+    opening = held[place - earlier]
+    horizon = np.where(stale, rng.integers(np.minimum(cut[asked], opening), opening + 1), asked)
+    spans = np.column_stack([place - stale * np.minimum(earlier, VISIT_ITEMS), place]).ravel()
+    starts, entries = gather(spans, np.arange(0, len(spans), 2))
+    nobody = np.full(len(asked), UNKNOWN, np.int32)
+    queries = Queries(
+        account=np.where(rng.random(len(asked)) < 0.02, nobody, log.account[asked]),
+        time=np.where(rng.random(len(asked)) < 0.07, np.nan, log.time[asked]),
+        person=nobody,
+        device=nobody if log.device is None else log.device[timeline.event[asked]],
+        starts=starts,
+        items=history.item[held[entries]],
+    )
+    return asked, queries, horizon.astype(np.int32)

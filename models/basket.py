@@ -1,0 +1,172 @@
+"""`basket`: the attention FM, grown with the signals that predict what goes into a basket.
+
+A quick score over the whole catalogue picks a shortlist. On it, a small network over the signals below is
+added to the attention FM's terms, under a softmax. `models.ranking` has the parts.
+"""
+
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from ..data.baskets import DAY, Baskets, baskets_of
+from ..data.events import EventLog
+from ..data.queries import Queries
+from ..data.vocabulary import UNKNOWN
+from .baselines import ease
+from .persons.settings import CheckedSettings
+from .ranking.association import lifting, most_popular, together
+from .ranking.catalogue import FACTS, categories_of
+from .ranking.evidence import PREFIX, Evidence, Link, Recipe, knowledge, switched_off
+from .ranking.habits import FAVOURITES, VISIT
+from .ranking.history import Asking, History
+from .ranking.scorer import BlendedScorer
+from .ranking.shortlist import CATEGORIES, CATEGORY_SIGNALS, PERIOD, TOPIC_SIGNALS, TOPICS
+from .ranking.topics import recount
+from .scorer import Arrays
+
+
+@dataclass(frozen=True)
+class Settings(CheckedSettings):
+    """The first seven switch a signal off."""
+
+    repeats: bool = True  # what the customer has bought, and in which baskets
+    recency: bool = True  # and when
+    association: bool = True  # what is bought together
+    trend: bool = True  # recent popularity
+    category: bool = True
+    taste: bool = True  # topics of the customer and of the basket
+    attention: bool = True  # the attention FM's terms
+    topics: int = 32
+    dimensions: int = 16
+    heads: int = 2
+    neighbours: int = 64  # links kept for each item, in each table
+    solved_items: int = 4000  # the commonest items, for which EASE is solved
+    penalty: float = 100.0  # EASE's λ
+    shortlist: int = 128
+    examples: int = 60_000
+    epochs: int = 6
+    learning_rate: float = 0.005
+
+
+LINKS = (
+    Link("bought together", VISIT, "together"),
+    Link("bought together lately", VISIT, "lately"),
+    Link("regression on the basket", VISIT, "regression"),
+    Link("bought with favourites", FAVOURITES, "together"),
+    Link("leads a category in the basket", CATEGORIES, "category_leaders"),
+    Link("leads a topic", TOPICS, "topic_leaders"),
+    Link("leads the period", PERIOD, "period_leaders"),
+)
+RECENCY = (
+    "own share, last hundred",
+    "own share, last dozen",
+    "own share, last weeks",
+    "own share at this hour",
+    "own share at this part of the day",
+    "own share on this weekday",
+    "nearness in time",
+    "days known",
+)
+SWITCHES = {
+    "repeats": ("account count", "own share", "own share in like visits", *RECENCY),
+    "recency": (*RECENCY, "own category, last weeks"),
+    "association": (*(link.name for link in LINKS[:4]), "related category"),
+    "trend": (*FACTS[:3], "days on offer", "days unsold", "bought together lately"),
+    "category": (*CATEGORY_SIGNALS, "category popularity", "leads a category in the basket"),
+    "taste": (*TOPIC_SIGNALS, "leads a topic"),
+}
+# A basket has no order, and one customer.
+MEANINGLESS = (
+    "own share after the last item",
+    "own share of openings",
+    "place in the visit",
+    "events after the last item",
+    "account share at this hour",
+    "surest person",
+)
+REACH = 48  # in a larger basket, an item is counted with this many others on each side, in a random order
+FIRST_STEPS, LATER_STEPS = 40, 10  # of EM for the topics, from random ones and from earlier ones
+LATELY = 10.0  # days in which a pair loses half of its weight
+
+
+def recipe_of(settings: dict) -> Recipe:
+    """What a fit with these settings ranks by."""
+    return Recipe(LINKS, switched_off(SWITCHES, settings).union(MEANINGLESS), VISIT, skip_visit=True)
+
+
+def seconds_of(baskets: Baskets) -> np.ndarray:
+    """Each basket's time. Without times, all are at one moment."""
+    return np.zeros(len(baskets)) if baskets.time is None else baskets.time
+
+
+def count(log: EventLog, baskets: Baskets, settings: Settings, start: np.ndarray, steps: int) -> Arrays:
+    """Everything that is counted from `baskets`. The topics take `steps` of EM from `start` [item, topic]."""
+    recipe, size = recipe_of(asdict(settings)), baskets.item_count
+    basket, days = baskets.basket, seconds_of(baskets)[baskets.basket] / DAY
+    mixed = np.argsort(basket + np.random.default_rng(0).random(len(basket)) / 2)
+    items, lags = baskets.items[mixed], np.ones(2 * REACH + 1)
+    weights = 1 / np.sqrt(np.minimum(baskets.sizes, 2 * REACH))[basket] * 3
+    tables = {}
+    if recipe.needs("together"):
+        tables["together"] = together(items, basket, size, lags, settings.neighbours, weights)
+    if recipe.needs("lately"):
+        fading = np.maximum(0.5 ** ((days.max() - days) / LATELY), 1e-6)
+        tables["lately"] = together(items, basket, size, lags, settings.neighbours // 2 + 1, weights * fading)
+    if recipe.needs("regression"):
+        head = most_popular(items, settings.solved_items)
+        solved = ease.solve(baskets.matrix[:, head], settings.penalty)
+        tables["regression"] = lifting(solved, settings.neighbours, head, size)
+    if settings.category and log.item_category is not None:
+        category, categories = categories_of(log.item_category, size)
+        tables["related_categories"] = together(category[items], basket, categories, lags, 64, weights)
+    anonymous = baskets.matrix[np.flatnonzero(baskets.account == UNKNOWN)]
+    topics = recount(sparse.vstack([baskets.own_counts.sqrt(), anonymous], format="csr"), start, steps)
+    topics = topics._replace(tastes=topics.tastes[: baskets.account_count])
+    return knowledge(log, recipe, items, days, baskets.own_counts, topics, tables, periods=1)
+
+
+def refresh(old_log: EventLog, new_log: EventLog, arrays: Arrays, settings: dict) -> Arrays:
+    """Count again on `new_log`. The blend is kept, and the topics go on from where they were."""
+    old = arrays[f"{PREFIX}topic_items"]
+    start, codes = np.tile(old.mean(0), (len(new_log.items), 1)), new_log.items.codes(old_log.items.ids)
+    start[codes[codes != UNKNOWN]] = old[codes != UNKNOWN]
+    counted = count(new_log, baskets_of(new_log), Settings(**settings), start, LATER_STEPS)
+    return arrays | counted
+
+
+def evidence_of(log: EventLog, baskets: Baskets, arrays: Arrays, settings: dict) -> Evidence:
+    """The signals that `baskets` give, with the `arrays` counted from them."""
+    order = np.argsort(baskets.account, kind="stable")
+    own = baskets.take(order[baskets.account[order] != UNKNOWN])
+    starts = own.starts[np.searchsorted(own.account, np.arange(own.account_count + 1))]
+    history = History.of(starts, own.items, seconds_of(own)[own.basket], own.basket)
+    return Evidence(log, recipe_of(settings), history, arrays)
+
+
+def ask(queries: Queries, tastes: np.ndarray, timed: bool) -> Asking:
+    """Queries whose baskets are sets, with each customer's `tastes`; an unknown one has even tastes."""
+    rows = np.repeat(np.arange(len(queries), dtype=np.int64), np.diff(queries.starts))
+    pairs = np.unique(rows << 32 | queries.items)
+    starts = np.searchsorted(pairs >> 32, np.arange(len(queries) + 1))
+    time = queries.time if timed else np.full(len(queries), np.nan)
+    known = queries.account != UNKNOWN
+    taste = np.full((len(queries), tastes.shape[1]), 1 / tastes.shape[1], np.float32)
+    taste[known] = tastes[queries.account[known]]
+    return Asking.of(
+        replace(queries, time=time, starts=starts, items=pairs & 0xFFFFFFFF),
+        np.ones((len(queries), 1)),
+        taste,
+    )
+
+
+class Scorer(BlendedScorer):
+    """The chance that each item is the next to go into the basket."""
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return evidence_of(self.log, baskets_of(self.log), self.arrays, self.settings)
+
+    def asking(self, queries: Queries) -> Asking:
+        return ask(queries, self.arrays[f"{PREFIX}tastes"], self.log.time is not None)

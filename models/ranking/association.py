@@ -1,0 +1,147 @@
+"""Sparse tables of which items go with which, in time and memory that grow as the log does."""
+
+import numba
+import numpy as np
+from scipy import linalg, sparse
+
+from ..baselines.ease import largest_weights
+from .selection import largest
+
+
+def together(
+    items: np.ndarray,
+    groups: np.ndarray,
+    item_count: int,
+    lag_weights: np.ndarray,
+    keep: int,
+    event_weights: np.ndarray | None = None,
+) -> sparse.csr_array:
+    """[item, item]: the share of an item's company that each other item makes up, damped for popular ones.
+
+    Events of one group are adjacent. An event's company is the rest of its group, and one that lies `lag`
+    places later counts `lag_weights[len(lag_weights) // 2 + lag]`. Each row keeps its `keep` largest.
+    """
+    weights = np.ones(len(items)) if event_weights is None else event_weights
+    counts = np.bincount(items, weights, item_count)
+    damping = (1 + counts / 20) ** -0.5
+    table = pair_counts(items, groups, weights, lag_weights, damping, keep, diagonal=False)
+    table.data /= np.repeat((counts + 10) * lag_weights.mean(), np.diff(table.indptr)).astype(np.float32)
+    return table
+
+
+def successors(
+    items: np.ndarray,
+    groups: np.ndarray,
+    head: np.ndarray,
+    item_count: int,
+    decay: np.ndarray,
+    penalty: float,
+) -> np.ndarray:
+    """[head, head]: the ridge regression of each event's item on the items before it, weighted by `decay`.
+
+    With x_t = Σ_lag decay[lag - 1] · onehot(item at t - lag), both Σ x xᵀ and Σ x yᵀ are counts of pairs.
+    """
+    codes = np.full(item_count, len(head))  # every other item shares one code, which is dropped
+    codes[head] = np.arange(len(head))
+    ones = np.ones(len(head) + 1)
+
+    def moments(lag_weights: np.ndarray) -> np.ndarray:
+        table = pair_counts(codes[items], groups, np.ones(len(items)), lag_weights, ones, len(ones), True)
+        return table.toarray()[:-1, :-1]
+
+    gram = moments(np.correlate(decay, decay, "full"))
+    gram[np.diag_indices_from(gram)] += penalty
+    cross = moments(np.concatenate([np.zeros(len(decay) + 1), decay]))
+    return linalg.cho_solve(linalg.cho_factor(gram, overwrite_a=True), cross, overwrite_b=True)
+
+
+def lifting(weights: np.ndarray, keep: int, head: np.ndarray, item_count: int) -> sparse.csr_array:
+    """[item, item]: each row's `keep` largest positive `weights` [head, head], which are overwritten."""
+    table = largest_weights(np.maximum(weights, 0, out=weights), keep, head, item_count)
+    table.eliminate_zeros()
+    return table
+
+
+def most_popular(items: np.ndarray, limit: int) -> np.ndarray:
+    """The codes of at most `limit` of the commonest items, in order."""
+    counts = np.bincount(items)
+    return np.sort(np.argsort(-counts, kind="stable")[: min(limit, np.count_nonzero(counts))])
+
+
+def pair_counts(
+    items: np.ndarray,
+    groups: np.ndarray,
+    weights: np.ndarray,
+    lag_weights: np.ndarray,
+    column_scale: np.ndarray,
+    keep: int,
+    diagonal: bool,
+) -> sparse.csr_array:
+    """Weighted counts of pairs of nearby events, with the `keep` largest of each row."""
+    size = len(column_scale)
+    by_item = sparse.csr_array(
+        (np.ones(len(items), bool), (items, np.arange(len(items)))), (size, len(items))
+    )
+    room = np.minimum(np.diff(by_item.indptr).astype(np.int64) * len(lag_weights), keep).sum()
+    starts, columns, values = (
+        np.zeros(size + 1, np.int64),
+        np.empty(room, np.int32),
+        np.empty(room, np.float32),
+    )
+    _count_pairs(
+        by_item.indptr.astype(np.int64),
+        by_item.indices.astype(np.int64),
+        items.astype(np.int32),
+        groups.astype(np.int64),
+        weights.astype(np.float32),
+        lag_weights.astype(np.float32),
+        column_scale.astype(np.float32),
+        diagonal,
+        np.empty(keep, np.int32),
+        starts,
+        columns,
+        values,
+    )
+    return sparse.csr_array((values[: starts[-1]], columns[: starts[-1]], starts), shape=(size, size))
+
+
+@numba.njit(cache=True, nogil=True)
+def _count_pairs(
+    item_starts: np.ndarray,
+    item_events: np.ndarray,
+    items: np.ndarray,
+    groups: np.ndarray,
+    weights: np.ndarray,
+    lag_weights: np.ndarray,
+    column_scale: np.ndarray,
+    diagonal: bool,
+    chosen: np.ndarray,
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    size, reach = len(column_scale), len(lag_weights) // 2
+    sums, scaled, met = np.zeros(size, np.float32), np.zeros(size, np.float32), np.zeros(size, np.int32)
+    for item in range(size):
+        count = 0
+        for event in item_events[item_starts[item] : item_starts[item + 1]]:
+            for step in (1, -1):
+                other = event + min(step, 0)
+                while (
+                    0 <= other < len(items) and abs(other - event) <= reach and groups[other] == groups[event]
+                ):
+                    partner, weight = items[other], weights[event] * lag_weights[reach + other - event]
+                    if weight > 0 and (diagonal or partner != item):
+                        if sums[partner] == 0:
+                            met[count] = partner
+                            count += 1
+                        sums[partner] += weight
+                    other += step
+        for place in range(count):
+            scaled[place] = sums[met[place]] * column_scale[met[place]]
+            sums[met[place]] = 0
+        found = largest(scaled[:count], chosen)
+        for place in range(found):
+            columns[starts[item] + place] = met[chosen[place]]
+            values[starts[item] + place] = scaled[chosen[place]]
+        starts[item + 1] = starts[item] + found

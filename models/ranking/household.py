@@ -1,0 +1,167 @@
+"""How `household` ranks: by the habits, topics and recent items of whoever is probably here."""
+
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ...data.baskets import DAY, count_pairs
+from ...data.events import EventLog
+from ...data.queries import Queries
+from ...data.vocabulary import UNKNOWN
+from ..baselines import ease
+from ..persons.scoring import PersonScorer
+from ..scorer import Arrays
+from .association import lifting, most_popular, successors, together
+from .catalogue import FACTS
+from .evidence import PREFIX, Evidence, Link, Recipe, knowledge, switched_off
+from .habits import FAVOURITES, HABITS, LATEST, RECENT
+from .history import Asking, History
+from .scorer import BlendedScorer
+from .shortlist import PERIOD, TOPIC_SIGNALS, TOPICS
+from .topics import recount
+
+LINKS = (
+    Link("follows the latest items", LATEST, "follows"),
+    Link("near the latest items", LATEST, "near"),
+    Link("near recent items", RECENT, "near"),
+    Link("regression on recent items", RECENT, "successors"),
+    Link("regression on favourites", FAVOURITES, "regression"),
+    Link("leads a topic", TOPICS, "topic_leaders"),
+    Link("leads the period", PERIOD, "period_leaders"),
+)
+SWITCHES = {
+    "rank_repeats": (*HABITS, "events at this hour", "events in like visits", "events after the last item"),
+    "rank_recent": (*(link.name for link in LINKS[:4]), "topics of the moment"),
+    "rank_association": tuple(link.name for link in LINKS[:5]),
+    "rank_topics": (*TOPIC_SIGNALS, "leads a topic"),
+    "rank_popularity": (*FACTS[:3], "days on offer", "days unsold"),
+}
+# Held-out events are each person's newest, not the log's, so these would mean one thing in training and
+# another afterwards.
+MISLEADING = ("days past the log", "days unsold", "popularity, last day")
+SITTING = 4 * 3600.0  # without visits, a person's events this close together count as one
+NEIGHBOURS, SOLVED_ITEMS, PERIODS, TOPIC_STEPS = 64, 1500, 8, 8
+NEAR, FOLLOWS, DECAY, PENALTY, EPEN = 12, 3, 0.9, 1000.0, 200.0
+
+
+class Timeline(NamedTuple):
+    """A log's events with their persons, by account and time. Events of one moment are in a random order."""
+
+    event: np.ndarray  # index in the log
+    label: np.ndarray
+    certainty: np.ndarray
+    person: np.ndarray  # counted over the whole log
+    visit: np.ndarray
+
+    @classmethod
+    def of(cls, log: EventLog, arrays: Arrays, settings: dict) -> Self:
+        """With `rank_persons` off, each account's first person has made all of its events."""
+        assert log.time is not None
+        moves_on = (np.diff(log.time, prepend=np.nan) != 0) | (np.diff(log.account, prepend=UNKNOWN) != 0)
+        event = np.argsort(np.cumsum(moves_on) + np.random.default_rng(0).random(len(log)) / 2, kind="stable")
+        label, certainty = arrays["event_person"][event], arrays["event_probability"][event]
+        if not settings["rank_persons"]:
+            label, certainty = np.zeros_like(label), np.ones_like(certainty)
+        person = arrays["person_starts"][log.account].astype(np.int64) + label
+        if log.visit is not None:
+            return cls(event, label, certainty, person, log.visit[event])
+        order = np.argsort(person, kind="stable")
+        opens = (np.diff(person[order], prepend=-1) != 0) | (np.diff(log.time[order], prepend=0) > SITTING)
+        visit = np.empty(len(log), np.int64)
+        visit[order] = np.cumsum(opens)
+        return cls(event, label, certainty, person, visit)
+
+    def history(self, log: EventLog) -> History:
+        """The same, as the kernels read it."""
+        assert log.time is not None
+        return History.of(log.starts, log.item[self.event], log.time, self.visit, self.label, self.certainty)
+
+
+def recipe_of(settings: dict) -> Recipe:
+    """What a fit with these settings ranks by."""
+    return Recipe(LINKS, switched_off(SWITCHES, settings).union(MISLEADING), RECENT, skip_visit=False)
+
+
+def count(log: EventLog, events: np.ndarray, person: np.ndarray, arrays: Arrays, settings: dict) -> Arrays:
+    """Everything that is counted from some of the log's `events`, in a timeline's order, made by `person`."""
+    assert log.time is not None
+    recipe, size = recipe_of(settings), len(log.items)
+    order = np.argsort(person, kind="stable")
+    person, items, days = person[order], log.item[events[order]], log.time[events[order]] / DAY
+    owners = count_pairs(person, items, (int(arrays["person_starts"][-1]), size))
+    head, tables = most_popular(items, SOLVED_ITEMS), {}
+    if recipe.needs("near"):
+        tables["near"] = together(
+            items, person, size, DECAY ** np.abs(np.arange(-NEAR, NEAR + 1)), NEIGHBOURS
+        )
+    if recipe.needs("follows"):
+        lags = np.append(np.zeros(FOLLOWS + 1), 0.5 ** np.arange(FOLLOWS))
+        tables["follows"] = together(items, person, size, lags, NEIGHBOURS)
+    if recipe.needs("successors"):
+        solved = successors(items, person, head, size, DECAY ** np.arange(2 * NEAR), PENALTY)
+        np.fill_diagonal(solved, 0)
+        tables["successors"] = lifting(solved, NEIGHBOURS, head, size)
+    if recipe.needs("regression"):
+        tables["regression"] = lifting(ease.solve(owners.sign()[:, head], EPEN), NEIGHBOURS, head, size)
+    first_chain = arrays["topic_items"][arrays["draw_chain"] == 0]
+    topics = recount(owners, first_chain.mean(0).T, TOPIC_STEPS)
+    return knowledge(log, recipe, items, days, owners, topics, tables, PERIODS)
+
+
+def count_all(log: EventLog, arrays: Arrays, settings: dict) -> Arrays:
+    """Everything that is counted from the whole log."""
+    timeline = Timeline.of(log, arrays, settings)
+    return count(log, timeline.event, timeline.person, arrays, settings)
+
+
+def refresh(old_log: EventLog, new_log: EventLog, arrays: Arrays, settings: dict) -> Arrays:
+    """Count again, from first-stage `arrays` that already describe `new_log`. The blend is kept."""
+    return arrays | count_all(new_log, arrays, settings)
+
+
+def ask(queries: Queries, persons: PersonScorer, tastes: np.ndarray, settings: dict) -> Asking:
+    """The queries, with the chance that each person is here and the `tastes` [person, topic] that follow.
+
+    A newcomer's chance goes to the known persons, since only they have a history to rank by.
+    """
+    starts, known = persons.arrays["person_starts"], queries.account != UNKNOWN
+    first = starts[queries.account].astype(np.int64)
+    sizes = (starts[queries.account + 1] - first) * known
+    if not settings["rank_persons"]:
+        sizes = np.minimum(sizes, 1)
+    exists = np.arange(sizes.max(initial=1)) < sizes[:, None]
+    presence = exists * 1e-20
+    if exists.shape[1] > 1:
+        inferred = persons.presence(queries)
+        presence[:, : inferred.shape[1]] += inferred
+    presence /= (
+        presence.cumsum(1)[:, -1:] + 1e-300
+    )  # unlike `sum`, a running sum does not depend on the width
+    taste = np.repeat(~known[:, None] / tastes.shape[1], tastes.shape[1], axis=1)
+    for label, chances in enumerate(presence.T):
+        taste += chances[:, None] * tastes.take(first + label, axis=0, mode="clip")
+    return Asking.of(queries, presence, taste)
+
+
+class HouseholdScorer(BlendedScorer):
+    """The chance that each item is the next in the account."""
+
+    @cached_property
+    def persons(self) -> PersonScorer:
+        """The first stage, which says who is here."""
+        return PersonScorer(self.log, self.arrays, self.settings)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        history = Timeline.of(self.log, self.arrays, self.settings).history(self.log)
+        return Evidence(self.log, recipe_of(self.settings), history, self.arrays)
+
+    def asking(self, queries: Queries) -> Asking:
+        return ask(queries, self.persons, self.arrays[f"{PREFIX}tastes"], self.settings)
+
+    def person_names(self, account: int) -> list[str]:
+        if not self.settings["rank_persons"]:
+            return ["the account"]
+        first, last = self.arrays["person_starts"][account : account + 2]
+        return [f"person {number}" for number in self.arrays["person_number"][first:last]]

@@ -1,0 +1,278 @@
+"""A quick score for every item, and the full signals of the few that it ranks highest.
+
+The quick score is a weighted sum of sparse signals, so a query touches only the items that its account has
+had or that a table links it to. Each query is worked alone: no result depends on the batch.
+"""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from .habits import (
+    CIRCUMSTANCES,
+    COUNT,
+    FAVOURITES,
+    HABITS,
+    IN_VISIT,
+    OWN,
+    SLOW,
+    VISIT,
+    VISIT_CELLS,
+    WEEKS,
+    WINDOW,
+    append,
+    read_habits,
+    row_of,
+)
+from .history import Asking, History
+from .selection import largest
+
+# Lists of keys other than items. `habits` numbers the lists of items.
+CATEGORIES, TOPICS, PERIOD = range(FAVOURITES + 1, FAVOURITES + 4)
+LISTS, LIST_LENGTH, FAVOURITE_COUNT, TOPIC_COUNT = PERIOD + 1, 96, 24, 4
+
+TOPIC_SIGNALS = ("taste", "topics of the moment")
+CATEGORY_SIGNALS = ("category in the visit", "own category", "own category, last weeks", "related category")
+HABIT_COUNT, CIRCUMSTANCE_COUNT = len(HABITS), len(CIRCUMSTANCES)
+
+
+class Tables(NamedTuple):
+    """What is known of the items. The link tables are stacked as the rows of one sparse matrix."""
+
+    starts: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+    routes: np.ndarray  # [route, 2]: the list to follow, and the first row of the table to follow it through
+    related_categories: int  # the first row of that table
+    category: np.ndarray  # [item], counted from 0, with a last one for "none"
+    category_count: int
+    topic_items: np.ndarray  # [item, topic]
+    profiles: np.ndarray  # [item, topic]
+    rarity: np.ndarray  # [item]
+    facts: np.ndarray  # [period, item, fact]
+    popularity: np.ndarray  # [period, item]: the first fact, in one run of memory
+    period_ends: np.ndarray  # [period], in days
+    moment: int  # the list whose topics are those of the moment
+    skip_visit: bool  # never list what the visit holds
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def gather(
+    history: History,
+    tables: Tables,
+    asking: Asking,
+    quick: np.ndarray,
+    shortlists: np.ndarray,
+    signals: np.ndarray,
+    keys: np.ndarray,
+    weights: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Fill in each query's shortlist, padded with -1, its `signals` [query, place, signal] and its lists.
+
+    `quick` [new or known to the account, signal] weighs the habits, the links and the first fact. The quick
+    score is the last signal; `scores` [query, item] gets it for every item, unless it has no rows.
+    """
+    item_count, width = len(tables.category), HABIT_COUNT + 2 * len(tables.routes)
+    slots, touched = np.zeros(item_count, np.int32), np.empty(item_count + 1, np.int32)
+    rows, sums = np.empty((item_count + 1, width), np.float32), np.empty(item_count, np.float32)
+    events, overlaps = np.empty(WINDOW, np.int32), np.empty(VISIT_CELLS, np.float32)
+    sizes, circumstances = np.empty(LISTS, np.int32), np.empty(CIRCUMSTANCE_COUNT, np.float32)
+    categories = np.empty((tables.category_count, 4), np.float32)
+    moment = np.empty(tables.profiles.shape[1], np.float32)
+    for column in range(width):
+        rows[0, column] = 0
+    for query in range(len(shortlists)):
+        touched[0] = 0
+        for kind in range(LISTS):
+            sizes[kind] = 0
+        lists, shares, chosen = keys[query], weights[query], shortlists[query]
+        read_habits(
+            history, asking, query, tables.period_ends[-1], tables.rarity, events, overlaps,
+            slots, touched, rows, lists, shares, sizes, circumstances,
+        )  # fmt: skip
+        period = 0
+        while period + 1 < len(tables.period_ends) and not asking.day[query] <= tables.period_ends[period]:
+            period += 1
+        complete_lists(tables, asking.taste[query], period, touched, rows, sums, lists, shares, sizes)
+        read_categories(tables, touched, rows, lists, shares, sizes, categories)
+        follow_links(tables, lists, shares, sizes, slots, touched, rows)
+        popularity = tables.popularity[period]
+        base = score_rows(quick, popularity, tables.skip_visit, touched, rows, sums)
+        found = largest(sums[: touched[0]], chosen)
+        describe(
+            tables, asking.taste[query], period, chosen[:found], touched, rows, sums, categories,
+            circumstances, lists, shares, sizes, moment, signals[query],
+        )  # fmt: skip
+        for place in range(len(chosen)):
+            chosen[place] = touched[chosen[place] + 1] if place < found else -1
+        if len(scores):
+            row = scores[query]
+            for item in range(item_count):
+                row[item] = base * popularity[item]
+            for slot in range(touched[0]):
+                row[touched[slot + 1]] = sums[slot]
+        for slot in range(touched[0]):
+            slots[touched[slot + 1]] = 0
+
+
+@numba.njit(cache=True, error_model="numpy")
+def complete_lists(
+    tables: Tables,
+    taste: np.ndarray,
+    period: int,
+    touched: np.ndarray,
+    rows: np.ndarray,
+    scratch: np.ndarray,
+    keys: np.ndarray,
+    weights: np.ndarray,
+    sizes: np.ndarray,
+) -> None:
+    """List the favourite items, the visit's categories, the main topics and the period; scale each to 1."""
+    for slot in range(touched[0]):
+        scratch[slot] = rows[slot + 1, SLOW]
+    chosen = keys[FAVOURITES]
+    for place in range(largest(scratch[: touched[0]], chosen[:FAVOURITE_COUNT])):
+        append(FAVOURITES, touched[chosen[place] + 1], scratch[chosen[place]], keys, weights, sizes)
+    chosen = keys[TOPICS]
+    for place in range(largest(taste, chosen[:TOPIC_COUNT])):
+        append(TOPICS, chosen[place], taste[chosen[place]], keys, weights, sizes)
+    for place in range(sizes[VISIT]):
+        append(CATEGORIES, tables.category[keys[VISIT, place]], 1.0, keys, weights, sizes)
+    append(PERIOD, period, 1.0, keys, weights, sizes)
+    for kind in range(LISTS):
+        total = 0.0
+        for place in range(sizes[kind]):
+            total += weights[kind, place]
+        for place in range(sizes[kind]):
+            weights[kind, place] /= total
+
+
+@numba.njit(cache=True, error_model="numpy")
+def read_categories(
+    tables: Tables,
+    touched: np.ndarray,
+    rows: np.ndarray,
+    keys: np.ndarray,
+    weights: np.ndarray,
+    sizes: np.ndarray,
+    categories: np.ndarray,
+) -> None:
+    """Fill `categories` [category, `CATEGORY_SIGNALS`]. Having no category is no likeness."""
+    cells, category_of = categories.reshape(-1), tables.category
+    starts, columns, values = tables.starts, tables.columns, tables.values
+    for cell in range(len(cells)):
+        cells[cell] = 0
+    if len(categories) == 1:
+        return
+    for slot in range(1, touched[0] + 1):
+        category = category_of[touched[slot]]
+        categories[category, 0] += rows[slot, IN_VISIT]
+        categories[category, 1] += rows[slot, OWN]
+        categories[category, 2] += rows[slot, WEEKS]
+    for place in range(sizes[CATEGORIES]):
+        row = tables.related_categories + keys[CATEGORIES, place]
+        for entry in range(starts[row], starts[row + 1]):
+            categories[columns[entry], 3] += weights[CATEGORIES, place] * values[entry]
+    for column in range(4):
+        categories[-1, column] = 0
+
+
+@numba.njit(cache=True, error_model="numpy")
+def follow_links(
+    tables: Tables,
+    keys: np.ndarray,
+    weights: np.ndarray,
+    sizes: np.ndarray,
+    slots: np.ndarray,
+    touched: np.ndarray,
+    rows: np.ndarray,
+) -> None:
+    """Give each linked item two columns a route: the weighted sum of its links, and the strongest one."""
+    starts, columns, values = tables.starts, tables.columns, tables.values
+    for route in range(len(tables.routes)):
+        kind, column = tables.routes[route, 0], np.uint32(HABIT_COUNT + 2 * route)
+        peak = np.uint32(column + 1)
+        for place in range(sizes[kind]):
+            row, weight = tables.routes[route, 1] + keys[kind, place], weights[kind, place]
+            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                slot = np.uint32(row_of(np.uint32(columns[entry]), slots, touched, rows))
+                rows[slot, column] += weight * values[entry]
+                rows[slot, peak] = max(rows[slot, peak], values[entry])
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def score_rows(
+    quick: np.ndarray,
+    popularity: np.ndarray,
+    skip_visit: bool,
+    touched: np.ndarray,
+    rows: np.ndarray,
+    sums: np.ndarray,
+) -> np.float32:
+    """Give each row its quick score, as a probability. Any other item has its popularity times the result."""
+    width = rows.shape[1]
+    mass, untouched = 1e-30, 1.0
+    for slot in range(1, touched[0] + 1):
+        known = int(rows[slot, COUNT] + rows[slot, IN_VISIT] > 0)
+        total = quick[known, width] * popularity[touched[slot]]
+        for column in range(width):
+            total += quick[known, column] * rows[slot, column]
+        sums[slot - 1] = 0 if skip_visit and rows[slot, IN_VISIT] > 0 else total
+        mass += sums[slot - 1]
+        untouched -= popularity[touched[slot]]
+    scale = np.float32(1 / (mass + quick[0, width] * max(untouched, 0)))
+    for slot in range(touched[0]):
+        sums[slot] *= scale
+    return scale * quick[0, width]
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def describe(
+    tables: Tables,
+    taste: np.ndarray,
+    period: int,
+    chosen: np.ndarray,
+    touched: np.ndarray,
+    rows: np.ndarray,
+    sums: np.ndarray,
+    categories: np.ndarray,
+    circumstances: np.ndarray,
+    keys: np.ndarray,
+    weights: np.ndarray,
+    sizes: np.ndarray,
+    moment: np.ndarray,
+    signals: np.ndarray,
+) -> None:
+    """Write the chosen rows' signals: habits, links, facts, topics, category, circumstances, quick score."""
+    facts, topic_items, profiles, category = (
+        tables.facts[period],
+        tables.topic_items,
+        tables.profiles,
+        tables.category,
+    )
+    for topic in range(len(moment)):
+        moment[topic] = 0
+    for place in range(sizes[tables.moment]):
+        item, weight = keys[tables.moment, place], weights[tables.moment, place]
+        for topic in range(len(moment)):
+            moment[topic] += weight * profiles[item, topic]
+    for place in range(len(chosen)):
+        slot = chosen[place] + 1
+        item, at = touched[slot], rows.shape[1]
+        for column in range(at):
+            signals[place, column] = rows[slot, column]
+        for fact in range(facts.shape[1]):
+            signals[place, at + fact] = facts[item, fact]
+        at += facts.shape[1]
+        liked, fitting = np.float32(0), np.float32(0)
+        for topic in range(len(moment)):
+            liked += taste[topic] * topic_items[item, topic]
+            fitting += moment[topic] * profiles[item, topic]
+        signals[place, at], signals[place, at + 1] = liked, fitting
+        for column in range(4):
+            signals[place, at + 2 + column] = categories[category[item], column]
+        for column in range(CIRCUMSTANCE_COUNT):
+            signals[place, at + 6 + column] = circumstances[column]
+        signals[place, at + 6 + CIRCUMSTANCE_COUNT] = sums[slot - 1]
