@@ -11,7 +11,9 @@ from importlib import import_module
 from ..data.errors import InputError
 
 # Each is a module here with a docstring, `configure(parser)` and `run(arguments)`, and imports lazily.
-COMMANDS = (*("demo", "inspect", "fit", "people", "assign", "who", "recommend", "update"),)
+COMMANDS = (
+    *("demo", "inspect", "fit", "people", "assign", "who", "recommend", "update", "report", "compare"),
+)
 
 
 class _Version(argparse.Action):

@@ -15,6 +15,9 @@ class Estimate:
     low: float
     high: float
 
+    def __str__(self) -> str:
+        return f"{self.mean:.3f}" + ("" if np.isnan(self.error) else f" ± {self.high - self.mean:.3f}")
+
 
 def estimate(values: np.ndarray, clusters: np.ndarray | None = None, level: float = 0.95) -> Estimate:
     """The mean of `values`, leaving out NaN, with a Student-t interval.

@@ -12,6 +12,7 @@ import matplotlib
 import numpy as np
 from cycler import cycler
 from matplotlib import font_manager
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ...data.writing import PathLike, atomic
@@ -102,6 +103,12 @@ def panels(count: int, columns: int, row_height: float, **options: Any) -> tuple
     for spare in axes.flat[count:]:
         spare.remove()
     return made, axes.ravel()[:count]
+
+
+def legend(made: Figure, axes: Axes) -> None:
+    """Put the labels of `axes` above the figure, where they cover nothing."""
+    handles, labels = axes.get_legend_handles_labels()
+    made.legend(handles, labels, loc="outside upper right", ncols=4, handletextpad=0.4, columnspacing=1.2)
 
 
 def colour(index: int) -> str:

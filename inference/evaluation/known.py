@@ -1,0 +1,69 @@
+"""A fit's persons scored against the persons that its log names."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...data.errors import InputError
+from ...data.summary import counted
+from ...data.vocabulary import UNKNOWN
+from .intervals import Estimate, estimate
+from .persons import Calibration, calibration, matched, person_metrics
+
+if TYPE_CHECKING:
+    from ..result import Fit
+
+TITLES = {
+    "ari": "adjusted Rand index, in shared accounts",
+    "accuracy": "events given to the right person",
+    "count_exact": "accounts with the right number of persons",
+    "count_error": "mean error in the number of persons",
+    "single_kept": "single persons kept whole",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class PersonScores:
+    """Metrics by the names in `TITLES`, and the calibration of `assign`'s probabilities."""
+
+    events: int  # with a known person
+    metrics: dict[str, Estimate]
+    calibration: Calibration
+
+    def rows(self) -> dict[str, str]:
+        """Each figure as text, by its title. Those that no account bears on are left out."""
+        shown = {name: self.metrics[name] for name in TITLES if not np.isnan(self.metrics[name].mean)}
+        rows = {TITLES[name]: str(each) for name, each in shown.items()}
+        return rows | {"expected calibration error": f"{self.calibration.error:.3f}"}
+
+    def __str__(self) -> str:
+        lines = (f"  {title:<43}{text}" for title, text in self.rows().items())
+        return "\n".join(
+            [f"Against the known persons of {counted(self.events, 'event')} (95% intervals):", *lines]
+        )
+
+
+def why_not_scored(fit: "Fit") -> str | None:
+    """Why a fit cannot be scored against known persons, or None if it can."""
+    if not fit.traits.persons:
+        return f"{fit.model} does not tell persons apart. To score persons, fit household."
+    if fit.log.person is None or np.all(fit.log.person == UNKNOWN):
+        return "The log names no persons to score against. Give their column with --person-column."
+    if fit.anchored:
+        return "This fit was given the known persons as anchors, so it cannot be scored on them. Fit without."
+    return None
+
+
+def score_persons(fit: "Fit") -> PersonScores:
+    """Score who made each event, over the events whose person is known."""
+    if reason := why_not_scored(fit):
+        raise InputError(reason)
+    assert fit.log.person is not None
+    account, truth, found = fit.log.account, fit.log.person, fit.arrays["event_person"].astype(int)
+    right = matched(account, truth, found)
+    return PersonScores(
+        events=int(np.sum(truth != UNKNOWN)),
+        metrics=person_metrics(account, truth, found) | {"accuracy": estimate(right, account)},
+        calibration=calibration(fit.arrays["event_probability"], right, account),
+    )

@@ -1,0 +1,99 @@
+"""The report's close look at a few accounts."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...data.asking import one_query
+from ...data.errors import InputError
+from ...data.summary import counted
+from ...data.vocabulary import UNKNOWN
+from .. import plots
+from ..answers.people import account_codes
+from ..result import Fit
+from .markup import Html, facts, folded, picture, table, tag
+
+TYPICAL = 3
+MOST_ACCOUNTS = 20
+MOST_ROWS = 10
+
+
+def choose_accounts(fits: Sequence[Fit], accounts: Any) -> list[str]:
+    """The ids of the accounts asked for, which some fit must have, or else of a few typical ones."""
+    if accounts is None:
+        return _typical(next((fit for fit in fits if fit.traits.persons), fits[0]))
+    chosen = []
+    for account in [accounts] if np.ndim(accounts) == 0 else accounts:
+        log = next((fit.log for fit in fits if fit.log.accounts.code(account) != UNKNOWN), fits[0].log)
+        if not len(log.accounts):
+            raise InputError("This log has no accounts to show.")
+        chosen.append(log.accounts.ids[account_codes(log, [account])[0]])
+    if len(set(chosen)) > MOST_ACCOUNTS:
+        raise InputError(f"A report shows at most {MOST_ACCOUNTS} accounts. `people` describes them all.")
+    return list(dict.fromkeys(chosen))
+
+
+def _typical(fit: Fit) -> list[str]:
+    """Accounts of middling length: with two, three and one persons, where the fit has such."""
+    lengths = np.diff(fit.log.starts)
+    if not len(lengths):
+        return []
+    # The middle by events, so that a crowd of one-off accounts does not decide it.
+    middle = np.quantile(lengths, 0.5, weights=lengths, method="inverted_cdf")
+    order = np.argsort(np.abs(lengths - middle), kind="stable")
+    persons = np.diff(fit.arrays["person_starts"])[order] if fit.traits.persons else np.zeros(len(order))
+    codes = [*(code for count in (2, 3, 1) for code in order[persons == count][:1]), *order[:TYPICAL]]
+    return [fit.log.accounts.ids[code] for code in dict.fromkeys(codes)][:TYPICAL]
+
+
+def account_sections(fit: Fit, accounts: list[str], names: np.ndarray) -> Iterator[Html]:
+    """A part for each account that the fit has. The first is open."""
+    accounts = [account for account in accounts if fit.log.accounts.code(account) != UNKNOWN]
+    if accounts:
+        yield tag("h3", "Accounts")
+    for place, account in enumerate(accounts):
+        code = fit.log.accounts.code(account)
+        heading = [counted(int(np.diff(fit.log.starts)[code]), "event")]
+        if fit.traits.persons:
+            heading.append(counted(int(np.diff(fit.arrays["person_starts"])[code]), "person"))
+        parts = _persons(fit, account, names) if fit.traits.persons else _history(fit, code, names)
+        opened = {} if place else {"open": ""}
+        title = tag("span", tag("bdi", account), f": {', '.join(heading)}")
+        yield folded(title, *parts, class_="account", **opened)
+
+
+def _persons(fit: Fit, account: str, names: np.ndarray) -> Iterator[Html]:
+    counts = fit.people(account, by="account").iloc[0]
+    yield facts(
+        {
+            "probability that it is shared": f"{counts['probability_shared']:.0%}",
+            "persons, 90% interval": f"{counts['persons_low']} to {counts['persons_high']}",
+        }
+    )
+    yield picture(plots.timeline(fit, account), "Who made each event, and how sure the fit is of it.")
+    yield picture(
+        plots.profiles(fit, account, names), "When each person's events fall, and what they have most."
+    )
+    people = fit.people(account).nlargest(MOST_ROWS, "events").sort_values("person")
+    lists = fit.recommend(account, per_person=True, k=5)
+    lists = pd.Series(names[fit.log.items.codes(lists["item"])], dtype=object).groupby(
+        lists["person"].to_numpy()
+    )
+    people = people.assign(
+        confidence=people["confidence"].map("{:.0%}".format),
+        recommended=people["person"].map(lists.agg(" · ".join)),
+    )
+    shown = ("person", "events", "confidence", "usual_hours", "device", "known_as", "recommended")
+    yield table(people.filter(shown).rename(columns=lambda name: name.replace("_", " ")))
+
+
+def _history(fit: Fit, code: int, names: np.ndarray) -> Iterator[Html]:
+    had = pd.Series(fit.log.item[slice(*fit.log.starts[code : code + 2])]).value_counts().head(MOST_ROWS)
+    listed = fit.rank(one_query(fit.log, fit.log.accounts.ids[code]).queries, MOST_ROWS)[0][0]
+    columns = {
+        "has most": [f"{names[item]} ({count:,})" for item, count in zip(had.index, had, strict=True)],
+        "recommended": names[listed[listed != UNKNOWN]],
+    }
+    yield table(pd.DataFrame({name: pd.Series(each, dtype=object) for name, each in columns.items()}))

@@ -1,0 +1,123 @@
+"""What the report says of one fit as a whole."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from .. import plots
+from ..answers.people import describe_persons
+from ..evaluation.convergence import summary
+from ..evaluation.diagnostics import verdict
+from ..evaluation.known import score_persons, why_not_scored
+from ..evaluation.predictive import predictive_check, why_not_checked
+from ..plots.runs import losses
+from ..result import Fit
+from .markup import Html, facts, folded, picture, table, tag
+
+
+def fit_sections(fit: Fit, names: np.ndarray, checks: bool) -> Iterator[Html]:
+    """The verdict first, then what was found, then the evidence."""
+    yield from _overview(fit)
+    if run := list(_run(fit)):
+        yield folded("How the run went", *run)
+    if fit.traits.persons:
+        yield from _persons(fit)
+        yield tag("h3", "Topics")
+        yield picture(
+            plots.topics(fit, names), "The most used topics, and the probability of their likeliest items."
+        )
+        if checks:
+            yield from _checks(fit)
+
+
+def _overview(fit: Fit) -> Iterator[Html]:
+    log, judged = fit.log, verdict(fit)
+    about: dict[str, object] = {"model": fit.model_file or fit.model, "method": fit.method}
+    about |= {"events": f"{len(log):,}", "accounts": f"{len(log.accounts):,}", "items": f"{len(log.items):,}"}
+    if log.time is not None:
+        about["dates"] = " to ".join(
+            log.timestamps(np.array([log.time.min(), log.time.max()])).strftime("%Y-%m-%d")
+        )
+    if fit.held_out is not None:
+        about["held out"] = f"{len(fit.held_out):,}"
+    if fit.updates:
+        about["updates since"] = len(fit.updates)
+    yield facts(about | {"fitted in": f"{fit.seconds:,.1f} s"})
+    rest = " ".join((*judged.evidence, judged.advice))
+    yield tag("p", tag("strong", judged.headline), " ", rest, class_=f"verdict {judged.grade}")
+    settings = {name: "automatic" if value is None else value for name, value in fit.settings.items()}
+    settings |= {"seed": fit.seed, "lists may hold repeats": fit.keeps_repeats}
+    priors = {name: _prior(value) for name, value in fit.priors.items() if value is not None}
+    yield folded("Settings and priors" if priors else "Settings", facts(settings), facts(priors))
+
+
+def _prior(value: object) -> str:
+    """A prior as it would be written in a model's file."""
+    if isinstance(value, dict):
+        arguments = (f"{name}={_prior(each)}" for name, each in value.items() if name != "distribution")
+        return f"{value.get('distribution', '')}({', '.join(arguments)})"
+    text = f"{value:.4g}" if isinstance(value, float) else str(value)
+    return text if len(text) <= 60 else f"{text[:59]}…"
+
+
+def _run(fit: Fit) -> Iterator[Html]:
+    if fit.method in ("gibbs", "nuts") and not (figures := summary(fit.scalars)).empty:
+        formats = dict(
+            zip(figures.columns, ("{:,.4g}", "{:.3g}", "{:.2g}", "{:.0f}", "{:.0f}", "{:.2f}"), strict=True)
+        )
+        yield table(
+            pd.DataFrame({name: figures[name].map(each.format) for name, each in formats.items()}),
+            row_names=True,
+        )
+        yield picture(
+            plots.traces(fit), "Chains that have mixed overlap on the left, and are flat on the right."
+        )
+    if "elbo" in fit.curves:
+        yield picture(
+            plots.elbo(fit), "The evidence lower bound. Restarts should level off at the same height."
+        )
+    elif "log_joint" in fit.curves:
+        yield picture(
+            plots.progress(fit), "The log joint from the start, warm-up included. It should level off."
+        )
+    if losses(fit):
+        stage = "ranking stage's loss" if fit.traits.persons else "loss"
+        yield picture(plots.training(fit), f"The {stage} in each epoch.")
+
+
+def _persons(fit: Fit) -> Iterator[Html]:
+    yield tag("h3", "Persons")
+    yield tag("p", describe_persons(fit))
+    yield picture(plots.person_counts(fit), "How many persons the accounts have.")
+    if why_not_scored(fit) is None:
+        scores = score_persons(fit)
+        yield folded(
+            "Against the known persons",
+            facts(dict(scores.rows())),
+            picture(
+                plots.calibration(scores.calibration),
+                "Stated probabilities, after the best matching of labels.",
+            ),
+        )
+
+
+def _checks(fit: Fit) -> Iterator[Html]:
+    yield tag("h3", "Predictive checks")
+    if reason := why_not_checked(fit):
+        yield tag("p", reason)
+        return
+    prior, posterior = predictive_check(fit, "prior"), predictive_check(fit, "posterior")
+    figures = posterior.table
+    missed = ", ".join(figures.index[~figures["inside"].fillna(True)])
+    yield tag(
+        "p",
+        f"Households simulated from the fit differ from the real ones in: {missed}."
+        if missed
+        else "Households simulated from the fit resemble the real ones in every statistic below.",
+    )
+    caption = (
+        "Each point is a simulated copy of one sample of accounts. A line far from the posterior's points is "
+        "a habit that the model lacks."
+    )
+    yield picture(plots.predictive(prior, posterior), caption)
