@@ -42,3 +42,35 @@ def calendar_times(log: EventLog, calendar: Calendar) -> np.ndarray:
     step = np.diff(distinct).min() if len(distinct) > 1 else 1.0
     offsets = (np.arange(len(log)) * (np.sqrt(5) - 1) / 2) % 1 - 0.5
     return calendar.standardise(log.time + step * offsets)
+
+
+@dataclass(frozen=True, eq=False)
+class Cue:
+    """A categorical sign of who is here. A person's bins have the prior Dirichlet(strength · base)."""
+
+    bins: np.ndarray  # [event], `UNKNOWN` where the event does not show the cue
+    base: np.ndarray  # [bin], the population's shares
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """A log as a model of persons sees it. Per-event arrays follow `order`, which keeps visits together.
+
+    An event with `link` 1 has the person of the event before it. With a smaller link, having that person
+    multiplies the density by 1 / (1 − link).
+    """
+
+    order: np.ndarray  # [event] indices into the log; accounts stay where they are
+    link: np.ndarray  # [event]
+    weighed: np.ndarray  # [event] whether the event's person is drawn from the account's weights
+    time: np.ndarray  # [event] standardised
+    timed: np.ndarray  # [event] whether `time` is drawn from the person's Gaussian
+    cues: dict[str, Cue]
+    popularity: np.ndarray | None = None  # [item] the base of a person's own items, if they have any
+
+
+def observe_events(log: EventLog) -> Observed:
+    """The first paper's view: every event draws its own person and time."""
+    every = np.ones(len(log), bool)
+    times = calendar_times(log, Calendar.of(log))
+    return Observed(np.arange(len(log)), np.zeros(len(log), np.float32), every, times, every, {})
