@@ -61,16 +61,17 @@ def build_log(columns: Columns, source: dict[str, Any] | None = None) -> EventLo
     """
     size = len(columns["item"].codes)
     columns.setdefault("account", Coded.numbered(np.full(size, UNKNOWN, np.int32)))
-    events, vocabularies = {}, {}
+    events, ids = {}, {}
     for name in [name for name in VOCABULARIES if name in columns]:
         column = columns.pop(name).tidy()
         if name == "visit":
             column = _visits_within_accounts(column, events["account"], columns.get("time"))
-        events[name], vocabularies[VOCABULARIES[name]] = column.codes, column.vocabulary()
+        events[name], ids[name] = column.codes, replace(column, codes=np.zeros(0, np.int32))
     del column
+    pa.default_memory_pool().release_unused()
     item_category = None
     if "category" in events:
-        item_category = np.full(len(vocabularies["items"]), UNKNOWN, np.int32)
+        item_category = np.full(len(ids["item"].ids), UNKNOWN, np.int32)
         np.maximum.at(item_category, events["item"], events.pop("category"))
     events |= {name: columns.pop(name) for name in list(columns)}
     keys = ("account", "time", "visit", "item", "device", "person")
@@ -78,6 +79,9 @@ def build_log(columns: Columns, source: dict[str, Any] | None = None) -> EventLo
     for name in events:
         events[name] = events[name][order]
     events.setdefault("row", order)
+    del order
+    pa.default_memory_pool().release_unused()
+    vocabularies = {VOCABULARIES[name]: each.vocabulary() for name, each in ids.items()}
     return EventLog(**vocabularies, **events, item_category=item_category, source=source or {})
 
 
@@ -147,7 +151,11 @@ def group_codes(keys: Sequence[np.ndarray]) -> np.ndarray:
 
 def _visits_within_accounts(visit: Coded, account: np.ndarray, time: np.ndarray | None) -> Coded:
     """Give each account its own visits. Events with a blank visit share one if they share their time."""
-    keys = [account, visit.codes]
+    owner = np.empty(len(visit.ids) + 1, np.int32)
+    owner[visit.codes] = account
+    if UNKNOWN not in visit.codes and np.array_equal(owner[visit.codes], account):
+        return visit
+    keys = [visit.codes, account]
     if time is not None and visit.codes.min(initial=0) == UNKNOWN:
         keys.append(np.where(visit.codes == UNKNOWN, time, time.min()))
     codes = group_codes(keys)

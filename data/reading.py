@@ -42,12 +42,14 @@ def read_events(source: Any, options: ReadOptions | None = None, like: EventLog 
     with open_table(source, options, Layout(roles, _headerless)) as table:
         columns = Columns(table, _pick(table, roles))
         rows = _Rows(columns.filled())
-        events: dict[str, Any] = {role: columns.ids(role) for role in VOCABULARIES if role in columns}
+        events: dict[str, Any] = {"item": columns.ids("item")}
         rows.skip("no item", events["item"].codes == UNKNOWN)
+        times = columns.times(rule, rows.kept)  # before the other ids, because its text is the largest
+        events |= {role: columns.ids(role) for role in VOCABULARIES if role in columns}
         notes = [*table.notes, *_doubts_about_ids(events, table)]
         notes += _skip_items(events["item"], excluded, rows, aloud=options.exclude_items is not None)
         _settle_accounts(events, rows, options.keep_anonymous)
-        if times := columns.times(rule, rows.kept):
+        if times:
             events["time"], rule = times.seconds, times.rule
             notes += times.notes
             _skip_times(events["time"], rows, moment(options.until, rule, "--until"))
@@ -118,13 +120,15 @@ def _headerless(rows: list[list[str]], known: int) -> list[str] | None:
     """MovieLens's ratings, and baskets: rows of many lengths with no dates in them."""
     if known > 1:
         return None
-    if all(re.fullmatch(r"\d+ \d+ \d(\.\d)? \d{9,10}", " ".join(row).strip()) for row in rows):
+    ratings = [bool(re.fullmatch(r"\d+,\d+,\d(\.\d)?,\d{9,10}", ",".join(row).strip(" ,"))) for row in rows]
+    if ratings[0] and sum(ratings) > len(rows) / 2:
         return ["account", "item", "rating", "time"]
     lengths = Counter(max(at for at, cell in enumerate(row) if cell.strip()) for row in rows)
     dated = sum(bool(re.search(r"\d+[-/.]\d+[-/.]\d+|\d:\d\d|\b1\d{9}\b", " ".join(row))) for row in rows)
-    titled = max(lengths) > 0 and all(len(row) == len(rows[-1]) > 1 and row[-1].strip() for row in rows[2:])
-    ragged = max(lengths.values()) < 0.8 * len(rows) and not (titled and len(rows) > 4)
-    return BASKETS if ragged and dated < len(rows) / 2 else None
+    first, *others = ({cell.strip() for cell in row} - {""} for row in rows)
+    no_header = any(first & other for other in others) or len(lengths) > 5  # a header's names never recur
+    ragged = max(lengths.values()) < 0.8 * len(rows)
+    return BASKETS if no_header and ragged and dated < len(rows) / 2 else None
 
 
 def _pick(table: Table, roles: Roles) -> dict[str, int]:

@@ -19,9 +19,9 @@ def id_text(value: object) -> str:
     return str(value)
 
 
-def _plain(text: str) -> str:
-    """An id without what saving a file does to it: padding, split accents and a float's `.0`."""
-    text = unicodedata.normalize("NFC", text.strip())
+def plain_id(text: str) -> str:
+    """An id without what saving a file does to it: padding, odd spaces, split accents and `.0`."""
+    text = unicodedata.normalize("NFC", text.strip().replace("\xa0", " "))
     whole = "." in text and _WHOLE.fullmatch(text)
     return whole[1] if whole else text
 
@@ -42,7 +42,7 @@ class Vocabulary:
 
     @cached_property
     def _code_of_plain(self) -> dict[str, int]:
-        return {plain: code for code, name in enumerate(self.ids) if (plain := _plain(name)) != name}
+        return {plain: code for code, name in enumerate(self.ids) if (plain := plain_id(name)) != name}
 
     @cached_property
     def _as_given(self) -> np.ndarray:
@@ -53,7 +53,7 @@ class Vocabulary:
         text = id_text(name)
         if text in self._code_of:
             return self._code_of[text]
-        plain = _plain(text)
+        plain = plain_id(text)
         return self._code_of.get(plain, self._code_of_plain.get(plain, UNKNOWN))
 
     def codes(self, ids: Iterable[object]) -> np.ndarray:
@@ -73,5 +73,5 @@ class Vocabulary:
 
     def apart_from_zeros(self, name: object) -> str | None:
         """The id that equals `name` but for leading zeros, if there is one."""
-        text = _plain(id_text(name))
+        text = plain_id(id_text(name))
         return self._by_digits.get(text.lstrip("0")) if text.isdigit() else None

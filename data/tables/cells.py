@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from ..building import Coded
 from ..errors import InputError
-from ..vocabulary import UNKNOWN
+from ..vocabulary import UNKNOWN, plain_id
 from ..writing import FORMULA
 from .table import Table
 
@@ -42,7 +42,8 @@ def read_id_column(column: pa.ChunkedArray | pa.Array, table: Table, role: str) 
         values = pa.array([str(each) for each in values.to_pylist()], pa.string())
     given = values.cast(pa.string())
     trimmed = pc.utf8_trim_whitespace(given)
-    texts = given if table.typed else _unescaped(trimmed)
+    texts = given if table.typed else _unescaped(pc.utf8_rtrim(trimmed, "\0"))
+    texts = texts if integer else _one_spelling(texts, numbers=role == "account")
     blank = pc.equal(trimmed, "")
     if texts.null_count or pc.any(blank).as_py() or not texts.equals(given):
         merged, texts = distinct(pc.if_else(blank, None, texts))
@@ -61,6 +62,17 @@ def _whole_if_possible(values: pa.Array, table: Table, role: str) -> pa.Array:
         )
     whole = (numbers[~blank] % 1 == 0).all()
     return pa.array(np.where(blank, 0, numbers).astype(np.int64) if whole else numbers, mask=blank)
+
+
+def _one_spelling(texts: pa.Array, numbers: bool) -> pa.Array:
+    """An id that also occurs in its plain form takes that form. `.0` counts only with `numbers`."""
+    odd = pc.invert(pc.string_is_ascii(texts))
+    odd = (pc.or_(odd, pc.ends_with(texts, ".0")) if numbers else odd).fill_null(False)
+    if not pc.any(odd).as_py():
+        return texts
+    given = texts.filter(odd)
+    plain = pa.array([plain_id(text) for text in given.to_pylist()], pa.string())
+    return pc.replace_with_mask(texts, odd, pc.if_else(pc.is_in(plain, texts), plain, given))
 
 
 def _unescaped(texts: pa.Array) -> pa.Array:

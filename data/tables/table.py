@@ -94,7 +94,8 @@ def _basket_events(rows: Rows) -> Rows:
     """A basket's id depends on all baskets up to it, so `update` tells a longer file from another one."""
     number, digest = 0, 0
     for line, row in rows:
-        if items := [item for item in map(str.strip, row) if item]:
+        items = [item for item in map(str.strip, row) if item]
+        if items and (number or not items[0].startswith(("sep=", "# "))):  # an export's opening lines
             number, digest = number + 1, zlib.crc32("\0".join(items).encode(), digest)
             visit = f"{number:09}-{digest:08x}"
             yield from ((line, [visit, item]) for item in items)

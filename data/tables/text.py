@@ -3,6 +3,7 @@
 import codecs
 import csv
 import json
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -29,9 +30,10 @@ def open_text(path: Path, name: str, options: ReadOptions, layout: Layout) -> Ta
     encoding = options.encoding or _encoding(sample, name)
     with path.open(encoding=_python_codec(encoding), newline="") as file:
         head = list(islice(file, HEAD))
-    if "\0" in "".join(head):
+    opening = "".join(head)[:10_000]
+    if len(re.findall(r"[\0-\x08\x0e-\x1a]", opening)) > max(2, len(opening) / 50):  # control characters
         raise InputError(f"{name} is not a table in a known format. If it is text, give its --encoding.")
-    start = "".join("".join(head)[:1000].split())
+    start = "".join(opening.split())
     if options.format == "jsonl" or (options.format is None and start.startswith(('{"', '[{"'))):
         table = _json_table(path, name, encoding, whole=start.startswith("["))
     else:
@@ -57,6 +59,8 @@ def _encoding(sample: bytes, name: str) -> str:
         return "utf-16"
     if "\ufffd" not in sample.replace("\ufffd".encode(), b"").decode(errors="replace")[:-1]:
         return "utf-8"
+    if not re.search(rb"[\x80-\xff]{3}|(?:[\x81-\x9f].){2}", sample):
+        return "cp1252"  # accents that stand alone are Western, and too few for the library to go by
     from charset_normalizer import from_bytes
 
     unusual = b"\n".join(line for line in sample.splitlines() if not line.isascii())

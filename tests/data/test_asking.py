@@ -1,0 +1,110 @@
+"""Queries, titles and lists of ids."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from housemates.data.asking import one_query, read_queries
+from housemates.data.errors import InputError
+from housemates.data.lists import read_ids, read_titles
+from housemates.data.reading import read_events
+
+
+@pytest.fixture(scope="module")
+def log():
+    columns = {"account": ["007", "8", "8"], "item": ["01", "a|b", "tea"], "device": ["tv", "pc", "tv"]}
+    return read_events(columns | {"time": ["2024-01-01", "2024-01-02", "2024-01-03"]})
+
+
+def baskets(queries):
+    return [each.tolist() for each in np.split(queries.items, queries.starts[1:-1])]
+
+
+def test_a_file_of_queries(log, save):
+    content = (
+        "Query;Account;Time;Person;Items;Device\n"
+        "q1;007;2024-02-01 10:00;2;tea | 01|jam;tv\n\n"
+        "q2;7;;;;\n"
+        "q3;;2024-01-02;;a|b;\n"
+    )
+    asked = read_queries(save(content), log)
+    assert (asked.ids.tolist(), asked.accounts.tolist()) == (["q1", "q2", "q3"], ["007", "7", None])
+    assert baskets(asked.queries) == [[2, 0], [], [1]]
+    for name, codes in {"account": [0, -1, -1], "person": [1, -1, -1], "device": [1, -1, -1]}.items():
+        assert getattr(asked.queries, name).tolist() == codes
+    assert np.isnan(asked.queries.time).tolist() == [False, True, False]
+    notes = " ".join(asked.notes)
+    for words in (
+        "1 of 3 accounts",
+        "'7' matches '007' only without leading zeros",
+        "1 of 4 items",
+        "--until",
+    ):
+        assert words in notes
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_frame_may_hold_lists_and_integers(frame, log):
+    asked = read_queries(frame({"query": [5, 6], "account": [8, 8], "items": [["tea", "01"], []]}), log)
+    assert (asked.ids.tolist(), asked.accounts.tolist(), asked.notes) == ([5, 6], [8, 8], [])
+    assert baskets(asked.queries) == [[2, 0], []]
+
+
+def test_a_query_is_the_same_alone_as_in_a_table(log):
+    alone = one_query(log, 8.0, "2024-01-02 09:00", ["tea", 1], 2, "pc")
+    row = {"account": 8, "time": "2024-01-02 09:00", "items": "tea|1", "person": 2, "device": "pc"}
+    table = read_queries(pd.DataFrame([row]), log)
+    for name, values in vars(alone.queries).items():
+        assert np.array_equal(values, getattr(table.queries, name))
+        assert values.dtype == getattr(table.queries, name).dtype
+    assert all(words in " ".join(alone.notes) for words in ("leading zeros", "--until"))
+    assert one_query(log, "007", "2024-01-03", "tea").notes == []
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("account\n", "no queries"),
+        ("who,time\n8,2024-01-01\n", "needs an 'account'"),
+        ("account,person\n8,1\n8,0\n", "line 3: 0 is no person"),
+        ("account,time\n8,later\n", "line 2: 'later'"),
+    ],
+)
+def test_bad_queries(content, message, log, save):
+    with pytest.raises(InputError, match=message):
+        read_queries(save(content), log)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "movieId,title,genres\n01,One: a film,x\ntea,Tea,y\nother,Other,z\n",
+        "Name;SKU\nOne: a film;01\nTea;tea\n",
+        "01::One: a film::x\ntea::Tea::y\n",
+        "01|One: a film|1|0\ntea|Tea|0|1\n",
+    ],
+)
+def test_titles(content, log, save):
+    assert read_titles(save(content), log).tolist() == ["One: a film", "a|b", "Tea"]
+
+
+def test_titles_for_other_items_are_refused(log, save):
+    with pytest.raises(InputError, match="none of the model's items"):
+        read_titles(save("item,title\nx,y\n"), log)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "007\nSalt, pepper\n\n007\n",
+        '\ufeffitem\r\n007\r\n"Salt, pepper"',
+        'why,SKU\nold,007\nnew,"Salt, pepper"\n',
+    ],
+)
+def test_lists_of_ids(content, save):
+    assert read_ids(save(content)) == ["007", "Salt, pepper"]
+
+
+def test_a_list_may_be_empty_or_python_values(save):
+    assert read_ids(save("")) == []
+    assert read_ids([7, 7.0, "007"]) == ["7", "007"]
