@@ -10,8 +10,7 @@ import numpy as np
 from ..data.building import group_codes
 from ..data.errors import InputError
 from ..data.events import EventLog
-from ..data.reading import read_events
-from ..data.summary import counted, describe
+from ..data.summary import counted
 from ..data.vocabulary import UNKNOWN
 from ..data.writing import PathLike
 from ..models.catalog import resolve, traits_of
@@ -19,8 +18,9 @@ from ..models.persons.groups import places
 from ..models.persons.stored import labelled_persons
 from ..models.scorer import Arrays
 from .answers.ranking import COMMON_REPEATS, repeat_share
-from .configuration import READING, Plan, plan_fit
+from .configuration import Plan, plan_fit
 from .evaluation.held_out import set_aside
+from .intake import take_in
 from .job import Job
 from .labelling.summary import summarise
 from .resources import require_memory, use_compilation_cache, with_affordable_draws
@@ -70,7 +70,7 @@ def fit(
     arguments = choices | {"repeats": repeats, "anchors": anchors} | options
     plan = plan_fit(arguments, priors, config)
     earlier = start_from if start_from is None or isinstance(start_from, Fit) else load(start_from)
-    log, held_out = _read(events, plan), None
+    log, held_out = take_in(events, plan.reading), None
     if plan.model_is_default and (log.time is None or not len(log.accounts)):
         logger.warning("Persons cannot be found without both accounts and times, so the model is basket.")
         plan = plan_fit(arguments | {"model": "basket"}, priors, config)
@@ -119,27 +119,6 @@ def fit(
     )
     logger.info(f"Fitted {plan.model_file or plan.model} ({plan.method}) in {result.seconds:.1f} s.")
     return result
-
-
-def _read(events: Any, plan: Plan) -> EventLog:
-    if not isinstance(events, EventLog):
-        log = read_events(events, plan.reading)
-    elif given := [name for name in READING if getattr(plan.reading, name) is not None]:
-        raise InputError(f"`{given[0]}` applies as a log is read, and this one has been read already.")
-    else:
-        log = events
-        if events.starts[0] and len(events.accounts) and not plan.reading.keep_anonymous:
-            log = events.take(events.account != UNKNOWN)
-    if not len(log):
-        raise InputError("The log has no events.")
-    announce(log)
-    return log
-
-
-def announce(log: EventLog) -> None:
-    """Say what was read. Python shows only warnings unless asked for more, so skipped rows are one."""
-    for line in describe(log):
-        logger.log(logging.WARNING if line.startswith("Skipped") else logging.INFO, line)
 
 
 def _require_fitting(log: EventLog, plan: Plan, earlier: Fit | None) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from scipy.special import betaln
 
 from ...data.baskets import gather, padded
@@ -133,7 +134,7 @@ class Candidates:
         self, account: np.ndarray, item: np.ndarray, starts: np.ndarray, row: np.ndarray, tastes: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """For each query's item and every candidate: p(item, topic) [pair, topic], and p(item) [pair]."""
-        joint = tastes * self._item_topics[self.draw[row], item[owners(starts)]]
+        joint = tastes * self.item_topics[self.draw[row], item[owners(starts)]]
         if "repeat_share" not in self.persons:
             return joint, joint.sum(axis=1) + TINY
         joint *= (1 - self.repeat_share[row])[:, None]
@@ -147,75 +148,76 @@ class Candidates:
         repeats = self.repeat_share[row] * own / self.events[row]
         return joint, joint.sum(axis=1) + repeats.astype(np.float32) + TINY
 
-    def _extended(
-        self, known: np.ndarray, newcomer: np.ndarray | float, population: np.ndarray | float
-    ) -> np.ndarray:
-        shape = (self.draws, *known.shape[1:])
-        extra = [np.broadcast_to(each, shape) for each in (newcomer, population)]
-        return np.concatenate([known, *extra], dtype=known.dtype)
-
     @cached_property
-    def _prior_taste(self) -> np.ndarray:
-        """α, as [draw, topic]."""
-        topics = self.arrays["topic_items"].shape[1]
-        alpha = self.hyper.get("alpha", np.full(self.draws, 1 / topics))
-        return np.broadcast_to(alpha.reshape(self.draws, -1), (self.draws, topics))
+    def newcomer(self) -> Arrays:
+        """The prior predictive of each of the draws' parts, as [draw, ...]."""
+        topics, ones = self.arrays["topic_items"].shape[1], np.ones(self.draws)
+        alpha = self.hyper.get("alpha", ones / topics).reshape(self.draws, -1) * np.ones(topics)
+        # A model without these hyperparameters has persons who are spread like the whole log.
+        defaults = {"time_center": 0.0, "time_strength": 1.0, "time_dof": 2.0, "time_spread": 1.0}
+        center, strength, dof, spread = (self.hyper.get(name, ones * each) for name, each in defaults.items())
+        parts = {
+            "topic_weights": alpha / alpha.sum(axis=1, keepdims=True),
+            "strength_topic_weights": alpha.sum(axis=1),
+            "time_mean": center,
+            "time_scale": np.sqrt(spread * (strength + 1) / (strength * dof)),
+            "time_dof": dof,
+            "time_strength": strength,
+            "repeat_share": 0 * ones,
+        }
+        for habit in self.persons.keys() & HABITS:
+            parts[habit] = np.outer(ones, self.persons[habit].mean(axis=0))
+            parts[f"strength_{habit}"] = ones * self.persons.get(f"strength_{habit}", ones).min()
+        return parts
+
+    def _extended(self, name: str, known: np.ndarray, population: np.ndarray | None = None) -> np.ndarray:
+        """A part of every candidate. Unless it is given, the population's is the newcomer's."""
+        newcomer = self.newcomer[name]
+        return np.concatenate(
+            [known, newcomer, newcomer if population is None else population], dtype=known.dtype
+        )
 
     @cached_property
     def topic_weights(self) -> np.ndarray:
         """[candidate, topic]. The population weighs persons by their events."""
         known = self.persons["topic_weights"]
         events = self.persons["weight"] * np.diff(self.log.starts)[self.cell // self.draws] + TINY
-        rows = [np.flatnonzero(self.draw[: self.rows] == draw) for draw in range(self.draws)]
-        population = np.array([events[each] @ known[each] / events[each].sum() for each in rows])
-        return self._extended(known, self._prior_taste / self._prior_taste.sum(1, keepdims=True), population)
+        parts = (events.astype(np.float32), self.draw[: self.rows], np.arange(self.rows + 1))
+        population = sparse.csc_array(parts, shape=(self.draws, self.rows)) @ known
+        return self._extended("topic_weights", known, population / population.sum(axis=1, keepdims=True))
 
     @cached_property
     def _strengths(self) -> np.ndarray:
         """How many events each candidate's topic weights are worth. A true draw does not move."""
-        known = self.persons.get("strength_topic_weights", np.full(self.rows, 1e9, np.float32))
-        return self._extended(known, self._prior_taste.sum(axis=1), self._prior_taste.sum(axis=1))
+        name = "strength_topic_weights"
+        return self._extended(name, self.persons.get(name, np.full(self.rows, 1e9, np.float32)))
 
     @cached_property
     def repeat_share(self) -> np.ndarray:
-        """[candidate]. Nobody new has anything to repeat."""
-        return self._extended(self.persons.get("repeat_share", np.zeros(self.rows, np.float32)), 0.0, 0.0)
+        """[candidate]."""
+        return self._extended("repeat_share", self.persons["repeat_share"])
 
     @cached_property
     def _periods(self) -> np.ndarray:
         """[candidate, 4]: a Student-t's mean, 1 / (dof · scale²), (dof + 1) / 2 and log-constant."""
-        prior = (0.0, 1.0, GAUSSIAN_DOF)
-        if {"time_center", "time_strength", "time_dof", "time_spread"} <= self.hyper.keys():
-            strength, dof = self.hyper["time_strength"], self.hyper["time_dof"]
-            variance = self.hyper["time_spread"] * (strength + 1) / (strength * dof)
-            prior = (self.hyper["time_center"], np.sqrt(variance), dof)
-        mean, scale, dof = (
-            self._extended(self.persons[name].astype(float), newcomer, everyone)
-            for name, newcomer, everyone in zip(
-                ("time_mean", "time_scale", "time_dof"), prior, (0, 1, 1), strict=True
-            )
-        )
+        names = ("time_mean", "time_scale", "time_dof")
+        mean, scale, dof = (self._extended(name, self.persons[name].astype(float)) for name in names)
         dof = np.minimum(dof, GAUSSIAN_DOF)
         spread = np.maximum(dof * scale**2, TINY)
-        periods = np.column_stack(
-            [mean, 1 / spread, (dof + 1) / 2, -np.log(spread) / 2 - betaln(dof / 2, 0.5)]
-        )
+        constant = -np.log(spread) / 2 - betaln(dof / 2, 0.5)
+        periods = np.column_stack([mean, 1 / spread, (dof + 1) / 2, constant])
         periods[-self.draws :] = 0  # the population is the same at all times
         return periods
 
     @cached_property
-    def _habits(self) -> dict[str, np.ndarray]:
+    def _habits(self) -> Arrays:
         """Log-probabilities [candidate, bin], with a last bin of zeros for `UNKNOWN`."""
-        tables = {}
-        for habit in HABITS:
-            if habit in self.persons:
-                average = self.persons[habit].mean(axis=0)
-                chances = self._extended(self.persons[habit], average, average)
-                tables[habit] = np.pad(np.log(chances + TINY), ((0, 0), (0, 1)))
-        return tables
+        tables = {name: self._extended(name, self.persons[name]) for name in HABITS if name in self.persons}
+        return {name: np.pad(np.log(each + TINY), ((0, 0), (0, 1))) for name, each in tables.items()}
 
     @cached_property
-    def _item_topics(self) -> np.ndarray:
+    def item_topics(self) -> np.ndarray:
+        """[draw, item, topic]."""
         return np.ascontiguousarray(self.arrays["topic_items"].transpose(0, 2, 1))
 
     def event_rows(self, draw: int) -> np.ndarray:
@@ -227,7 +229,7 @@ class Candidates:
     def overlaps(self) -> tuple[np.ndarray, np.ndarray]:
         """Starts and counts: candidate `c` shares `counts[starts[c] + p]` events with labelled person `p`."""
         widths = np.diff(self.arrays["person_starts"])[self.cell // self.draws]
-        starts = starts_of(self._extended(widths, 0, 0))
+        starts = starts_of(np.pad(widths, (0, 2 * self.draws)))
         counts = np.zeros(starts[-1] + 1, np.float32)  # the last is for candidates who have no events
         for draw in range(self.draws):
             np.add.at(counts, starts[self.event_rows(draw)] + self.arrays["event_person"], np.float32(1))
@@ -236,8 +238,8 @@ class Candidates:
     @cached_property
     def events(self) -> np.ndarray:
         """[candidate] events made, or 1 if none."""
-        starts, counts = self.overlaps
-        return np.maximum(np.bincount(owners(starts), counts[:-1], len(starts) - 1), 1)
+        counts = (np.bincount(self.event_rows(draw), minlength=len(self.draw)) for draw in range(self.draws))
+        return np.maximum(sum(counts), 1.0)
 
     @cached_property
     def _own_items(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,0 +1,32 @@
+"""Events as `fit` and `update` take them in."""
+
+import logging
+from typing import Any
+
+from ..data.errors import InputError
+from ..data.events import EventLog
+from ..data.options import ReadOptions
+from ..data.reading import read_events
+from ..data.summary import describe
+from ..data.vocabulary import UNKNOWN
+from .configuration import READING
+
+logger = logging.getLogger("housemates")
+
+
+def take_in(events: Any, options: ReadOptions, like: EventLog | None = None) -> EventLog:
+    """Read a frame or a file, or accept a log, and say what it holds."""
+    if not isinstance(events, EventLog):
+        log = read_events(events, options, like)
+    elif given := [name for name in READING if getattr(options, name) is not None]:
+        raise InputError(f"`{given[0]}` applies as a log is read, and this one has been read already.")
+    elif events.starts[0] and len(events.accounts) and not options.keep_anonymous:
+        log = events.take(events.account != UNKNOWN)
+    else:
+        log = events
+    if not len(log):
+        raise InputError("The log has no events.")
+    for line in describe(log):
+        # Python shows only warnings unless asked for more, and nothing may be dropped in silence.
+        logger.log(logging.WARNING if line.startswith("Skipped") else logging.INFO, line)
+    return log

@@ -1,0 +1,1 @@
+"""Changing a fit's log without a refit."""

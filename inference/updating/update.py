@@ -1,0 +1,78 @@
+"""`update`: new events, accounts and items in, forgotten accounts out."""
+
+import logging
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from ...data.errors import InputError
+from ...data.events import EventLog
+from ...data.joining import forget, join
+from ...data.options import ReadOptions
+from ...data.summary import counted
+from ...models.catalog import resolve
+from ...models.scorer import Arrays
+from ..configuration import READING, unknown_name
+from ..intake import take_in
+from .folding import fold_in
+from .recoding import recode
+
+if TYPE_CHECKING:
+    from ..result import Fit
+
+logger = logging.getLogger("housemates")
+AnyFit = TypeVar("AnyFit", bound="Fit")
+
+
+def update(fit: AnyFit, events: Any, accounts: Any, reading: dict[str, Any]) -> AnyFit:
+    """The fit with `events` added and then `accounts` forgotten."""
+    accounts = [accounts] if isinstance(accounts, str | int | np.integer) else list(accounts)
+    if events is None and not accounts:
+        raise InputError("There is nothing to update. Give new events, or accounts to forget.")
+    for name in reading.keys() - READING:
+        raise unknown_name("reading option", name, READING)
+    log, arrays = fit.log, fit.arrays
+    change = dict.fromkeys(
+        ("events", "accounts", "items", "repeated", "forgotten_accounts", "forgotten_events"), 0
+    )
+    if events is not None:
+        joined = join(
+            log, take_in(events, ReadOptions(**reading, keep_anonymous=fit.traits.baskets), like=log)
+        )
+        added = len(joined.log) - len(log)
+        change |= {
+            "events": added,
+            "accounts": joined.new_accounts,
+            "items": joined.new_items,
+            "repeated": joined.repeated,
+        }
+        logger.info(
+            f"Added {counted(added, 'event')}, {counted(joined.new_accounts, 'new account')} and "
+            f"{counted(joined.new_items, 'new item')}. Already in the model: {joined.repeated:,}."
+        )
+        if added and fit.traits.persons:
+            arrays = recode(log, joined.log, arrays, np.arange(len(log)), joined.old_events)
+            arrays = fold_in(joined.log, arrays, joined.added, fit.settings, np.random.default_rng(fit.seed))
+            logger.info(f"New persons: {len(arrays['person_number']) - len(fit.arrays['person_number']):,}.")
+        log = joined.log if added else log
+    if accounts:
+        before, (log, kept) = log, forget(log, accounts)
+        gone = len(before.accounts) - len(log.accounts), len(before) - len(log)
+        change["forgotten_accounts"], change["forgotten_events"] = gone
+        logger.info(f"Forgot {counted(gone[0], 'account')} and {counted(gone[1], 'event')}.")
+        if fit.traits.persons:
+            arrays = recode(before, log, arrays, np.flatnonzero(kept), np.arange(len(log)))
+    if log is fit.log:
+        return replace(fit, updates=[*fit.updates, change])
+    # What was held out may now have been seen, or may belong to an account that is forgotten.
+    return replace(
+        fit, log=log, arrays=_refresh(fit, log, arrays), held_out=None, updates=[*fit.updates, change]
+    )
+
+
+def _refresh(fit: "Fit", log: EventLog, arrays: Arrays) -> Arrays:
+    module = resolve(fit.traits.scorer.partition(":")[0])
+    if fit.method == "direct":
+        return module.learn(log, module.Settings(**fit.settings))
+    return module.refresh(fit.log, log, arrays, fit.settings) if hasattr(module, "refresh") else arrays

@@ -1,0 +1,122 @@
+"""The model file: what goes in comes out, and no failure damages one."""
+
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+
+import h5netcdf
+import housemates
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from housemates.inference.storage import read_file, write_file
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as drawn
+
+QUICK = settings(max_examples=12, deadline=None, derandomize=True, database=None)
+TYPES = st.sampled_from(["bool", "uint8", "int32", "int64", "uint64", "float16", "float32", "float64"])
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("files")
+
+
+@pytest.fixture
+def saved(planted_fit, tmp_path):
+    planted_fit.save(tmp_path / "model.nc")
+    return tmp_path / "model.nc"
+
+
+@QUICK
+@given(drawn.arrays(TYPES, drawn.array_shapes(min_dims=0, min_side=0, max_side=9)), st.text())
+def test_any_array_and_any_text_come_back(folder, values, text):
+    write_file(folder / "any.nc", {"note": {"text": text}}, {"group": {"values": values}})
+    header, groups = read_file(folder / "any.nc", ["note"])
+    assert header == {"note": {"text": text}}
+    np.testing.assert_array_equal(groups["group"]["values"], values, strict=True)
+
+
+@QUICK
+@given(st.lists(st.text(min_size=1).map("x{}x".format), min_size=1, max_size=5, unique=True))
+def test_any_ids_come_back(folder, ids):
+    fit = housemates.fit(pd.DataFrame({"account": ids, "item": ids[::-1]}), "unigram", repeats=True)
+    fit.save(folder / "ids.nc")
+    lists = housemates.load(folder / "ids.nc").recommend()
+    pd.testing.assert_frame_equal(lists, fit.recommend())
+    assert set(lists["account"]) == set(lists["item"]) == set(ids)
+
+
+def test_other_netcdf_readers_open_it(saved, planted_fit):
+    with xr.open_datatree(saved, engine="h5netcdf") as tree:
+        assert tree.attrs["format_version"] == 1
+        np.testing.assert_array_equal(tree["arrays/topic_items"], planted_fit.arrays["topic_items"])
+
+
+def test_held_out_events_are_saved(small_events, tmp_path):
+    fit = housemates.fit(small_events, "unigram", hold_out=0.2)
+    fit.save(tmp_path / "model.nc")
+    assert len(fit.log) + len(fit.held_out) == len(small_events)
+    pd.testing.assert_frame_equal(
+        housemates.load(tmp_path / "model.nc").held_out.to_frame(), fit.held_out.to_frame()
+    )
+
+
+@pytest.mark.parametrize("share", [0.00002, 0.001, 0.5, 0.999])
+def test_a_truncated_file_is_named(saved, share):
+    whole = saved.read_bytes()
+    saved.write_bytes(whole[: int(share * len(whole))])
+    with pytest.raises(housemates.InputError, match="is truncated"):
+        housemates.load(saved)
+
+
+def test_a_flipped_byte_is_noticed(planted_fit, saved):
+    noise = np.random.default_rng(0).random(100)
+    replace(planted_fit, curves={"noise": noise}).save(saved)
+    saved.write_bytes(saved.read_bytes().replace(noise[50].tobytes(), noise[51].tobytes()))
+    with pytest.raises(housemates.InputError, match="is damaged"):
+        housemates.load(saved)
+
+
+def test_foreign_missing_and_newer_files_are_named(saved, tmp_path):
+    (tmp_path / "events.csv").write_text("account,item\n")
+    (tmp_path / "empty.nc").touch()
+    xr.Dataset({"rain": ("day", [1.0])}).to_netcdf(tmp_path / "weather.nc", engine="h5netcdf")
+    with h5netcdf.File(saved, "a") as file:
+        file.attrs["format_version"] = 2
+    messages = {"events.csv": "not a housemates", "weather.nc": "not a housemates", "empty.nc": "is empty"}
+    for name, message in (messages | {"gone.nc": "no such file", "model.nc": "newer housemates"}).items():
+        with pytest.raises(housemates.InputError, match=message):
+            housemates.load(tmp_path / name)
+
+
+def test_objects_are_never_pickled(planted_fit, saved):
+    with pytest.raises(TypeError, match="only numbers"):
+        replace(planted_fit, curves={"code": np.array([print], object)}).save(saved)
+
+
+@pytest.mark.parametrize(
+    "on_limit, code", [("SIG_IGN", 1), ("SIG_DFL", -signal.SIGXFSZ)], ids=["failed write", "kill"]
+)
+def test_a_save_that_stops_half_way_leaves_the_old_file(saved, on_limit, code):
+    """A limit on file sizes fails the write as a full disk does, or kills the process in mid-write."""
+    script = f"""
+import resource, signal, housemates
+fit = housemates.load("model.nc")
+signal.signal(signal.SIGXFSZ, signal.{on_limit})
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+fit.save("model.nc")
+"""
+    before = saved.read_bytes()
+    done = subprocess.run(
+        [sys.executable, "-B", "-c", script], cwd=saved.parent, capture_output=True, text=True
+    )
+    assert done.returncode == code
+    assert saved.read_bytes() == before
+    if on_limit == "SIG_IGN":
+        assert "InputError: Cannot write model.nc" in done.stderr
+        assert list(saved.parent.iterdir()) == [saved]

@@ -1,0 +1,131 @@
+"""`people`, `assign`, `who` and `posterior`, on a hand-built posterior whose true persons are known."""
+
+from dataclasses import replace
+
+import housemates
+import numpy as np
+import pandas as pd
+import pytest
+from housemates.data.options import ReadOptions
+from housemates.data.reading import read_events
+
+
+@pytest.fixture(scope="module")
+def pair(plant):
+    """One account with an early riser on the phone and a night owl on the television, and one single."""
+    days = pd.date_range("2024-01-01", periods=30)
+    rows = [
+        ("007", "news" if day.day % 3 else "yoga", day + pd.Timedelta("7h"), "phone", "ann") for day in days
+    ]
+    rows += [("007", "horror", day + pd.Timedelta(hours=23 + day.day % 2), "tv", "bob") for day in days[:20]]
+    rows += [("7", "yoga", day + pd.Timedelta("12h"), "tv", "ann") for day in days[:12]]
+    frame = pd.DataFrame(rows, columns=["account", "item", "time", "device", "person"])
+    frame = frame.assign(category=frame["item"]).sample(frac=1, random_state=0, ignore_index=True)
+    return frame, plant(read_events(frame, ReadOptions(person_column="person")), noise=0, habits=True)
+
+
+def test_people_describes_each_person(pair):
+    people = pair[1].people("007")
+    assert people["person"].tolist() == [1, 2]
+    assert people["events"].tolist() == [30, 20]
+    assert people["share"].tolist() == [0.6, 0.4]
+    assert people["usual_hours"].tolist() == ["07:00-08:00", "23:00-01:00"]
+    assert people["device"].tolist() == ["phone", "tv"]
+    assert people["known_as"].tolist() == ["ann", "bob"]
+    assert people["top_items"].tolist() == ["news|yoga", "horror"]
+    assert people["last"].tolist() == [pd.Timestamp("2024-01-30 07:00"), pd.Timestamp("2024-01-20 23:00")]
+
+
+def test_assign_follows_the_input(pair):
+    frame, fit = pair
+    assigned = fit.assign()
+    assert assigned.columns.tolist() == ["row", "account", "item", "time", "person", "probability"]
+    assert assigned["row"].tolist() == list(range(len(frame)))
+    for column in ("account", "item", "time"):
+        assert assigned[column].tolist() == frame[column].tolist()
+    assert assigned["person"].tolist() == frame["person"].map({"ann": 1, "bob": 2}).tolist()
+    assert fit.assign("7")["row"].tolist() == frame.index[frame["account"] == "7"].tolist()
+
+
+def test_people_names_exactly_the_persons_that_assign_uses(planted_fit):
+    counted = planted_fit.assign().groupby(["account", "person"]).size()
+    assert planted_fit.people().set_index(["account", "person"])["events"].to_dict() == counted.to_dict()
+
+
+def test_the_chance_of_being_shared_comes_from_the_draws(pair):
+    counts = np.array([[[2, 1], [2, 1], [3, 1], [1, 2]]])
+    fit = replace(pair[1], arrays=pair[1].arrays | {"person_counts": counts})
+    accounts = fit.people(by="account")
+    assert accounts["probability_shared"].tolist() == [0.75, 0.25]
+    assert accounts.filter(regex=r"probability_\d").to_numpy().tolist() == [
+        [0.25, 0.5, 0.25, 0, 0],
+        [0.75, 0.25, 0, 0, 0],
+    ]
+    assert accounts[["persons_low", "persons_high"]].to_numpy().tolist() == [[1, 3], [1, 2]]
+    assert fit.shared_share() == (0.5, 0.5, 0.5)
+
+
+@pytest.mark.parametrize(
+    "clue, person",
+    [
+        ({"at": "2024-01-15 07:10"}, 1),
+        ({"at": "2024-01-15 23:10"}, 2),
+        ({"items": ["horror"]}, 2),
+        ({"device": "tv"}, 2),
+    ],
+)
+def test_who_reads_every_clue(pair, clue, person):
+    who = pair[1].who("007", **clue)
+    assert who["person"][0] == person
+    assert who["probability"][0] > 0.9
+    assert who["probability"].sum() == pytest.approx(1, abs=1e-5)
+
+
+def test_who_knows_nobody_in_an_unknown_account(pair):
+    who = pair[1].who("nobody")
+    assert who["person"].isna().tolist() == [True]
+    assert who[["probability", "known_account"]].to_numpy().tolist() == [[1, False]]
+
+
+def test_an_account_that_lost_its_zeros_is_named(pair):
+    with pytest.raises(housemates.InputError, match="leading zeros"):
+        pair[1].people("07")
+
+
+def test_the_posterior_has_real_ids_and_aligned_labels(plant, pair):
+    posterior = plant(pair[1].log, draws=200, noise=0, habits=True).posterior
+    assert posterior["person"].values.tolist() == ["007/1", "007/2", "7/1"]
+    assert (posterior["persons"].sel(account="007") == 2).all()
+    taste = (posterior["topic_weights"] * posterior["topic_items"]).sum("topic")
+    assert (taste.sel(person="007/2", item="horror") > 0.5).all()
+    assert (posterior["topic_items"].argmax("item").std(["chain", "draw"]) == 0).all()
+    # The phone's share is Beta(30.5, 0.5), and the weight is Beta(30, 20.3): true draws, not their means.
+    for draws, first, second in [
+        (posterior["device"].sel(device_id="phone"), 30.5, 0.5),
+        (posterior["weight"], 30, 20.3),
+    ]:
+        draws, mean = draws.sel(person="007/1"), first / (first + second)
+        spread = np.sqrt(mean * (1 - mean) / (first + second + 1))
+        assert float(draws.mean()) == pytest.approx(mean, abs=4 * spread / 20)
+        assert float(draws.std()) == pytest.approx(spread, rel=0.35)
+
+
+def test_drawn_periods_give_back_the_student_t(plant, pair):
+    fit = plant(pair[1].log, chains=1, draws=400, noise=0)
+    scale, dof = (fit.arrays[name][-1] for name in ("row_time_scale", "row_time_dof"))
+    person = fit.posterior.sel(person="7/1")
+    variance = person["time_mean"].var() + (person["time_scale"] ** 2).mean()
+    assert float(variance) == pytest.approx(scale**2 * dof / (dof - 2), rel=0.1)
+
+
+def test_arviz_takes_the_posterior_and_the_trace_as_they_are(planted_fit):
+    import arviz
+
+    summary = arviz.summary(planted_fit.trace, kind="stats", round_to=6)
+    assert summary.loc["log_joint", "mean"] == pytest.approx(
+        planted_fit.scalars["log_joint"].mean(), abs=1e-5
+    )
+    weights = planted_fit.posterior["weight"]
+    summary = arviz.summary(planted_fit.posterior, var_names=["weight"], kind="stats", round_to=6)
+    person = weights["person"].values[3]
+    assert summary.loc[f"weight[{person}]", "mean"] == pytest.approx(float(weights[..., 3].mean()), abs=1e-5)

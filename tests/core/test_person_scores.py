@@ -1,0 +1,120 @@
+"""A person model's predictions, against eq. 11 written out in loops over a hand-built posterior."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from housemates.data.queries import Queries
+from housemates.models.persons.observed import Calendar
+from housemates.models.persons.stored import draws_of
+from scipy import stats
+
+
+def queries_of(*rows):
+    """Each row is (account, time, person, device, visit so far)."""
+    account, time, person, device, visits = zip(*rows, strict=True)
+    starts = np.cumsum([0, *map(len, visits)])
+    codes = [np.array(each, np.int32) for each in (account, person, device, np.concatenate(visits))]
+    return Queries(codes[0], np.array(time, float), codes[1], codes[2], starts, codes[3])
+
+
+def by_hand(fit, account, time, device, visit):
+    """p(item | query), and each labelled person's chance of being here. The visit has at most one item."""
+    log, joint, here = fit.log, 0, 0
+    clock, labels = Calendar.of(log).standardise(time), fit.arrays["event_person"]
+    for draw in (draw for chain in draws_of(log, fit.arrays) for draw in chain):
+        topics, rows = draw.topic_items.astype(float), np.flatnonzero(draw.person_account == account)
+        newcomer = {name: fit.arrays[f"row_{name}"].mean(axis=0) for name in draw.persons}
+        newcomer |= {"weight": 1 - draw.persons["weight"][rows].sum(), "repeat_share": 0}
+        newcomer |= {"time_mean": 0, "time_scale": 1, "time_dof": 2, "topic_weights": np.ones(6) / 6}
+        for row in [*rows, None]:
+            person = newcomer if row is None else {name: each[row] for name, each in draw.persons.items()}
+            strength = 0.6 if row is None else draw.strengths["topic_weights"][row]
+            made = draw.event_person == row
+            own = np.bincount(log.item[made], minlength=len(log.items)) / max(made.sum(), 1)
+            weight, share, taste = (
+                float(person["weight"]),
+                person.get("repeat_share", 0),
+                person["topic_weights"],
+            )
+            if not np.isnan(time):
+                weight *= stats.t.pdf(clock, person["time_dof"], person["time_mean"], person["time_scale"])
+                if "hour" in person:
+                    weight *= person["hour"][int(time % 86400 // 3600)]
+                    weight *= person["weekday"][log.timestamps([time]).day_of_week[0]]
+            if device >= 0 and "device" in person:
+                weight *= person["device"][device]
+            chances = weight * ((1 - share) * taste @ topics + share * own)
+            for item in visit:
+                # The item was a repeat, or came from one of the topics and then counts towards it.
+                ways = [(share * own[item], taste)]
+                for topic, count in enumerate(np.eye(6)):
+                    after = (strength * taste + count) / (strength + 1)
+                    ways.append(((1 - share) * taste[topic] * topics[topic, item], after))
+                chances = sum(
+                    weight * way * ((1 - share) * after @ topics + share * own) for way, after in ways
+                )
+            joint += chances
+            here += chances.sum() * np.bincount(labels[made], minlength=6) / max(made.sum(), 1)
+    return joint / joint.sum(), here / joint.sum()
+
+
+@pytest.fixture(scope="module")
+def shared(planted_fit):
+    return int(np.diff(planted_fit.arrays["person_starts"]).argmax())
+
+
+@pytest.mark.parametrize("habits", [False, True])
+@pytest.mark.parametrize("timed, device", [(False, -1), (True, -1), (True, 1)])
+def test_probabilities_are_those_of_equation_11(plant, small_log, shared, habits, timed, device):
+    fit = plant(small_log, habits=habits)
+    time = small_log.time[small_log.starts[shared] + 5] if timed else np.nan
+    expected, here = by_hand(fit, shared, time, device, [])
+    queries = queries_of(*[(shared, time, -1, device, [])] * len(expected))
+    np.testing.assert_allclose(
+        np.exp(fit.scorer.log_probabilities(queries, np.arange(len(expected)))), expected, 1e-4
+    )
+    presence = fit.scorer.presence(queries.between(0, 1))[0]
+    np.testing.assert_allclose(presence, here[: len(presence)], 1e-4)
+
+
+def test_the_visit_so_far_updates_who_is_here_and_their_taste(plant, small_log, shared):
+    fit, event = plant(small_log), small_log.starts[shared] + 5
+    query = (shared, small_log.time[event], -1, -1, [int(small_log.item[event])])
+    expected, here = by_hand(fit, shared, query[1], -1, query[4])
+    chances = np.exp(fit.scorer.log_probabilities(queries_of(*[query] * 48), np.arange(48)))
+    np.testing.assert_allclose(chances, expected, 1e-4)
+    presence = fit.scorer.presence(queries_of(query))[0]
+    np.testing.assert_allclose(presence, here[: len(presence)], 1e-4)
+
+
+def test_an_own_item_in_the_visit_points_to_its_owner(planted_fit, small_log, shared):
+    item = int(small_log.item[small_log.starts[shared]])
+    here = by_hand(planted_fit, shared, np.nan, -1, [item])[1]
+    presence = planted_fit.scorer.presence(
+        queries_of((0, np.nan, -1, -1, [1, 2]), (shared, np.nan, -1, -1, [item]))
+    )[1]
+    np.testing.assert_allclose(presence, here[: len(presence)], 1e-4)
+
+
+def test_fast_scores_are_exact_when_draws_differ_only_in_their_labels(plant, small_log, shared):
+    scorer = plant(small_log, noise=0, habits=True).scorer
+    for query in [
+        (shared, small_log.time[-1], -1, 0, [3, 4]),
+        (shared, np.nan, 1, -1, []),
+        (-1, 0.0, -1, -1, [7]),
+    ]:
+        exact = np.exp(scorer.log_probabilities(queries_of(*[query] * 48), np.arange(48)))
+        np.testing.assert_allclose(scorer.scores(queries_of(query))[0], exact, 1e-4)
+        assert exact.sum() == pytest.approx(1, abs=1e-5)
+
+
+def test_an_unknown_account_gets_the_populations_list(plant, small_log):
+    scores = plant(small_log, noise=0).scorer.scores(queries_of((-1, np.nan, -1, -1, [])))[0]
+    assert np.corrcoef(scores, np.bincount(small_log.item))[0, 1] > 0.99
+
+
+def test_a_time_far_from_every_gaussian_person_still_gives_probabilities(planted_fit, shared):
+    arrays = planted_fit.arrays | {"row_time_dof": np.full_like(planted_fit.arrays["row_time_dof"], np.inf)}
+    scores = replace(planted_fit, arrays=arrays).scorer.scores(queries_of((shared, 1e11, -1, -1, [])))
+    assert scores.sum() == pytest.approx(1, abs=1e-5)
