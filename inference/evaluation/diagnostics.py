@@ -108,14 +108,15 @@ def _of_chains(fit: "Fit") -> Verdict:
     if diverged := int(np.sum(fit.scalars.get("diverging", 0))):
         headline = f"Not converged: {diverged} of the transitions diverged."
         return Verdict("poor", headline, evidence, "Use --method gibbs, or tighter priors.")
-    if r_hat.max() <= MOST_R_HAT and size.min() >= LEAST_ESS:
+    apart = agreed is not None and not agreed.close
+    if r_hat.max() <= MOST_R_HAT and size.min() >= LEAST_ESS and not apart:
         return Verdict(
             "good", "Converged.", evidence, "" if chains > 1 else "--chains 2 would check it harder."
         )
     if _drift(fit.scalars.get("log_joint")) > MOST_DRIFT:
         headline = "Not converged: the log joint was still rising after warm-up."
         return Verdict("poor", headline, evidence, "Raise --sweeps.")
-    if agreed and not agreed.close:
+    if apart:
         headline = "Not converged: the chains found different persons."
         return Verdict(
             "poor", headline, evidence, "Raise --sweeps, and treat the persons as one reading of several."

@@ -65,8 +65,6 @@ def fair_events(
         held = {name: fit.held_out for name, fit in fits.items() if fit.held_out is not None}
         if odd := _odd_one_out(held):
             raise InputError(f"{first} and {odd} hold out different events. Fit both to the same log.")
-        if any(fit.updates for fit in fits.values()):
-            _refuse_if_seen(held[first], trained[first])
         return held[first]
     if not isinstance(events, EventLog):
         options = replace(options or ReadOptions(), keep_anonymous=not len(trained[first].accounts))
