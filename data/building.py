@@ -1,5 +1,8 @@
 """The one place where columns become an event log, in its canonical order."""
 
+# pyarrow.compute makes its functions at import.
+# pyright: reportAttributeAccessIssue=false
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self

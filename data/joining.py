@@ -1,5 +1,8 @@
 """Adding new events to a log, and taking accounts out of it."""
 
+# pyarrow.compute makes its functions at import.
+# pyright: reportAttributeAccessIssue=false
+
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 

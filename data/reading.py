@@ -1,5 +1,8 @@
 """Reading an event log from a file or a frame."""
 
+# pyarrow.compute makes its functions at import.
+# pyright: reportAttributeAccessIssue=false
+
 import re
 from collections import Counter
 from typing import Any

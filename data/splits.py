@@ -52,26 +52,36 @@ def drop_rare(log: EventLog, item_events: int = 10, account_events: int = 5) -> 
     return _prepared(log.take(np.bincount(log.account)[log.account] >= account_events))
 
 
-def merge_accounts(log: EventLog, seed: int = 0, most: int = 5, overlap: bool = False) -> EventLog:
+def merge_accounts(
+    log: EventLog, seed: int = 0, most: int = 5, overlap: bool = False, shared: float | None = None
+) -> EventLog:
     """Make shared accounts of 1 to `most` random users, who become the known persons.
 
     Where two users of an account have the same item, one of them keeps it, by lot, unless `overlap` is set.
+    With `shared`, that share of the accounts get 2 to `most` users, and the others one.
     """
     if most < 1 or not len(log.accounts):
         raise InputError("Merging needs a log with accounts, and room for at least one user in each.")
+    if shared is not None and not (0 <= shared <= 1 and most > 1):
+        raise InputError(
+            "The share of shared accounts must lie from 0 to 1, with room for two users in each."
+        )
     log, rng, users = log.take(log.account != UNKNOWN), np.random.default_rng(seed), len(log.accounts)
-    places = np.repeat(np.arange(users, dtype=np.int32), rng.integers(1, most + 1, users))[:users]
+    sizes = rng.integers(1 if shared is None else 2, most + 1, users)
+    if shared is not None:
+        sizes[np.diff(np.floor(np.arange(users + 1) * shared)) == 0] = 1
+    places = np.repeat(np.arange(users, dtype=np.int32), sizes)[:users]
     account = rng.permutation(places)[log.account]
     columns = columns_of(log)
     columns |= {"person": columns["account"], "account": Coded.numbered(account)}
     if log.visit is not None:
         columns["visit"] = Coded.numbered(rng.permutation(log.visit.max() + 1).astype(np.int32)[log.visit])
     if not overlap:
-        shared, own = group_codes([account, log.item]), group_codes([log.account, log.item])
+        joint, own = group_codes([account, log.item]), group_codes([log.account, log.item])
         lot = rng.permutation(own.max() + 1)[own]
-        winner = np.zeros(shared.max() + 1, lot.dtype)
-        np.maximum.at(winner, shared, lot)
-        columns = {name: column[lot == winner[shared]] for name, column in columns.items()}
+        winner = np.zeros(joint.max() + 1, lot.dtype)
+        np.maximum.at(winner, joint, lot)
+        columns = {name: column[lot == winner[joint]] for name, column in columns.items()}
     return build_log(columns, log.source)
 
 

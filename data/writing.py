@@ -1,5 +1,8 @@
 """Writing results so that no failure damages an existing file."""
 
+# pyarrow.compute makes its functions at import.
+# pyright: reportAttributeAccessIssue=false
+
 import errno
 import os
 import shutil
@@ -7,6 +10,7 @@ import sys
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -99,11 +103,16 @@ def _write_parquet(parts: "Iterator[pd.DataFrame]", path: Path) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    first = pa.Table.from_pandas(next(parts), preserve_index=False)
-    with pq.ParquetWriter(path, first.schema) as writer:
-        writer.write_table(first)
-        for part in parts:
-            writer.write_table(pa.Table.from_pandas(part, first.schema, preserve_index=False))
+    from .tables.table import arrow_column
+
+    tables = (pa.table({str(name): arrow_column(column) for name, column in part.items()}) for part in parts)
+    first = next(tables)
+    schema = pa.schema(
+        [each.with_type(pa.string()) if each.type == pa.null() else each for each in first.schema]
+    )
+    with pq.ParquetWriter(path, schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table.cast(schema))
 
 
 def _write_text(parts: "Iterable[pd.DataFrame]", file: IO[str], ending: str) -> None:

@@ -1,5 +1,8 @@
 """Columns of cells as ids and as numbers. Each distinct cell is looked at once."""
 
+# pyarrow.compute makes its functions at import.
+# pyright: reportAttributeAccessIssue=false
+
 import re
 
 import numpy as np
@@ -18,6 +21,8 @@ MISSING = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "<
 
 def distinct(column: pa.ChunkedArray | pa.Array) -> tuple[np.ndarray, pa.Array]:
     """Each cell's position among the distinct values, or `UNKNOWN` for a null, and those values."""
+    if isinstance(column.type, pa.BaseExtensionType):  # such as UUIDs
+        column = pa.array([each and str(each) for each in column.to_pylist()], pa.string())
     if pa.types.is_null(column.type) or pa.types.is_string_view(column.type):
         column = column.cast(pa.string())
     encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
@@ -38,8 +43,6 @@ def read_id_column(column: pa.ChunkedArray | pa.Array, table: Table, role: str) 
     if pa.types.is_floating(values.type):
         values = _whole_if_possible(values, table, role)
     integer = pa.types.is_integer(values.type) and (pc.max(values).as_py() or 0) < 2**63
-    if isinstance(values, pa.ExtensionArray):
-        values = pa.array([str(each) for each in values.to_pylist()], pa.string())
     given = values.cast(pa.string())
     trimmed = pc.utf8_trim_whitespace(given)
     texts = given if table.typed else _unescaped(pc.utf8_rtrim(trimmed, "\0"))

@@ -1,5 +1,8 @@
 """A column of times, in any spelling, as seconds on the local clock."""
 
+# pyarrow.compute makes its functions at import.
+# pyright: reportAttributeAccessIssue=false
+
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -70,7 +73,7 @@ def read_time_column(
     """Read times by `rule`. An unreadable one is an error if it is in the `wanted` rows."""
     found, notes, pieces = dict(rule), [], _Pieces(len(column))
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    if pa.types.is_nested(kind) or pa.types.is_boolean(kind):
+    if pa.types.is_nested(kind) or pa.types.is_boolean(kind) or pa.types.is_duration(kind):
         raise InputError(
             f"{place(0)}: the time column holds {kind}, not times. Name another with --time-column."
         )
@@ -95,10 +98,11 @@ def read_time_column(
     bad = (seconds < YEARS_1_TO_9999[0]) | (seconds >= YEARS_1_TO_9999[1])
     if len(rows := np.flatnonzero(bad if wanted is None else bad & wanted)):
         order = f" ({found['date_order']})" if "date_order" in found else ""
-        raise InputError(
-            f"{place(int(rows[0]))}: {str(column[int(rows[0])].as_py())!r} is not a date and time{order}. "
-            "Correct it, or give the spelling with --time-format."
-        )
+        text = str(column[int(rows[0])].as_py())
+        advice = "Correct it, or give the spelling with --time-format."
+        if re.match(r"\s*\d\d?:\d\d", text):
+            advice = "If dates have their own column, name it with --date-column."
+        raise InputError(f"{place(int(rows[0]))}: {text!r} is not a date and time{order}. {advice}")
     seconds[bad] = np.nan
     notes += _move_to_clock(pieces, found, place)
     return Times(seconds, found, notes)

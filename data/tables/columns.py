@@ -1,5 +1,8 @@
 """A table's columns by the role that they play."""
 
+# pyarrow.compute makes its functions at import.
+# pyright: reportAttributeAccessIssue=false
+
 from collections.abc import Mapping
 from typing import Any
 
@@ -71,11 +74,13 @@ class Columns:
     def times(self, rule: Mapping[str, Any], wanted: np.ndarray | None = None) -> Times | None:
         """From the time column, the date column, or the two together."""
         if "time" in self and "date" in self:
-            joined = join_date_and_clock(self.cells.pop("date"), self.cells["time"])
-            if joined is None:
-                del self.names["date"]
+            joined = join_date_and_clock(self.cells["date"], self.cells["time"])
+            if joined is None:  # each is a whole time, and one that the user named was picked first
+                spare = [role for role in self.cells if role in ("time", "date")][1]
+                del self.cells[spare], self.names[spare]
             else:
                 self.cells["time"] = joined
+                del self.cells["date"], joined
         role = next((role for role in ("time", "date") if role in self), None)
         times = role and read_time_column(self.cells.pop(role), rule, self.table.place, wanted)
         pa.default_memory_pool().release_unused()

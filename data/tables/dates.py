@@ -11,7 +11,9 @@ from ..options import DATE_ORDERS
 from ..times import EPOCH
 
 _NUMERIC = re.compile(r"(?:[^\W\d]+\.?,? )?(\d{4}|\d\d?)[-/. 年년]+(\d\d?)[-/. 月월]+(\d{4}|\d\d?)[.日일]?")
-_YEAR_MONTH_DAY = dict(zip(DATE_ORDERS, [(2, 1, 0), (2, 0, 1), (0, 1, 2)], strict=True))
+_YEAR_MONTH_DAY: dict[str, tuple[int, ...]] = dict(
+    zip(DATE_ORDERS, [(2, 1, 0), (2, 0, 1), (0, 1, 2)], strict=True)
+)
 
 
 def read_dates(

@@ -67,7 +67,7 @@ EVENT_ROLES: dict[str, Tiers] = {
         _words("_ item product order lineitem", "quantity qty") | _words("units"),
     ),
     "person": (),
-    "profile": (_words("profile", "_ name id"),),
+    "profile": (_words("profile", "_ name"),),
 }
 QUERY_ROLES: dict[str, Tiers] = {
     "query": _ranked("query queryid"),

@@ -37,7 +37,10 @@ def open_table(source: Any, options: ReadOptions, layout: Layout) -> Iterator[Ta
     if options.format not in (None, *FORMATS):
         raise InputError(f"--format must be one of {', '.join(FORMATS)}, not {options.format!r}.")
     if not isinstance(source, str | os.PathLike) and not hasattr(type(source), "read"):
-        yield _frame_table(source)
+        try:
+            yield _frame_table(source)
+        except pa.ArrowException as error:
+            raise InputError(f"The frame cannot be read as a table of ids and times: {error}") from error
         return
     if options.format == "baskets":
         layout = replace(layout, headerless=lambda rows, known: BASKETS)

@@ -112,14 +112,15 @@ def arrow_column(values: Any) -> pa.ChunkedArray:
     try:
         column = pa.array(values, from_pandas=True)
         # Arrow would put Python's datetimes into one zone, and round large integers that sit among floats.
-        if str(getattr(values, "dtype", "object")) == "object" and column.type.id in _INEXACT:
+        inexact = str(getattr(values, "dtype", "object")) == "object" and column.type.id in _INEXACT
+        if inexact or isinstance(column.type, pa.BaseExtensionType):
             column = pa.array(_texts(values), pa.string())
     except (pa.ArrowException, OverflowError, TypeError):
         column = pa.array(_texts(values), pa.string())
     return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
 
 
-_INEXACT = {pa.float64().id, pa.timestamp("us").id, pa.date32().id, pa.binary().id}
+_INEXACT = {pa.float64().id, pa.timestamp("us").id, pa.date32().id}
 
 
 def _texts(values: Sequence[Any]) -> list[str | None]:

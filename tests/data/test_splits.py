@@ -88,3 +88,9 @@ def test_merged_accounts_hold_whole_users_who_share_no_item():
     everything = splits.merge_accounts(LOG, seed=3, overlap=True).to_frame()
     assert len(frame) < len(everything) == len(LOG)
     assert frame.groupby(["account", "item"]).ngroups == everything.groupby(["account", "item"]).ngroups
+
+
+@pytest.mark.parametrize("shared", [0, 0.25, 1])
+def test_a_chosen_share_of_accounts_is_shared(shared):
+    sizes = splits.merge_accounts(LOG, shared=shared).to_frame().groupby("account").person.nunique()
+    assert (sizes > 1).sum() == pytest.approx(shared * len(sizes), abs=1)  # the last account may fall short

@@ -204,3 +204,12 @@ def test_one_time_and_a_column_of_times_agree(instant, zone, rule):
     text = instant.replace(tzinfo=zone).isoformat()
     column = read_time_column(pa.chunked_array([[text]]), rule, str).seconds[0]
     assert moment(text, rule) == pytest.approx(column, abs=1e-5, rel=0)
+
+
+def test_a_column_that_is_no_time_is_refused_or_passed_over(read):
+    with pytest.raises(InputError, match="holds duration"):
+        clock(pd.to_timedelta([5], "D"))
+    with pytest.raises(InputError, match="--date-column"):
+        clock(["21:05"])
+    log = read("account,item,time,sent\na,x,2024-01-01 10:00,2024-02-02\n", date_column="sent")
+    assert iso(log.time[0]) == "2024-02-02T00:00:00"

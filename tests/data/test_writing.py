@@ -75,3 +75,8 @@ def test_outputs_are_checked_before_any_work(save, tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             check_output(output, [None, "-", path], table=True)
+
+
+def test_a_column_may_be_blank_throughout_the_first_part(tmp_path):
+    write_table((pd.DataFrame({"account": [name]}) for name in (None, "a")), tmp_path / "out.parquet")
+    assert pd.read_parquet(tmp_path / "out.parquet").account.fillna("").tolist() == ["", "a"]
