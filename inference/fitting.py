@@ -156,7 +156,11 @@ def _train(job: Job, plan: Plan, numbers: np.ndarray | None) -> tuple[Arrays, Ar
         outcome = resolve(TRAINERS[plan.model])(job)
         return outcome.arrays, {}, outcome.curves
     sample = resolve(SAMPLERS[plan.method])(job)
-    arrays, scalars, curves = summarise(job.log, sample, numbers), sample.trace, sample.curves
+    arrays, scalars, curves = (
+        summarise(job.log, sample, asdict(job.settings), numbers),
+        sample.trace,
+        sample.curves,
+    )
     del sample
     if plan.model in SECOND_STAGES:
         outcome = resolve(SECOND_STAGES[plan.model])(job, arrays)

@@ -123,7 +123,7 @@ def plant():
         sample = Sample(
             [kept[first : first + draws] for first in range(0, len(kept), draws)], labels, trace, {}
         )
-        return Fit("shared-account", "gibbs", log, {}, {}, summarise(log, sample), True, trace)
+        return Fit("shared-account", "gibbs", log, {}, {}, summarise(log, sample, {}), True, trace)
 
     return build
 

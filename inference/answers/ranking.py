@@ -15,13 +15,15 @@ from ...data.events import EventLog
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
 from ...models.persons.groups import owners, places
-from .selection import Lists, best_items, diversify, take_turns
+from ...models.persons.scoring import PersonScorer
+from .selection import Lists, best_items, best_of, diversify, floor_of_best, take_turns
 
 if TYPE_CHECKING:
     from ..result import Fit
 
 COMMON_REPEATS = 0.03  # from this share of repeats, lists keep the items that an account has had
 CELLS = 1 << 21  # scores held at once
+ROUNDING, PRODUCTS = 1 - 1e-4, 8192  # more than a float32 sum can lose, and precise scores made at once
 POOL = 5  # a diverse list is chosen from this many times as many items
 
 
@@ -68,7 +70,7 @@ class Ranker:
     def __init__(self, fit: "Fit") -> None:
         self.log, self.scorer, self.keeps_repeats = fit.log, fit.scorer, fit.keeps_repeats
         self.completes, self.person_starts = fit.traits.completes, fit.arrays.get("person_starts")
-        self.at_once = int(np.clip(CELLS // len(self.log.items), 16, 2048))
+        self.at_once = int(np.clip(CELLS // len(self.log.items), 64, 2048))
 
     def scores(self, queries: Queries, rules: Rules) -> np.ndarray:
         """[query, item], with -inf for what may not be listed."""
@@ -112,10 +114,27 @@ class Ranker:
         return items, scores
 
     def _choose(self, queries: Queries, rules: Rules) -> Lists:
-        if not rules.diversity:
-            return best_items(self.scores(queries, rules), rules.k)
-        pool = best_items(self.scores(queries, rules), POOL * rules.k)
-        return diversify(pool, self._item_vectors, rules.diversity, rules.k)
+        k = POOL * rules.k if rules.diversity else rules.k
+        if isinstance(self.scorer, PersonScorer) and not self.scorer.has_repeats:
+            lists = self._best_products(self.scorer, queries, rules, k)
+        else:
+            lists = best_items(self.scores(queries, rules), k)
+        return diversify(lists, self._item_vectors, rules.diversity, rules.k) if rules.diversity else lists
+
+    def _best_products(self, scorer: PersonScorer, queries: Queries, rules: Rules, k: int) -> Lists:
+        """The lists that `scorer.scores` gives, at twice the speed.
+
+        A product in float32, whose rounding depends on the batch, finds the few items that can make a list.
+        Only those are then scored precisely.
+        """
+        mixture = scorer.topic_mixture(queries)
+        rough = self._forbid(mixture @ scorer.topic_table, queries, rules)
+        query, item = np.divmod(np.flatnonzero(rough >= floor_of_best(rough, k) * ROUNDING), rough.shape[1])
+        precise = np.empty(len(query), np.float32)
+        for first in range(0, len(query), PRODUCTS):
+            part = slice(first, first + PRODUCTS)
+            precise[part] = np.einsum("pt,pt->p", mixture[query[part]], scorer.item_table[item[part]])
+        return best_of(query, item, precise, len(queries), k)
 
     def _forbid(self, scores: np.ndarray, queries: Queries, rules: Rules) -> np.ndarray:
         repeats = self.keeps_repeats if rules.repeats is None else rules.repeats

@@ -1,5 +1,7 @@
 """Turn a method's draws into the arrays that a fit of persons keeps."""
 
+from typing import Any
+
 import numpy as np
 
 from ...data.building import group_codes
@@ -9,6 +11,7 @@ from ...models.persons.draws import Sample
 from ...models.persons.groups import owners, places, starts_of
 from ...models.persons.observed import Calendar
 from ...models.persons.stored import arrays_of, narrow
+from ...models.persons.tallies import habit_arrays
 from ...models.scorer import Arrays
 from .alignment import align_topics, match_persons
 from .partition import estimate_partition
@@ -18,7 +21,9 @@ MOST_LABELS = 100  # draws of the labels that are summarised, over all chains
 LEAST_SHARE, LEAST_EVENTS = 0.05, 10
 
 
-def summarise(log: EventLog, sample: Sample, numbers: np.ndarray | None = None) -> Arrays:
+def summarise(
+    log: EventLog, sample: Sample, settings: dict[str, Any], numbers: np.ndarray | None = None
+) -> Arrays:
     """The draws, and who made each event. `numbers` [event] are persons' earlier numbers, to be kept."""
     calendar = Calendar.of(log)
     step = -(-sample.labels.shape[0] * sample.labels.shape[1] // MOST_LABELS)
@@ -26,6 +31,7 @@ def summarise(log: EventLog, sample: Sample, numbers: np.ndarray | None = None) 
     person, probability = estimate_partition(labels.reshape(-1, len(log)), log.starts)
     return {
         **arrays_of(log, align_topics(sample.draws)),
+        **habit_arrays(log, settings, "repeat_share" in sample.draws[0][0].persons),
         **number_persons(log, person, numbers),
         "event_probability": probability,
         "person_counts": narrow(

@@ -15,7 +15,7 @@ from ...data.events import EventLog
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
 from ...models.persons.candidates import HABITS, TINY, Candidates, habit_bins
-from ...models.persons.groups import heaviest, places, starts_of
+from ...models.persons.groups import heaviest, owners, places, starts_of
 from ...models.persons.stored import narrow, take_events
 from ...models.scorer import Arrays
 from .naming import name_new_events
@@ -110,9 +110,10 @@ class _Folding:
             arrays["row_time_dof"] = (self.newcomer["time_dof"][draw] + counted).astype(np.float32)
             arrays["row_time_strength"] = self.newcomer["time_strength"][draw] + counted
         if "row_repeat_share" in arrays:
-            # The share is n / (n + κ), where κ is the urn's concentration.
+            # The share is s · n / (n + κ), where s is the most it can be and κ is the urn's concentration.
+            self.most_repeats = before.hyper.get("repeat_share", np.ones(self.draws))
             share = np.maximum(arrays["row_repeat_share"], 1e-12)
-            arrays["row_urn"] = events * (1 - share) / share
+            arrays["row_urn"] = events * np.maximum(self.most_repeats[draw] - share, 0) / share
             self.newcomer["urn"] = np.full(self.draws, np.median(arrays["row_urn"]))
 
     def go_on_with(self, visit: np.ndarray) -> None:
@@ -180,7 +181,10 @@ class _Folding:
         if "row_strength_weight" in arrays:
             arrays["row_strength_weight"] = totals.astype(np.float32)
         if "row_repeat_share" in arrays:
-            arrays["row_repeat_share"][:] = arrays["row_events"] / (arrays["row_events"] + arrays["row_urn"])
+            most = self.most_repeats[owners(row_starts) % self.draws]
+            arrays["row_repeat_share"][:] = most / (
+                1 + arrays["row_urn"] / np.maximum(arrays["row_events"], 1)
+            )
         if log.time is not None:
             if "row_time_mean" in arrays:
                 self._count_times(rows, self.calendar.standardise(log.time[events]))
@@ -201,7 +205,7 @@ class _Folding:
         for habit in HABITS:
             if f"row_{habit}" in self.arrays:
                 width = self.arrays[f"row_{habit}"].shape[1]
-                bins = habit_bins(habit, width, time[events], device)
+                bins = habit_bins(habit, time[events], device)
                 touched, local = np.unique(rows[bins != UNKNOWN].ravel(), return_inverse=True)
                 cells = local * width + bins[bins != UNKNOWN].repeat(self.draws)
                 self._add(

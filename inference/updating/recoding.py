@@ -28,7 +28,8 @@ def recode(old: EventLog, new: EventLog, arrays: Arrays, sources: np.ndarray, ta
     arrays["person_number"] = arrays["person_number"][persons]
     arrays["draw_sizes"] = arrays["draw_sizes"][account] * (account != UNKNOWN)[:, None]
     arrays["person_counts"] = arrays["person_counts"][..., account] * (account != UNKNOWN)
-    arrays["topic_items"] = _columns(arrays["topic_items"], old.items.codes(new.items.ids))
+    item = old.items.codes(new.items.ids)
+    arrays |= {name: _columns(arrays[name], item) for name in ("topic_items", "popularity") if name in arrays}
     if "row_device" in arrays and old.devices is not None and new.devices is not None:
         arrays["row_device"] = _columns(arrays["row_device"], old.devices.codes(new.devices.ids))
     return arrays

@@ -2,20 +2,22 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 from scipy.special import betaln
 
 from ...data.baskets import gather, padded
-from ...data.building import group_codes
 from ...data.events import EventLog
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
 from ..scorer import Arrays
 from .groups import owners, starts_of
+from .habits import hour_of, week_of, weekday_of
 from .observed import Calendar
 from .stored import named
+from .tallies import Neighbours, Tally
 
 VISIT_ITEMS = 20  # the newest items of a visit that are read
 GAUSSIAN_DOF = 1e7  # stands in for infinity
@@ -23,13 +25,9 @@ TINY = 1e-30
 HABITS = ("hour", "weekday", "device")
 
 
-def habit_bins(habit: str, bins: int, time: np.ndarray, device: np.ndarray) -> np.ndarray:
-    """The bin of each time or device in a habit's table, or `UNKNOWN` where it is not given."""
-    if habit == "device":
-        return np.where(device < bins, device, UNKNOWN)
-    # 1970 began on a Thursday, and weeks begin on Monday.
-    phase = time % 86400 * bins / 86400 if habit == "hour" else (time // 86400 + 3) % 7
-    return np.where(np.isnan(time), UNKNOWN, phase).astype(np.int64)
+def habit_bins(habit: str, time: np.ndarray, device: np.ndarray) -> np.ndarray:
+    """The bin of each time or device in a habit's table. The times must all be given."""
+    return device if habit == "device" else hour_of(time) if habit == "hour" else weekday_of(time)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +82,14 @@ class Candidates:
         starts, slots = gather(self.slot_starts, account)
         query, row = owners(starts), self.slot_row[slots]
         belief = self.slot_prior[slots]
-        self._add_setting(belief, queries, query, row)
+        timed = ~np.isnan(queries.time)
+        if timed.all():
+            belief += self._time_evidence(queries.account, queries.time, starts, query, row)
+        elif timed.any():
+            time = np.where(timed, queries.time, self.calendar.center)
+            belief += self._time_evidence(queries.account, time, starts, query, row) * timed[query]
+        if "device" in self._habits and queries.device.max(initial=UNKNOWN) != UNKNOWN:
+            belief += self._habits["device"][row, queries.device[query]] * (queries.device != UNKNOWN)[query]
         if queries.person.max(initial=UNKNOWN) != UNKNOWN:
             pairs = np.flatnonzero((queries.person[query] != UNKNOWN) & (queries.account[query] != UNKNOWN))
             cell_starts, shared = self.overlaps
@@ -97,56 +102,94 @@ class Candidates:
         weight /= np.bincount(query, weight)[query]
         return Weighed(starts, query, row, weight, tastes, taste)
 
-    def _add_setting(self, belief: np.ndarray, queries: Queries, query: np.ndarray, row: np.ndarray) -> None:
-        """Add the log-likelihood of the time and the device."""
-        timed = ~np.isnan(queries.time)
-        if "time_mean" in self.persons and timed.any():
+    def _first_pairs(self, account: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """[query, draw]: the pair that holds the account's first person."""
+        return self.first_slot[account] + (starts[:-1] - self.slot_starts[account])[:, None]
+
+    def _time_evidence(
+        self, account: np.ndarray, time: np.ndarray, starts: np.ndarray, query: np.ndarray, row: np.ndarray
+    ) -> np.ndarray:
+        """Each pair's log-likelihood of its query's time."""
+        if "time_mean" in self.persons:
             mean, precision, power, constant = self._periods.take(row, axis=0).T
-            distance = self.calendar.standardise(queries.time)[query] - mean
-            density = constant - power * np.log1p(distance * distance * precision)
-            belief += density if timed.all() else np.where(timed[query], density, 0)
-        for habit, table in self._habits.items():
-            bins = habit_bins(habit, table.shape[1] - 1, queries.time, queries.device)
-            belief += table[row, bins[query]]
+            distance = self.calendar.standardise(time)[query] - mean
+            evidence = constant - power * np.log1p(distance * distance * precision)
+        else:
+            evidence = np.zeros(len(row))
+        for habit in ("hour", "weekday"):
+            if habit in self._habits:
+                table = self._habits[habit]
+                evidence += table.take(row * table.shape[1] + habit_bins(habit, time, account)[query])
+        if "time_mean" in self.persons and "week_strength" in self.hyper:
+            tally, first_week, shares = self._weeks
+            week = week_of(time) - first_week
+            share = shares.take(week + 1, mode="clip")[query]
+            if share.any():  # a week in which nobody did anything says nothing
+                made = tally.per_pair(account, week, self._first_pairs(account, starts), len(row))
+                strength = self.hyper["week_strength"][self.draw[row]]
+                evidence += np.log((made + strength * share + TINY) / (self.events[row] + strength)) * (
+                    share > 0
+                )
+        if "links" in self.arrays:
+            asker, event, log_odds = self._neighbours.around(account, time)
+            if len(asker):
+                pairs = self._first_pairs(account, starts)[asker] + self.arrays["event_draw_labels"][event]
+                evidence += np.bincount(pairs.ravel(), log_odds.repeat(self.draws), len(row))
+        return evidence
 
     def _add_visit(
         self, belief: np.ndarray, queries: Queries, starts: np.ndarray, row: np.ndarray
     ) -> np.ndarray:
         """Add the log-likelihood of the visit, each item given those before, and return the new tastes."""
-        tastes, strength = self.topic_weights[row], self._strengths[row]
         longest = int((queries.starts[1:] - queries.starts[:-1]).max())
-        for items in padded(queries.starts, queries.items, min(longest, VISIT_ITEMS)).T:
-            asking = np.flatnonzero(items != UNKNOWN)
-            inner, pairs = gather(starts, asking)
-            taste = tastes[pairs]
-            joint, chance = self.item_chances(
-                queries.account[asking], items[asking], inner, row[pairs], taste
-            )
-            belief[pairs] += np.log(chance)
+        visits = padded(queries.starts, queries.items, min(longest, VISIT_ITEMS)).T
+        step, asker = (visits != UNKNOWN).nonzero()
+        inner, pairs = gather(starts, asker)
+        topics, share, rest = self.item_sources(
+            queries.account[asker], visits[step, asker], inner, row[pairs]
+        )
+        strength = self._strengths[row]
+        counts = self.topic_weights.take(row, axis=0) * strength[:, None]
+        table, chances = self.item_topics.reshape(-1, counts.shape[1]), np.empty(len(pairs), np.float32)
+        for first, last in pairwise(inner[step.searchsorted(np.arange(len(visits) + 1))].tolist()):
             # A Pólya urn's step, with the item's topic counted by its posterior probabilities.
-            total = strength[pairs] + joint.sum(axis=1) / chance
-            joint /= (chance * total)[:, None]
-            taste *= (strength[pairs] / total)[:, None]
-            tastes[pairs], strength[pairs] = taste + joint, total
-        return tastes
+            part, these = slice(first, last), pairs[first:last] if last - first < len(row) else slice(None)
+            joint, scale = table.take(topics[part], axis=0), share[part] / strength[these]
+            joint *= counts[these]
+            from_topics = np.einsum("pt->p", joint) * scale
+            chance = chances[part] = from_topics + rest[part]
+            joint *= (scale / chance)[:, None]
+            counts[these] += joint
+            strength[these] += from_topics / chance
+        belief += np.bincount(pairs, np.log(chances, dtype=float), len(row))
+        counts /= strength[:, None]
+        return counts
 
-    def item_chances(
-        self, account: np.ndarray, item: np.ndarray, starts: np.ndarray, row: np.ndarray, tastes: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """For each query's item and every candidate: p(item, topic) [pair, topic], and p(item) [pair]."""
-        joint = tastes * self.item_topics[self.draw[row], item[owners(starts)]]
+    def item_sources(
+        self, account: np.ndarray, item: np.ndarray, starts: np.ndarray, row: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Where each query's item may come from, for each pair.
+
+        These are its draw and item as an index of `item_topics`, the chance that an event comes from a topic,
+        and the chance that it comes from elsewhere and is this item.
+        """
+        listed = item.repeat(starts[1:] - starts[:-1])
+        topics = self.draw[row] * len(self.log.items) + listed
         if "repeat_share" not in self.persons:
-            return joint, joint.sum(axis=1) + TINY
-        joint *= (1 - self.repeat_share[row])[:, None]
-        keys, labels, counts = self._own_items
-        wanted = account.astype(np.int64) * len(self.log.items) + item
-        spans = np.column_stack([keys.searchsorted(wanted), keys.searchsorted(wanted, "right")]).ravel()
-        found, entries = gather(spans, np.arange(0, len(spans), 2))
-        first = self.first_slot[account] + (starts[:-1] - self.slot_starts[account])[:, None]
-        pairs = first[owners(found)] + labels[entries]
-        own = np.bincount(pairs.ravel(), counts[entries].repeat(self.draws), len(row))
-        repeats = self.repeat_share[row] * own / self.events[row]
-        return joint, joint.sum(axis=1) + repeats.astype(np.float32) + TINY
+            return topics, np.ones(len(row), np.float32), np.full(len(row), TINY, np.float32)
+        from_topics, from_own, from_popular = self.sources.take(row, axis=0).T
+        made = self._own_items.per_pair(account, item, self._first_pairs(account, starts), len(row))
+        rest = (
+            from_own * made / np.maximum(self.events[row], 1)
+            + from_popular * self.arrays["popularity"][listed]
+        )
+        return topics, from_topics, (rest + TINY).astype(np.float32)
+
+    def item_chances(self, account: np.ndarray, item: np.ndarray, weighed: Weighed) -> np.ndarray:
+        """Each pair's probability of its query's item."""
+        topics, share, rest = self.item_sources(account, item, weighed.starts, weighed.row)
+        table = self.item_topics.reshape(-1, weighed.tastes.shape[1])
+        return share * np.einsum("pt,pt->p", weighed.tastes[weighed.taste], table[topics]) + rest
 
     @cached_property
     def newcomer(self) -> Arrays:
@@ -167,7 +210,7 @@ class Candidates:
         }
         for habit in self.persons.keys() & HABITS:
             parts[habit] = np.outer(ones, self.persons[habit].mean(axis=0))
-            parts[f"strength_{habit}"] = ones * self.persons.get(f"strength_{habit}", ones).min()
+            parts[f"strength_{habit}"] = self.hyper.get(f"{habit}_strength", ones)
         return parts
 
     def _extended(self, name: str, known: np.ndarray, population: np.ndarray | None = None) -> np.ndarray:
@@ -193,9 +236,14 @@ class Candidates:
         return self._extended(name, self.persons.get(name, np.full(self.rows, 1e9, np.float32)))
 
     @cached_property
-    def repeat_share(self) -> np.ndarray:
-        """[candidate]."""
-        return self._extended("repeat_share", self.persons["repeat_share"])
+    def sources(self) -> np.ndarray:
+        """[candidate, 3]: the chances that an event comes from a topic, from own items and from popular ones.
+
+        A person's own distribution over items has popularity as its prior mean, which keeps some of its mass.
+        """
+        own = self._extended("repeat_share", self.persons["repeat_share"])
+        repeats = np.maximum(self.hyper.get("repeat_share", np.zeros(self.draws))[self.draw], own)
+        return np.column_stack([1 - repeats, own, repeats - own]).astype(np.float32)
 
     @cached_property
     def _periods(self) -> np.ndarray:
@@ -211,9 +259,9 @@ class Candidates:
 
     @cached_property
     def _habits(self) -> Arrays:
-        """Log-probabilities [candidate, bin], with a last bin of zeros for `UNKNOWN`."""
+        """Log-probabilities [candidate, bin]."""
         tables = {name: self._extended(name, self.persons[name]) for name in HABITS if name in self.persons}
-        return {name: np.pad(np.log(each + TINY), ((0, 0), (0, 1))) for name, each in tables.items()}
+        return {name: np.log(each + TINY) for name, each in tables.items()}
 
     @cached_property
     def item_topics(self) -> np.ndarray:
@@ -237,17 +285,23 @@ class Candidates:
 
     @cached_property
     def events(self) -> np.ndarray:
-        """[candidate] events made, or 1 if none."""
+        """[candidate] events made."""
         counts = (np.bincount(self.event_rows(draw), minlength=len(self.draw)) for draw in range(self.draws))
-        return np.maximum(sum(counts), 1.0)
+        return sum(counts, np.zeros(len(self.draw)))
 
     @cached_property
-    def _own_items(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Sorted (account, item) keys, with each way that the draws label such an event, and its count."""
-        labels = self.arrays["event_draw_labels"]
-        kind = group_codes([self.log.account, self.log.item, *labels.T])
-        counts = np.bincount(kind)
-        example = np.empty(len(counts), np.int64)
-        example[kind] = np.arange(len(kind))
-        keys = self.log.account[example].astype(np.int64) * len(self.log.items) + self.log.item[example]
-        return keys, labels[example], counts
+    def _own_items(self) -> Tally:
+        return Tally(self.log, self.arrays["event_draw_labels"], self.log.item)
+
+    @cached_property
+    def _weeks(self) -> tuple[Tally, int, np.ndarray]:
+        """Events by week, the first week, and each week's share of events, between two zeros."""
+        assert self.log.time is not None
+        week = week_of(self.log.time)
+        first = int(week.min()) if len(week) else 0
+        shares = np.pad(np.bincount(week - first) / max(len(week), 1), 1)
+        return Tally(self.log, self.arrays["event_draw_labels"], week - first), first, shares
+
+    @cached_property
+    def _neighbours(self) -> Neighbours:
+        return Neighbours(self.log, self.arrays["links"])

@@ -29,7 +29,7 @@ class PersonScorer:
         self.log, self.arrays = log, arrays
         self.candidates = Candidates(log, arrays)
         self._chains = int(arrays["draw_chain"].max()) + 1
-        self._repeats = "row_repeat_share" in arrays
+        self.has_repeats = "row_repeat_share" in arrays
 
     @cached_property
     def topic_table(self) -> np.ndarray:
@@ -43,8 +43,10 @@ class PersonScorer:
 
     def scores(self, queries: Queries) -> np.ndarray:
         weighed = self.candidates.weigh(queries)
-        scores = (self._mixture(weighed).astype(float) @ self._precise_table).astype(np.float32)
-        if self._repeats:
+        scores = (self._mixture(weighed).astype(float) @ self.item_table.T).astype(np.float32)
+        if self.has_repeats:
+            popular = np.bincount(weighed.query, weighed.weight * self.candidates.sources[weighed.row, 2])
+            scores += np.outer(popular.astype(np.float32), self.arrays["popularity"])
             scores += self._own_scores(queries, weighed).toarray()
         return scores
 
@@ -60,19 +62,16 @@ class PersonScorer:
             last = first + QUERIES_AT_ONCE
             part, items = queries.between(first, last), np.maximum(targets[first:last], 0)
             weighed = self.candidates.weigh(part)
-            tastes = weighed.tastes[weighed.taste]
-            chance = self.candidates.item_chances(part.account, items, weighed.starts, weighed.row, tastes)[1]
+            chance = self.candidates.item_chances(part.account, items, weighed)
             chances[first:last] = np.bincount(weighed.query, weighed.weight * chance)
         return np.where(targets == UNKNOWN, -np.inf, np.log(chances))
 
     def reasons(self, queries: Queries, items: np.ndarray) -> list[list[str]]:
         """The person who adds most to each item's probability, and that person's nearest item."""
         weighed = self.candidates.weigh(queries)
-        tastes, by_rank = weighed.tastes[weighed.taste], []
+        by_rank = []
         for listed in items.T:
-            chance = self.candidates.item_chances(
-                queries.account, listed, weighed.starts, weighed.row, tastes
-            )[1]
+            chance = self.candidates.item_chances(queries.account, listed, weighed)
             by_rank.append(self._by_person(queries, weighed, weighed.weight * chance).argmax(axis=1))
         persons = self.arrays["person_starts"][queries.account, None] + np.column_stack(by_rank)
         return [
@@ -94,12 +93,12 @@ class PersonScorer:
 
     @cached_property
     def _item_profiles(self) -> np.ndarray:
-        return (self.topic_table / (self.topic_table.sum(axis=0) + TINY)).T.copy()
+        return self.item_table / (self.item_table.sum(axis=1, keepdims=True) + TINY)
 
     @cached_property
-    def _precise_table(self) -> np.ndarray:
-        """A product in float32 would round a row differently alone and in a batch."""
-        return self.topic_table.astype(float)
+    def item_table(self) -> np.ndarray:
+        """`topic_table` by item. A product in float32 would round a row differently alone and in a batch."""
+        return self.topic_table.T.astype(float, order="C")
 
     @cached_property
     def _row_chain(self) -> np.ndarray:
@@ -112,8 +111,8 @@ class PersonScorer:
 
     def _mixture(self, weighed: Weighed) -> np.ndarray:
         weight, queries = weighed.weight.astype(np.float32), len(weighed.starts) - 1
-        if self._repeats:
-            weight *= 1 - self.candidates.repeat_share[weighed.row]
+        if self.has_repeats:
+            weight *= self.candidates.sources[weighed.row, 0]
         group = weighed.query * self._chains + self._row_chain[weighed.row]
         starts = starts_of(np.bincount(group, minlength=queries * self._chains))
         mixing = sparse.csr_array(
@@ -127,7 +126,7 @@ class PersonScorer:
         starts, cells = gather(cell_starts, weighed.row)
         pair, width = owners(starts), int((starts[1:] - starts[:-1]).max(initial=1))
         place = (weighed.query * width - cell_starts[weighed.row])[pair] + cells
-        shares = (mass / self.candidates.events[weighed.row])[pair] * counts[cells]
+        shares = (mass / np.maximum(self.candidates.events[weighed.row], 1))[pair] * counts[cells]
         table = np.bincount(place, shares, len(queries) * width).astype(float).reshape(-1, width)
         named = np.flatnonzero((queries.person != UNKNOWN) & (queries.account != UNKNOWN))
         table[named] = table[named].sum(axis=1, keepdims=True) * (
@@ -136,9 +135,7 @@ class PersonScorer:
         return table
 
     def _own_scores(self, queries: Queries, weighed: Weighed) -> sparse.csr_array:
-        chances = self._by_person(
-            queries, weighed, weighed.weight * self.candidates.repeat_share[weighed.row]
-        )
+        chances = self._by_person(queries, weighed, weighed.weight * self.candidates.sources[weighed.row, 1])
         query, label = np.nonzero(chances)
         person = self.arrays["person_starts"][queries.account[query]] + label
         shares = (chances[query, label] / self._person_events[person]).astype(np.float32)

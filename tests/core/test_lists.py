@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from housemates.inference.answers import recommending
 from housemates.inference.answers.selection import best_items
+from housemates.inference.evaluation.held_out import next_item_queries
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -117,3 +118,9 @@ def test_the_log_decides_on_repeats_and_duplicate_rows_have_no_say(extra, keeps)
 def test_impossible_rules_are_refused(planted_fit, account, wrong):
     with pytest.raises(housemates.InputError):
         planted_fit.recommend(account, **wrong)
+
+
+def test_the_quick_path_of_topic_models_lists_the_best_scores(plant, small_log):
+    fit = replace(plant(small_log), keeps_repeats=False)
+    queries = next_item_queries(small_log, limit=100)[0]
+    np.testing.assert_equal(fit.rank(queries, 7), best_items(fit.scores(queries), 7))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from housemates.data.queries import Queries
+from housemates.models.persons.habits import week_of
 from housemates.models.persons.observed import Calendar
 from housemates.models.persons.stored import draws_of
 from scipy import stats
@@ -118,3 +119,50 @@ def test_a_time_far_from_every_gaussian_person_still_gives_probabilities(planted
     arrays = planted_fit.arrays | {"row_time_dof": np.full_like(planted_fit.arrays["row_time_dof"], np.inf)}
     scores = replace(planted_fit, arrays=arrays).scorer.scores(queries_of((shared, 1e11, -1, -1, [])))
     assert scores.sum() == pytest.approx(1, abs=1e-5)
+
+
+def test_own_items_keep_their_prior_mass_on_popular_ones(planted_fit, small_log, shared):
+    arrays = planted_fit.arrays | {
+        "hyper_repeat_share": np.ones(6),
+        "row_repeat_share": 0 * planted_fit.arrays["row_weight"],
+    }
+    scorer, query = replace(planted_fit, arrays=arrays).scorer, (shared, np.nan, -1, -1, [2])
+    holders = np.bincount(np.unique(np.column_stack([small_log.account, small_log.item]), axis=0)[:, 1])
+    np.testing.assert_allclose(scorer.scores(queries_of(query))[0], holders / holders.sum(), 1e-5)
+    np.testing.assert_allclose(
+        np.exp(scorer.log_probabilities(queries_of(*[query] * 48), np.arange(48))),
+        holders / holders.sum(),
+        1e-5,
+    )
+
+
+def odds_of(fit, account, time, **arrays):
+    """Each labelled person's odds against the newcomer."""
+    here = replace(fit, arrays=fit.arrays | arrays).scorer.presence(
+        queries_of((0, np.nan, -1, -1, []), (account, time, -1, -1, []))
+    )[1]
+    return here / (1 - here.sum())
+
+
+def test_a_moment_just_after_an_event_probably_continues_it(plant, small_log, shared):
+    fit, last = plant(small_log, noise=0), small_log.starts[shared + 1] - 1
+    links = np.array([0.75] + [0] * 9)
+    for wait, gain in ((10, 4), (40, 1)):
+        time = small_log.time[last] + wait
+        ratio = odds_of(fit, shared, time, links=links) / odds_of(fit, shared, time)
+        np.testing.assert_allclose(
+            ratio, np.where(np.arange(len(ratio)) == fit.arrays["event_person"][last], gain, 1), 1e-4
+        )
+
+
+def test_a_persons_events_in_the_same_week_count(plant, small_log, shared):
+    fit, time = plant(small_log, noise=0), small_log.time[small_log.starts[shared]]
+    same_week = week_of(small_log.time) == week_of(np.array(time))
+    persons = fit.arrays["event_person"][small_log.account == shared]
+    made, share = np.bincount(persons, same_week[small_log.account == shared]), same_week.mean()
+    ratio = odds_of(fit, shared, time, hyper_week_strength=np.full(6, 20.0)) / odds_of(fit, shared, time)
+    np.testing.assert_allclose(ratio, (made + 20 * share) / (np.bincount(persons) + 20) / share, 1e-4)
+    later = time + 400 * 86400
+    np.testing.assert_allclose(
+        odds_of(fit, shared, later, hyper_week_strength=np.full(6, 20.0)), odds_of(fit, shared, later)
+    )

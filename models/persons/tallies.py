@@ -1,0 +1,73 @@
+"""What the draws keep no table of, looked up in the log itself."""
+
+from typing import Any
+
+import numpy as np
+
+from ...data.baskets import gather
+from ...data.building import group_codes
+from ...data.events import EventLog
+from ..scorer import Arrays
+from .groups import owners
+from .habits import GAP_EDGES, continuation
+
+
+def habit_arrays(log: EventLog, settings: dict[str, Any], repeats: bool) -> Arrays:
+    """What `household` learns from the whole log before any sampling, for its queries to read."""
+    arrays = {}
+    if settings.get("visits") and log.has_clock:
+        arrays["links"] = continuation(log)
+    if repeats:
+        pairs = np.unique(log.account.astype(np.int64) * len(log.items) + log.item)
+        holders = np.maximum(np.bincount(pairs % len(log.items), minlength=len(log.items)), 1)
+        arrays["popularity"] = (holders / holders.sum()).astype(np.float32)
+    return arrays
+
+
+class Tally:
+    """Each account's events by some key, such as the item, with the persons that the draws give them."""
+
+    def __init__(self, log: EventLog, labels: np.ndarray, key: np.ndarray) -> None:
+        kind = group_codes([log.account, key, *labels.T])
+        self.counts = np.bincount(kind)
+        example = np.empty(len(self.counts), np.int64)
+        example[kind] = np.arange(len(kind))
+        self.keys, self.labels = (log.account[example].astype(np.int64) << 32) + key[example], labels[example]
+
+    def per_pair(self, account: np.ndarray, key: np.ndarray, first: np.ndarray, pairs: int) -> np.ndarray:
+        """How many events with its query's key each pair's candidate made.
+
+        `first` [query, draw] is the pair that holds the first of the query's candidates in each draw.
+        """
+        wanted = (account.astype(np.int64) << 32) + key
+        found, entries = gather(
+            self.keys.searchsorted((wanted[:, None] + (0, 1)).ravel()), np.arange(0, 2 * len(key), 2)
+        )
+        made_by = first[owners(found)] + self.labels[entries]
+        return np.bincount(made_by.ravel(), self.counts[entries].repeat(first.shape[1]), pairs)
+
+
+class Neighbours:
+    """The events just before and after a moment in an account."""
+
+    def __init__(self, log: EventLog, links: np.ndarray) -> None:
+        assert log.time is not None
+        reach = 2 * GAP_EDGES[-1]
+        first, last = (log.time.min(), log.time.max()) if len(log) else (0.0, 0.0)
+        self.earliest, self.latest = first - reach, last + reach
+        # Accounts lie one after another on one line, too far apart for a link to join two of them.
+        self.span = self.latest - self.earliest
+        self.line = np.concatenate(
+            [[-np.inf], log.account * self.span + (log.time - self.earliest), [np.inf]]
+        )
+        self.log_odds = -np.log1p(-np.minimum(links, 1 - 1e-6))
+
+    def around(self, account: np.ndarray, time: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Queries, the events that they may continue or lead to, and the log-odds on the same person."""
+        point = account * self.span + (
+            np.minimum(np.maximum(time, self.earliest), self.latest) - self.earliest
+        )
+        beside = self.line.searchsorted(point, "right")[:, None] - (1, 0)
+        log_odds = self.log_odds[GAP_EDGES.searchsorted(np.abs(self.line[beside] - point[:, None]), "right")]
+        query, side = log_odds.nonzero()
+        return query, beside[query, side] - 1, log_odds[query, side]
