@@ -23,7 +23,7 @@ class Settings:
     power: float = 0.75  # p; 0 is plain item-based filtering, and 1 takes the nearest item alone
 
     def __post_init__(self) -> None:
-        require_at_least(self, neighbours=1, power=0)
+        require_at_least(self, neighbours=1, power=0.0)
 
 
 def learn(log: EventLog, settings: Settings) -> Arrays:

@@ -31,7 +31,7 @@ class Settings:
     memory_gb: float = MEMORY_GB  # refuse a solve that needs more
 
     def __post_init__(self) -> None:
-        require_at_least(self, penalty=1e-3, max_items=1, neighbours=1, memory_gb=0)
+        require_at_least(self, penalty=1e-3, max_items=1, neighbours=1, memory_gb=0.0)
         require_among(self, rows=("baskets", "accounts"))
 
 
@@ -99,7 +99,7 @@ def learn(log: EventLog, settings: Settings) -> Arrays:
 
 
 class Scorer(Baseline):
-    """Sums the weights from the basket. An empty basket, or a fit on accounts, takes the account's history."""
+    """Sums the weights from the basket. An empty basket, or a fit on accounts, takes the whole history."""
 
     @cached_property
     def _weights(self) -> sparse.csr_array:

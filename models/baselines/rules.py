@@ -23,7 +23,7 @@ class Settings:
     smoothing: float = 10.0  # confidence is support / (the antecedent's baskets + smoothing)
 
     def __post_init__(self) -> None:
-        require_at_least(self, min_support=1, pairs=0, consequents=1, smoothing=0)
+        require_at_least(self, min_support=1, pairs=0, consequents=1, smoothing=0.0)
 
 
 def frequent_pairs(matrix: sparse.csr_array, settings: Settings) -> np.ndarray:

@@ -1,0 +1,152 @@
+"""Training of the attention FM and BFM: every item of a basket is predicted from the others."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from ...data.baskets import Baskets, baskets_of
+from ...data.vocabulary import UNKNOWN
+from ...models.bfm import Settings, network_of
+from ...models.factorization import Network
+from ..job import Job, Outcome
+from .loop import minimise
+
+PACK = 32  # targets that share their negatives, and the most items of a basket that are seen together
+STEPS_AN_EPOCH = 16  # a small log gets smaller batches, so as to have this many
+EPOCHS, STEPS = (5, 40), 1000  # unless told, the epochs within these bounds that make this many steps
+VALIDATION_BASKETS = (20, 1000)  # fewer say nothing, and more are better trained on
+
+
+class Packs(NamedTuple):
+    """Baskets laid end to end and cut into packs. Each slot is a target, and context for its basket's rest.
+
+    A basket that spans a cut becomes two, which wastes no slots and also trains the model on short baskets.
+    """
+
+    item: np.ndarray  # [pack, slot]
+    basket: np.ndarray  # [pack, slot], `UNKNOWN` in padding
+    account: np.ndarray  # [pack, slot]
+    weight: np.ndarray  # [pack, slot], 0 in padding
+    negatives: np.ndarray  # [pack, negative] items
+    expected: np.ndarray  # [pack, negative]: how often a pack draws that item, on average
+    bought: np.ndarray | None  # [pack, slot, negative]: whether the account ever has; for the logistic loss
+
+
+class Examples:
+    """Deals baskets into batches of one shape, with negatives."""
+
+    def __init__(self, baskets: Baskets, training: np.ndarray, settings: Settings, seed: int) -> None:
+        self.baskets, self.settings, self.rng = baskets, settings, np.random.default_rng(seed)
+        age = np.zeros(len(baskets))
+        if baskets.time is not None:
+            age = (baskets.time.max() - baskets.time) / max(np.ptp(baskets.time), 1)
+        weights = 0.5 ** (settings.recency * age)
+        self.weights = (weights / weights[baskets.basket].mean()).astype(np.float32)
+        seen = baskets.take(training)
+        self.own_counts = seen.own_counts
+        self.popularity = seen.matrix.T @ self.weights[training].astype(float) + 0.5
+        # The softmax is cheapest to estimate from likely items. The paper's negatives are all alike.
+        chances = np.sqrt(self.popularity) if settings.loss == "softmax" else np.ones(baskets.item_count)
+        self.chances = chances / chances.sum()
+        self.packs = max(min(settings.batch_size, len(seen.items) // STEPS_AN_EPOCH) // PACK, 1)
+        self.steps = -(-len(seen.items) // (self.packs * PACK))
+
+    def batches(self, which: np.ndarray) -> Iterator[Packs]:
+        """One pass over the baskets at a mask, in a new order and with new negatives."""
+        baskets, rng = self.baskets, self.rng
+        entries = np.flatnonzero(which[baskets.basket])
+        places = rng.permutation(len(baskets))[baskets.basket[entries]] + rng.random(len(entries))
+        padding = np.full(-len(entries) % (self.packs * PACK), UNKNOWN)
+        entries = np.append(entries[np.argsort(places)], padding).reshape(-1, self.packs, PACK)
+        counts = rng.multinomial(len(entries) * self.packs * self.settings.negatives, self.chances)
+        draws = rng.permutation(np.repeat(np.arange(len(counts), dtype=np.int32), counts))
+        for some, negatives in zip(entries, draws.reshape(len(entries), self.packs, -1), strict=True):
+            basket = np.where(some == UNKNOWN, UNKNOWN, baskets.basket[some])
+            account, weight = baskets.account[basket], self.weights[basket] * (some != UNKNOWN)
+            expected = self.settings.negatives * self.chances[negatives]
+            bought = self._bought(account, negatives) if self.settings.loss == "logistic" else None
+            yield Packs(baskets.items[some], basket, account, weight, negatives, expected, bought)
+
+    def _bought(self, account: np.ndarray, negatives: np.ndarray) -> np.ndarray:
+        accounts, items = np.broadcast_arrays(account[:, :, None], negatives[:, None])
+        bought = accounts != UNKNOWN
+        if bought.any():
+            bought[bought] = self.own_counts[accounts[bought], items[bought]] > 0
+        return bought
+
+
+def losses(network: Network, weights: Any, packs: Packs) -> jax.Array:
+    """Each target's loss [pack, slot]."""
+    together, itself = packs.basket[:, :, None] == packs.basket[:, None], jnp.eye(PACK, dtype=bool)
+    inputs = (
+        packs.account,
+        packs.item,
+        together & ~itself,
+        jnp.concatenate([packs.item, packs.negatives], 1),
+    )
+    scores: Any = network.apply({"params": weights}, *inputs, method="packed")
+    target, others = (scores[..., :PACK] * itself).sum(-1), scores[..., PACK:]
+    drawn_again = packs.item[:, :, None] == packs.negatives[:, None]
+    in_basket = jnp.matmul(together.astype(jnp.float32), drawn_again.astype(jnp.float32)) > 0
+    if packs.bought is not None:
+        negative = ~(in_basket | packs.bought)
+        against = (jax.nn.softplus(others) * negative).sum(-1) / jnp.maximum(negative.sum(-1), 1)
+        return jax.nn.softplus(-target) + against
+    # Dividing by the expected count makes the sum an unbiased estimate of the other items' Σ exp(score).
+    others = jnp.where(in_basket, -1e30, others - jnp.log(packs.expected)[:, None])
+    return jax.nn.softplus(jax.nn.logsumexp(others, -1) - target)
+
+
+def objective(network: Network, settings: Settings, weights: Any, packs: Packs) -> jax.Array:
+    """The mean loss of a batch, with the penalties."""
+    items = (weights["item_vectors"][packs.item] ** 2).sum(-1)
+    accounts = (weights["account_vectors"][packs.account] ** 2).sum(-1) * (packs.account != UNKNOWN)
+    penalties = settings.item_penalty * items + settings.account_penalty * accounts
+    return ((losses(network, weights, packs) + penalties) * packs.weight).mean()
+
+
+def validation_baskets(count: int, share: float, seed: int) -> np.ndarray:
+    """A mask of baskets chosen by lot. The newest would be too much to lose, since they predict best."""
+    fewest, most = VALIDATION_BASKETS
+    size = min(int(share * count), most)
+    return np.random.default_rng([seed, 1]).permutation(count) < (size if size >= fewest else 0)
+
+
+def train(job: Job) -> Outcome:
+    """Fit the network to the job's baskets."""
+    baskets, settings = baskets_of(job.log), job.settings
+    aside = validation_baskets(len(baskets), settings.validation, job.seed)
+    examples = Examples(baskets, ~aside, settings, job.seed)
+    network = network_of(asdict(settings), baskets.account_count, baskets.item_count)
+    nothing = np.zeros((1, 1), np.int32)
+    weights = dict(jax.jit(network.init)(jax.random.key(job.seed), nothing[0], nothing, nothing)["params"])
+    if settings.loss == "softmax":
+        weights["item_bias"] = np.log(examples.popularity / examples.popularity.mean()).astype(np.float32)
+
+    checks = list(examples.batches(aside)) if aside.any() else []
+    check = jax.jit(lambda weights, packs: (losses(network, weights, packs) * packs.weight).sum())
+
+    def validate(weights: Any) -> float:
+        return sum(float(check(weights, each)) for each in checks) / sum(each.weight.sum() for each in checks)
+
+    epochs = settings.epochs or int(np.clip(STEPS // examples.steps, *EPOCHS))
+    rate = optax.linear_schedule(settings.learning_rate, 0.0, epochs * examples.steps)
+    weights, curves = minimise(
+        partial(objective, network, settings),
+        weights,
+        optax.adam(rate) if settings.optimiser == "adam" else optax.sgd(rate),
+        partial(examples.batches, ~aside),
+        epochs=epochs,
+        validate=validate if checks else None,
+        patience=settings.patience,
+        progress=job.progress,
+    )
+    # An account that training never met keeps its random start, which is worse than knowing nothing.
+    met = np.bincount(baskets.account[~aside] + 1, minlength=len(weights["account_bias"]) + 1)[1:] > 0
+    return Outcome(weights | {"account_vectors": weights["account_vectors"] * met[:, None]}, curves)

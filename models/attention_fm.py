@@ -1,0 +1,22 @@
+"""The factorization machine with attention of Ueno and Sasano: BFM, with attention over the basket.
+
+The score is in `factorization.py`. Training, ranking and updating are BFM's.
+"""
+
+from dataclasses import dataclass
+
+from . import bfm
+from .bfm import PAPER, Scorer, refresh
+from .limits import require_at_least
+
+__all__ = ["PAPER", "Scorer", "Settings", "refresh"]
+
+
+@dataclass(frozen=True)
+class Settings(bfm.Settings):
+    heads: int = 2
+    head_size: int | None = None  # of queries, keys and values; None is `dimensions` / `heads`
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_at_least(self, heads=1, head_size=1)

@@ -1,0 +1,157 @@
+"""BFM, the basket-sensitive factorization machine (Le, Lauw and Fang 2017), and how it answers queries."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+from ..data.baskets import baskets_of, padded, query_matrix
+from ..data.errors import InputError
+from ..data.events import EventLog
+from ..data.queries import Queries
+from ..data.vocabulary import UNKNOWN
+from .factorization import Network
+from .limits import require_among, require_at_least
+from .scorer import Arrays
+
+SLOTS = 64  # basket places that are ranked against the catalogue in one matrix product
+WORTH_SAYING = 0.2  # the least lift to a score that counts as a reason
+
+
+@dataclass(frozen=True)
+class Settings:
+    dimensions: int = 64
+    loss: str = "softmax"  # over a corrected sample of the catalogue; or "logistic"
+    optimiser: str = "adam"  # or "sgd"; either way the learning rate falls to 0 by the last epoch
+    learning_rate: float = 0.02
+    item_penalty: float = 0.02  # L2, for each use of a vector
+    account_penalty: float = 0.02
+    recency: float = 2.0  # how many times an example's weight halves from the log's end to its start
+    negatives: int = 64  # items drawn to set against each target
+    batch_size: int = 2048  # targets
+    epochs: int | None = None  # at most; None chooses by the log's size
+    validation: float = 0.05  # the share of baskets that decide when to stop; 0 runs every epoch
+    patience: int = 3  # epochs without a better validation loss
+
+    def __post_init__(self) -> None:
+        require_among(self, loss=("softmax", "logistic"), optimiser=("adam", "sgd"))
+        require_at_least(self, dimensions=1, negatives=1, batch_size=1, epochs=1, patience=1)
+        require_at_least(self, learning_rate=0.0, item_penalty=0.0, account_penalty=0.0)
+        require_at_least(self, recency=0.0, validation=0.0)
+        if self.validation > 0.5:
+            raise InputError(f"`validation` is a share of the baskets, at most 0.5, not {self.validation}.")
+
+
+# The paper gives the optimiser and the labels. The loss, the sizes and the rates are our reading of it.
+PAPER = {
+    "dimensions": 16,
+    "loss": "logistic",
+    "optimiser": "sgd",
+    "learning_rate": 1.0,
+    "item_penalty": 0.0,
+    "account_penalty": 0.0,
+    "recency": 0.0,
+    "negatives": 8,
+    "batch_size": 256,
+}
+
+
+def network_of(settings: dict[str, Any], accounts: int, items: int) -> Network:
+    """The network that a BFM's or an attention FM's settings describe."""
+    dimensions, heads = settings["dimensions"], settings.get("heads", 0)
+    head_size = settings.get("head_size") or max(dimensions // max(heads, 1), 1)
+    return Network(accounts, items, dimensions, heads, head_size)
+
+
+def widths_of(sizes: np.ndarray) -> np.ndarray:
+    """Basket sizes rounded up to a few shapes, each of which is compiled once."""
+    return 2 ** np.ceil(np.log2(np.maximum(sizes, 4))).astype(int)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _run(network: Network, method: str, weights: Any, *inputs: np.ndarray) -> Any:
+    return network.apply({"params": weights}, *inputs, method=method)
+
+
+class Scorer:
+    """Ranks the whole catalogue with the network that training used."""
+
+    def __init__(self, log: EventLog, arrays: Arrays, settings: dict[str, Any]) -> None:
+        self.log, self.weights = log, jax.tree.map(jnp.asarray, arrays)
+        self.network = network_of(settings, len(log.accounts), len(log.items))
+
+    def scores(self, queries: Queries) -> np.ndarray:
+        baskets = query_matrix(queries, len(self.log.items))
+        scores = np.empty(baskets.shape, np.float32)
+        # A basket's size alone fixes the shapes that it is scored in, so no other query can change its bits.
+        widths = widths_of(np.diff(baskets.indptr))
+        for width in np.unique(widths):
+            which, step = np.flatnonzero(widths == width), max(SLOTS // width, 1)
+            filled = np.resize(which, -(-len(which) // step) * step)
+            some = baskets[filled]
+            accounts, slots = queries.account[filled], padded(some.indptr, some.indices, width)
+            for first in range(0, len(which), step):
+                rows = slice(first, first + step)
+                block = _run(self.network, "__call__", self.weights, accounts[rows], slots[rows])
+                scores[which[rows]] = np.asarray(block)[: len(which[rows])]
+        return scores
+
+    def reasons(self, queries: Queries, items: np.ndarray) -> list[list[str]]:
+        baskets = query_matrix(queries, len(self.log.items))
+        held = np.split(baskets.indices, baskets.indptr[1:-1])
+        return [self._reasons(*each) for each in zip(queries.account, held, items, strict=False)]
+
+    def _reasons(self, account: int, basket: np.ndarray, listed: np.ndarray) -> list[str]:
+        """Take away each basket item and then the account, and see how far the listed items fall."""
+        width = int(widths_of(np.array(len(basket))))
+        slots = padded(np.array([0, len(basket)]), basket, width)
+        holds = (slots != UNKNOWN) & ~np.eye(width + 2, width, dtype=bool)
+        accounts = np.where(np.arange(width + 2) == width, UNKNOWN, account)
+        # Half of the score's terms move every item alike, so a fall is measured against other items'.
+        others = np.linspace(0, len(self.log.items) - 1, SLOTS).astype(np.int32)
+        inputs = (accounts[None], slots, holds[None], np.append(listed, others)[None])
+        scores = np.asarray(_run(self.network, "packed", self.weights, *inputs))[0]
+        scores = scores[:, : len(listed)] - scores[:, len(listed) :].mean(1, keepdims=True)
+        reasons = []
+        for falls in (scores[-1] - scores[:-1]).T:
+            best = [slot for slot in np.argsort(-falls[: len(basket)])[:2] if falls[slot] > WORTH_SAYING]
+            parts = [f"goes with {' and '.join(self.log.items.ids[basket[best]])}"] if best else []
+            parts += ["suits this account"] if falls[width] > WORTH_SAYING else []
+            reasons.append("; ".join(parts) or "popular")
+        return reasons
+
+
+def refresh(old_log: EventLog, new_log: EventLog, arrays: Arrays, settings: dict[str, Any]) -> Arrays:
+    """The weights for an updated log, without training. A refit does better once much has changed.
+
+    A new item lies halfway to the items that it was bought with, and has the bias of an old one that is as
+    popular. An account moves as a ridge regression, from the old accounts' histories to their vectors, says.
+    """
+    old, new = baskets_of(old_log), baskets_of(new_log)
+    item, account = old_log.items.codes(new_log.items.ids), old_log.accounts.codes(new_log.accounts.ids)
+
+    def moved(name: str, codes: np.ndarray) -> np.ndarray:
+        return (arrays[name][codes].T * (codes != UNKNOWN)).T
+
+    def mean_vectors(sets: sparse.csr_array, vectors: np.ndarray) -> np.ndarray:
+        return sets @ vectors / np.maximum(sets.sum(1), 1)[:, None]
+
+    vectors, biases, unseen = moved("item_vectors", item), moved("item_bias", item), item == UNKNOWN
+    vectors[unseen] = mean_vectors(new.matrix[:, unseen].T.tocsr(), mean_vectors(new.matrix, vectors)) / 2
+    biases[unseen] = np.interp(new.popularity[unseen], np.sort(old.popularity), np.sort(arrays["item_bias"]))
+    fresh = {"item_vectors": vectors, "item_bias": biases}
+    if len(account):
+        before = mean_vectors(old.own_counts, arrays["item_vectors"])
+        ridge = before.T @ before + np.eye(before.shape[1])
+        slope = np.linalg.solve(ridge, before.T @ arrays["account_vectors"][: len(before)])
+        change = mean_vectors(new.own_counts, vectors)
+        change[account != UNKNOWN] -= before[account[account != UNKNOWN]]
+        fresh["account_vectors"] = (moved("account_vectors", account) + change @ slope).astype(np.float32)
+        fresh["account_bias"] = moved("account_bias", account)
+    else:
+        fresh |= {name: np.zeros_like(arrays[name][:1]) for name in ("account_vectors", "account_bias")}
+    return arrays | fresh
