@@ -6,8 +6,10 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 from numpyro import plate, sample
 
+from ..data.events import EventLog
 from .persons.batch import Batch
 from .persons.mixture import TopicMixture, events
+from .persons.observed import Observed, observe_events
 from .persons.settings import PersonSettings
 from .priors import CheckedPriors, Positive, SimplexOverride, hyperparameter, simplex_prior
 
@@ -15,6 +17,8 @@ from .priors import CheckedPriors, Positive, SimplexOverride, hyperparameter, si
 @dataclass(frozen=True)
 class Settings(PersonSettings):
     """How the model is fitted."""
+
+    topic_passes: int = 1
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,11 @@ class Priors(CheckedPriors):
 
 PAPER = {"lanes": 1}
 PAPER_PRIORS = {"alpha": 0.001, "beta": 0.001}
+
+
+def observe(log: EventLog, settings: Settings) -> Observed:
+    """What the methods see of a log."""
+    return observe_events(log)
 
 
 def model(batch: Batch, priors: Priors) -> None:

@@ -10,9 +10,11 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 from numpyro import plate, sample
 
+from ..data.events import EventLog
 from .persons.batch import Batch
 from .persons.distributions import root_inverse_gamma
 from .persons.mixture import TopicMixture, events, stick_breaking
+from .persons.observed import Observed, observe_events
 from .persons.settings import PersonSettings
 from .priors import (
     CheckedPriors,
@@ -50,7 +52,7 @@ class Priors(CheckedPriors):
     time_scale: PositiveOverride = None
 
 
-PAPER = {"lanes": 1, "split_merge": False}
+PAPER = {"lanes": 1, "split_merge": False, "topic_passes": 1}
 PAPER_PRIORS = {
     "concentration": 0.003,
     "alpha": 0.001,
@@ -60,6 +62,11 @@ PAPER_PRIORS = {
     "time_dof": 2.0,
     "time_spread": 1.0,
 }
+
+
+def observe(log: EventLog, settings: Settings) -> Observed:
+    """What the methods see of a log."""
+    return observe_events(log)
 
 
 def model(batch: Batch, priors: Priors) -> None:
