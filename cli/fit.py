@@ -52,8 +52,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="set each account's newest visits aside for `compare` (0.1 if no share is given)",
     )
     add_repeats(parser, "keep if repeats are common")
-    add("--anchors", action="store_true", default=None, help="hold events to their known persons")
-    add("--score-persons", action="store_true", help="score the fit against the known persons")
+    known = parser.add_mutually_exclusive_group()
+    known.add_argument(
+        "--anchors", action="store_true", default=None, help="hold events to their known persons"
+    )
+    known.add_argument("--score-persons", action="store_true", help="score the fit against the known persons")
     add("--start-from", metavar="OLD.nc", help="start from an earlier fit, whose persons keep their numbers")
     add_reading_options(parser)
 
@@ -76,9 +79,9 @@ def run(arguments: argparse.Namespace) -> None:
     )
     result.save(arguments.output)
     logger.info(f"Saved {arguments.output}.")
+    conclude(result)
     if arguments.score_persons:
         print(result.score_persons())
-    conclude(result)
 
 
 def conclude(fit: "Fit") -> None:

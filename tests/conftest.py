@@ -1,20 +1,23 @@
 """Fixtures that several areas share."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 import pytest
 from housemates.cli.main import main
 from housemates.data.building import group_codes
 from housemates.data.simulate import simulate, simulate_log
+from housemates.inference.fitting import fit
 from housemates.inference.labelling.summary import summarise
 from housemates.inference.result import Fit
+from housemates.models.catalog import resolve, traits_of
 from housemates.models.persons.draws import Draw, Sample
 from housemates.models.persons.groups import places
 from housemates.models.persons.observed import Calendar
 
 SMALL = {"accounts": 12, "events": 720, "items": 48, "genres": 6}
+QUICK = {"topics": 6, "sweeps": 20, "keep_draws": 2, "epochs": 2}
 ALPHA, BETA, CONCENTRATION = 0.1, 0.05, 0.3
 
 
@@ -132,3 +135,14 @@ def plant():
 def planted_fit(plant, small_log):
     """A hand-built fit whose persons have hours, weekdays, devices and repeats."""
     return plant(small_log, habits=True)
+
+
+@pytest.fixture(scope="session")
+def quick_fit():
+    """`housemates.fit` with settings that finish in moments, and are good for nothing else."""
+
+    def run(events, model, **options):
+        known = {field.name for field in fields(resolve(traits_of(model).module).Settings)}
+        return fit(events, model, **{name: each for name, each in QUICK.items() if name in known} | options)
+
+    return run
