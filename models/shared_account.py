@@ -44,7 +44,8 @@ class Priors(CheckedPriors):
     time_center: Number = 0.0  # ν: where persons' periods lie
     time_strength: Positive = dist.LogNormal(-3.0, 3.0)  # ξ: how close to ν they lie
     time_dof: Positive = dist.LogNormal(0.7, 1.0)  # η: how alike their lengths are
-    time_spread: Positive = dist.LogNormal(-4.0, 3.0)  # ρ: how long they are
+    # ρ: how long they are. Without a floor, every sitting would become a person.
+    time_spread: Positive = dist.LogUniform(0.01, 10.0)
 
     # In place of the conjugate priors in `model`, for SVI and NUTS.
     topic_items: SimplexOverride = None
