@@ -8,7 +8,8 @@ from numpyro import plate, sample
 
 from ..data.events import EventLog
 from .persons.batch import Batch
-from .persons.mixture import TopicMixture, events
+from .persons.distributions import TopicMixture
+from .persons.mixture import events
 from .persons.observed import Observed, observe_events
 from .persons.settings import PersonSettings
 from .priors import CheckedPriors, Positive, SimplexOverride, hyperparameter, simplex_prior

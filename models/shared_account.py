@@ -12,8 +12,8 @@ from numpyro import plate, sample
 
 from ..data.events import EventLog
 from .persons.batch import Batch
-from .persons.distributions import root_inverse_gamma
-from .persons.mixture import TopicMixture, events, stick_breaking
+from .persons.distributions import TopicMixture, root_inverse_gamma
+from .persons.mixture import events, stick_breaking
 from .persons.observed import Observed, observe_events
 from .persons.settings import PersonSettings
 from .priors import (

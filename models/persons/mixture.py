@@ -6,31 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
-from numpyro.distributions import constraints
 
 from .batch import Batch
-
-TINY = 1e-30  # a floor under probabilities, whose reciprocal still fits in float32
-
-
-class TopicMixture(dist.Distribution):
-    """An item from a topic, with the topic summed out. `weights` is [row, 1, person, topic]."""
-
-    pytree_data_fields = ("weights", "topic_items")
-    support = constraints.nonnegative_integer
-
-    def __init__(self, weights: Any, topic_items: Any) -> None:
-        self.weights, self.topic_items = weights, topic_items
-        super().__init__(weights.shape[:-1], validate_args=False)
-
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
-        logits = jnp.log(self.weights @ self.topic_items)
-        return jax.random.categorical(key, logits, shape=self.shape(sample_shape))
-
-    def log_prob(self, value: Any) -> jax.Array:
-        # A product over topics, so that no array is as large as events × persons × topics.
-        columns = self.topic_items.T[value[..., 0]]
-        return jnp.log(jnp.einsum("rsz,rpz->rsp", columns, self.weights[:, 0], precision="highest") + TINY)
+from .distributions import TINY, draw_index
 
 
 def stick_breaking(sticks: Any) -> jax.Array:
@@ -41,21 +19,71 @@ def stick_breaking(sticks: Any) -> jax.Array:
 
 
 def events(batch: Batch, weights: Any, **parts: dist.Distribution) -> None:
-    """Each event picks a person by `weights` [account, person], who draws every part, such as `item`.
+    """Events pick persons by `weights` [account, person], and the person draws every part, such as `item`.
 
-    A part's batch shape is [row, 1, person]. With values, this adds their likelihood and records the
-    `chances` [row, slot, person] of who made each event. Without, it draws `who` and the parts.
+    A part's batch shape is [row, 1, person]. If the batch has values, this adds their likelihood. If not,
+    it simulates `event_person`, `event_item` and so on.
     """
-    weights = numpyro.deterministic("weights", weights)
-    shape = (*batch.present.shape, weights.shape[-1])
-    if not batch.values:
-        person = numpyro.sample("who", dist.Categorical(weights[batch.account]).expand(shape[:-1]))
+    scores = _where_shown(
+        batch, "person", jnp.log(numpyro.deterministic("weights", weights) + TINY)[batch.account]
+    )
+    if batch.values:
         for name, part in parts.items():
-            candidates = jnp.asarray(numpyro.sample(f"{name}_by_person", part.expand(shape)))
-            numpyro.deterministic(name, jnp.take_along_axis(candidates, person[..., None], axis=-1)[..., 0])
+            scores += _where_shown(batch, name, part.log_prob(batch.values[name][..., None]))
+        beliefs, likelihood = _sum_out(batch, scores)
+        numpyro.deterministic("beliefs", beliefs)
+        numpyro.factor("events", likelihood)
         return
-    joint = jnp.log(weights + TINY)[batch.account]
+    person = draw_persons(numpyro.prng_key(), batch, _sum_out(batch, scores)[0])
+    numpyro.deterministic("event_person", person)
     for name, part in parts.items():
-        joint = joint + part.log_prob(batch.values[name][..., None])
-    numpyro.deterministic("chances", jax.nn.softmax(joint))
-    numpyro.factor("events", jnp.where(batch.present, jax.nn.logsumexp(joint, axis=-1), 0).sum())
+        candidates = part.sample(numpyro.prng_key(), (person.shape[1],))[:, :, 0].swapaxes(0, 1)
+        numpyro.deterministic(f"event_{name}", jnp.take_along_axis(candidates, person[..., None], -1)[..., 0])
+
+
+def draw_persons(key: Any, batch: Batch, beliefs: Any) -> jax.Array:
+    """Who made each event, [row, slot], drawn jointly from the `beliefs` that `events` records."""
+    fresh_key, stay_key = jax.random.split(key)
+    person = draw_index(fresh_key, beliefs)
+    if batch.link is not None:
+        # Backward sampling: an event keeps the person of the one after it, or else draws afresh.
+        def step(after: Any, event: Any) -> tuple[Any, Any]:
+            belief, fresh, link, uniform = event
+            stay = link * belief[after]
+            person = jnp.where(uniform * (1 - link + stay) <= stay, after, fresh)
+            return person, person
+
+        next_link = jnp.append(batch.link.ravel()[1:], 0)
+        uniform = jax.random.uniform(stay_key, person.shape, minval=TINY)
+        person = jax.lax.scan(step, person[-1], (beliefs, person, next_link, uniform), reverse=True)[1]
+    return person.reshape(batch.present.shape) if batch.opener is None else person[batch.opener]
+
+
+def _where_shown(batch: Batch, name: str, scores: Any) -> jax.Array:
+    return jnp.where(batch.shown.get(name, batch.present)[..., None], scores, 0)
+
+
+def _sum_out(batch: Batch, scores: Any) -> tuple[jax.Array, jax.Array]:
+    """Each event's belief in each person, given the events up to it, and the log-likelihood of them all."""
+    scores, opens = scores.reshape(-1, scores.shape[-1]), batch.present.ravel()
+    if batch.opener is not None:
+        scores = jax.ops.segment_sum(scores, batch.opener.ravel(), len(scores))
+        opens = opens & (batch.opener.ravel() == jnp.arange(len(scores)))
+    peak = jax.lax.stop_gradient(scores.max(-1))
+    chances = jnp.exp(scores - peak[:, None])
+    if batch.link is None:
+        total = chances.sum(-1)
+        return chances / total[:, None], jnp.where(opens, peak + jnp.log(total), 0).sum()
+
+    # The forward algorithm. An account's first link is 0, so one pass serves the whole batch.
+    def step(belief: Any, event: Any) -> tuple[Any, Any]:
+        chance, link = event
+        joint = chance * (1 - link + link * belief)
+        return joint / joint.sum(), joint
+
+    link = batch.link.ravel()
+    joint = jax.lax.scan(step, chances[0], (chances, link))[1]
+    total = joint.sum(-1)
+    return joint / total[:, None], jnp.where(
+        opens, peak + jnp.log(total / jnp.where(opens, 1 - link, 1)), 0
+    ).sum()
