@@ -36,6 +36,7 @@ def one_query(
     device: object = None,
 ) -> Asked:
     """`person` is the number that users see, from 1."""
+    account = _only_account(log) if account is None else account
     items = list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
     code, codes, notes = (
         UNKNOWN if account is None else log.accounts.code(account),
@@ -79,7 +80,7 @@ def read_queries(source: Any, log: EventLog, options: ReadOptions | None = None)
     roles = Roles(QUERY_ROLES, earlier=log.source.get("columns", {}), has_options=False)
     with open_table(source, options or ReadOptions(), Layout(roles)) as table:
         picked = roles.pick(table.header, table.name)
-        if not {"account", "items"} & set(picked):
+        if not picked or not ({"account", "items"} & set(picked) or _only_account(log)):
             raise InputError(
                 f"{table.name} needs an 'account' or an 'items' column. It has {listed(table.header)}."
             )
@@ -96,7 +97,9 @@ def read_queries(source: Any, log: EventLog, options: ReadOptions | None = None)
 def _from_columns(columns: "Columns", rows: np.ndarray, log: EventLog) -> Asked:
     notes, size = list(columns.table.notes), len(rows)
     codes = {role: np.full(size, UNKNOWN, np.int32) for role in ("account", "person", "device")}
-    given = {"query": np.arange(size), "account": np.full(size, None)}
+    given = {"query": np.arange(size), "account": np.full(size, _only_account(log), object)}
+    if _only_account(log):
+        codes["account"][:] = 0
     for role, vocabulary in (("query", None), ("account", log.accounts), ("device", log.devices)):
         if role not in columns:
             continue
@@ -134,6 +137,12 @@ def _from_columns(columns: "Columns", rows: np.ndarray, log: EventLog) -> Asked:
         items = items[items != UNKNOWN]
     queries = Queries(codes["account"], time, codes["person"], codes["device"], starts, items)
     return Asked(queries, given["query"], given["account"], notes)
+
+
+def _only_account(log: EventLog) -> str | None:
+    """The account of a log that was read as one account's, which queries need not name."""
+    unnamed = len(log.accounts) == 1 and "account" not in log.source.get("columns", ["account"])
+    return log.accounts.ids[0] if unnamed else None
 
 
 def _unknown(role: str, names: list[Any], count: int, total: int, vocabulary: Vocabulary) -> list[str]:

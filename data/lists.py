@@ -60,7 +60,7 @@ def read_titles(source: Any, log: EventLog) -> np.ndarray:
     rows = np.flatnonzero((codes != UNKNOWN) & (title.codes != UNKNOWN))
     if not len(rows):
         raise InputError(
-            f"{table.name} has a title for none of the model's items, such as {listed(list(log.items.ids[:3]))}."
+            f"{table.name} has a title for none of the model's items, such as {log.items.ids[0]!r}."
         )
     titled, first = np.unique(codes[rows], return_index=True)
     titles = log.items.ids.copy()

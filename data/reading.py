@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from .building import Coded, build_log
 from .errors import InputError
-from .events import VOCABULARIES, EventLog
+from .events import EventLog
 from .lists import read_ids
 from .options import DATE_ORDERS, TIME_UNITS, ReadOptions
 from .returns import returned
@@ -47,8 +47,12 @@ def read_events(source: Any, options: ReadOptions | None = None, like: EventLog 
         rows = _Rows(columns.filled())
         events: dict[str, Any] = {"item": columns.ids("item")}
         rows.skip("no item", events["item"].codes == UNKNOWN)
-        times = columns.times(rule, rows.kept)  # before the other ids, because its text is the largest
-        events |= {role: columns.ids(role) for role in VOCABULARIES if role in columns}
+        # In this order, the times' text is gone before the many ids of visits need room.
+        times = columns.times(rule, rows.kept)
+        roles_left = [
+            role for role in ("account", "device", "category", "person", "visit") if role in columns
+        ]
+        events |= {role: columns.ids(role) for role in roles_left}
         notes = [*table.notes, *_doubts_about_ids(events, table)]
         notes += _skip_items(events["item"], excluded, rows, aloud=options.exclude_items is not None)
         _settle_accounts(events, rows, options.keep_anonymous)

@@ -17,6 +17,7 @@ from .table import Table
 
 # Blank in a column of times or numbers. In a column of ids these are ids: `NA` is a title.
 MISSING = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "<na>")
+CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
 def distinct(column: pa.ChunkedArray | pa.Array) -> tuple[np.ndarray, pa.Array]:
@@ -25,9 +26,27 @@ def distinct(column: pa.ChunkedArray | pa.Array) -> tuple[np.ndarray, pa.Array]:
         column = pa.array([each and str(each) for each in column.to_pylist()], pa.string())
     if pa.types.is_null(column.type) or pa.types.is_string_view(column.type):
         column = column.cast(pa.string())
+    if isinstance(column, pa.ChunkedArray) and column.num_chunks > 1 and column.type == CODED_TEXT:
+        first, last = column.chunk(0).dictionary, column.chunk(column.num_chunks - 1).dictionary
+        if pc.sum(pc.is_in(last, first), min_count=0).as_py() < len(last) / 100:
+            return _distinct_by_sorting(column.chunks)
     encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
     encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
     return encoded.indices.cast(pa.int32()).fill_null(UNKNOWN).to_numpy(), encoded.dictionary
+
+
+def _distinct_by_sorting(chunks: list[pa.DictionaryArray]) -> tuple[np.ndarray, pa.Array]:
+    """For chunks that share few values, as with visits. Hashing them would take far more memory."""
+    values = pa.concat_arrays([chunk.dictionary for chunk in chunks])
+    ranks = pc.rank(values, tiebreaker="dense").to_numpy().astype(np.int32) - 1
+    one_of_each = np.empty(ranks.max() + 1, np.int32)
+    one_of_each[ranks] = np.arange(len(ranks), dtype=np.int32)
+    own_ranks = np.split(ranks, np.cumsum([len(chunk.dictionary) for chunk in chunks[:-1]]))
+    codes = [
+        spread(own, chunk.indices.fill_null(UNKNOWN).to_numpy(), UNKNOWN)
+        for own, chunk in zip(own_ranks, chunks, strict=True)
+    ]
+    return np.concatenate(codes), values.take(one_of_each)
 
 
 def spread(values: np.ndarray, codes: np.ndarray, blank: object) -> np.ndarray:

@@ -14,6 +14,7 @@ import pyarrow.csv as arrow_csv
 
 from ..errors import InputError
 from ..options import ReadOptions
+from .cells import CODED_TEXT
 from .table import BASKETS, HEAD, Layout, Rows, Table, arrow_column, batches, find_header, table_of_rows
 
 SEPARATORS = ("\t", "::", ",", ";", "|")
@@ -124,7 +125,7 @@ def _delimited_table(
         """Arrow's reader takes a file with one full row on every line. Others go row by row."""
         names = [str(at) for at in range(len(table.header))]
         wanted = [names[at] for at in positions]
-        types = dict.fromkeys(wanted, pa.dictionary(pa.int32(), pa.string()))
+        types = dict.fromkeys(wanted, CODED_TEXT)
         first_rows = [row for row in _split(head[above:], chosen) if len(row) == len(names)]
         for at in positions:
             # A dictionary saves nothing on a column such as the time, whose cells mostly differ.

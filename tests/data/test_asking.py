@@ -108,3 +108,9 @@ def test_lists_of_ids(content, save):
 def test_a_list_may_be_empty_or_python_values(save):
     assert read_ids(save("")) == []
     assert read_ids([7, 7.0, "007"]) == ["7", "007"]
+
+
+def test_a_log_of_one_account_needs_none_named(read):
+    log = read("Title,Date\nTiny Pony,2024-01-01\n")
+    for asked in (one_query(log, at="2024-02-01"), read_queries({"time": ["2024-02-01"]}, log)):
+        assert (asked.queries.account.tolist(), asked.accounts.tolist()) == ([0], ["all"])

@@ -248,3 +248,12 @@ def test_bad_sources_and_options(tmp_path, read):
     for name in ("encoding", "format", "timezone", "date_order", "time_unit", "item_column"):
         with pytest.raises(InputError, match=r"nonsense|must be one of"):
             read(text(), **{name: "nonsense"})
+
+
+@pytest.mark.parametrize("last", [["c", None], ["a", None]])
+def test_chunks_with_their_own_dictionaries(last):
+    chunks = [["b", "a"], [None, None], ["c", "b"], last]
+    accounts = pa.chunked_array([pa.array(each, pa.string()).dictionary_encode() for each in chunks])
+    log = read_events(pa.table({"account": accounts, "item": ["x"] * 8}))
+    assert log.to_frame().account.to_dict() == {0: "b", 1: "a", 4: "c", 5: "b", 6: last[0]}
+    assert list(log.accounts.ids) == ["a", "b", "c"]
