@@ -45,15 +45,14 @@ def match_persons(ours: np.ndarray, theirs: np.ndarray, count: int) -> np.ndarra
 
 def align_topics(chains: list[list[Draw]]) -> list[list[Draw]]:
     """Reorder each draw's topics to match the earlier draws of its chain, and so the first chain's."""
-    from scipy.optimize import linear_sum_assignment  # slow to import, and only `fit` needs it
-
-    aligned = []
+    aligned, topics = [], len(chains[0][0].topic_items)
+    ours, theirs = np.divmod(np.arange(topics**2), topics)
     for chain in chains:
         reference = np.sqrt(chains[0][0].topic_items)
         aligned.append([])
         for number, draw in enumerate(chain):
             roots = np.sqrt(draw.topic_items)  # whose products are Bhattacharyya coefficients
-            order = linear_sum_assignment(reference @ roots.T, maximize=True)[1]
+            order = match(ours, theirs, (reference @ roots.T).ravel(), topics)
             reference = reference + roots[order] if number else roots[order]
             aligned[-1].append(_reorder(draw, order))
     return aligned

@@ -18,7 +18,7 @@ from ...data.vocabulary import UNKNOWN
 from ...models.persons.groups import heaviest, owners, starts_of
 from .alignment import match
 
-STARTS = 4  # draws from which the search starts
+SEARCHED, STARTS = 40, 4  # the most draws that the search reads, and how many of them it starts from
 BLOCK = 4_000_000  # labels handled at once, which bounds the memory
 
 
@@ -33,7 +33,11 @@ def estimate_partition(labels: np.ndarray, starts: np.ndarray) -> tuple[np.ndarr
     for first, last in pairwise(np.unique(cuts)):
         if labels[:, first:last].any():
             inside = starts[np.searchsorted(starts, first) : np.searchsorted(starts, last) + 1]
-            person[first:last], probability[first:last] = _Search(labels[:, first:last], inside - first).run()
+            few = labels[:: -(-len(labels) // SEARCHED), first:last]
+            person[first:last] = _Search(few, inside - first).run()
+            probability[first:last] = _Search(labels[:, first:last], inside - first).agreement(
+                person[first:last]
+            )
     return person, probability
 
 
@@ -67,7 +71,8 @@ class _Search:
         parts = (np.ones(self.cluster.size), self.cluster.ravel(), np.arange(len(first) + 1) * self.draws)
         self.memberships = sparse.csr_array(parts, shape=(len(first), self.slots * self.draws))
 
-    def run(self) -> tuple[np.ndarray, np.ndarray]:
+    def run(self) -> np.ndarray:
+        """Each event's label in the best partition found."""
         best = self.first_slot
         least = self._loss(best)
         for start in np.unique(np.linspace(0, self.draws - 1, STARTS).astype(int)):
@@ -76,8 +81,13 @@ class _Search:
                 loss = self._loss(partition)
                 best = np.where((loss < least - 1e-9)[self.account], partition, best)
                 least = np.minimum(loss, least)
-        agreement = (self._matched(best)[self.cluster] == best[:, None]).mean(axis=1)
-        return (best - self.first_slot)[self.atom], agreement[self.atom]
+        return (best - self.first_slot)[self.atom]
+
+    def agreement(self, labels: np.ndarray) -> np.ndarray:
+        """The share of draws that give each event its label. The labels must split no atom."""
+        partition = self.first_slot.copy()
+        partition[self.atom] = self.first_slot[self.atom] + labels
+        return (self._matched(partition)[self.cluster] == partition[:, None]).mean(axis=1)[self.atom]
 
     def _moves(self, target: np.ndarray, weight: np.ndarray | float = 1.0) -> sparse.csr_array:
         """[source, slot]: `weight` where the source goes to the slot."""

@@ -163,6 +163,9 @@ class Candidates:
             strength[these] += from_topics / chance
         belief += np.bincount(pairs, np.log(chances, dtype=float), len(row))
         counts /= strength[:, None]
+        # A query with no visit must get the very bits that it would get alone.
+        idle = (queries.starts[1:] == queries.starts[:-1]).repeat(starts[1:] - starts[:-1])
+        counts[idle] = self.topic_weights[row[idle]]
         return counts
 
     def item_sources(
