@@ -43,7 +43,7 @@ class Settings(CheckedSettings):
     heads: int = 2
     neighbours: int = 64  # links kept for each item, in each table
     solved_items: int = 4000  # the commonest items, for which EASE is solved
-    penalty: float = 100.0  # EASE's λ
+    penalty: float = 50.0  # EASE's λ
     shortlist: int = 128
     examples: int = 60_000
     epochs: int = 6
@@ -107,16 +107,20 @@ def count(log: EventLog, baskets: Baskets, settings: Settings, start: np.ndarray
     basket, days = baskets.basket, seconds_of(baskets)[baskets.basket] / DAY
     mixed = np.argsort(basket + np.random.default_rng(0).random(len(basket)) / 2)
     items, lags = baskets.items[mixed], np.ones(2 * REACH + 1)
-    weights = 1 / np.sqrt(np.minimum(baskets.sizes, 2 * REACH))[basket] * 3
+    # A large basket says less about each of its pairs.
+    trust, ages = 3 / np.sqrt(baskets.sizes), days.max() - seconds_of(baskets) / DAY
+    weights = np.maximum(trust, 3 / np.sqrt(2 * REACH))[basket]
     tables = {}
     if recipe.needs("together"):
         tables["together"] = together(items, basket, size, lags, settings.neighbours, weights)
     if recipe.needs("lately"):
-        fading = np.maximum(0.5 ** ((days.max() - days) / LATELY), 1e-6)
+        fading = np.maximum(0.5 ** (ages / LATELY), 1e-6)[basket]
         tables["lately"] = together(items, basket, size, lags, settings.neighbours // 2 + 1, weights * fading)
     if recipe.needs("regression"):
         head = most_popular(items, settings.solved_items)
-        solved = ease.solve(baskets.matrix[:, head], settings.penalty)
+        emphasis = trust * (0.25 + 0.5 ** (ages / (3 * LATELY)))
+        scale = np.sqrt(emphasis / emphasis[basket].mean(), dtype=np.float32)
+        solved = ease.solve(sparse.diags_array(scale) @ baskets.matrix[:, head], settings.penalty)
         tables["regression"] = lifting(solved, settings.neighbours, head, size)
     if settings.category and log.item_category is not None:
         category, categories = categories_of(log.item_category, size)

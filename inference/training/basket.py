@@ -1,11 +1,13 @@
 """Training `basket`: its newest baskets are completed from what was known before them."""
 
+import math
 from dataclasses import asdict
 from itertools import pairwise
 
 import numpy as np
 
 from ...data.baskets import Baskets, baskets_of, gather
+from ...data.events import EventLog
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
 from ...models import basket as model
@@ -14,7 +16,7 @@ from ..job import Job, Outcome
 from .blend import Plan, learn_blend
 from .examples import Fold
 
-FOLDS, HELD_OUT = 3, 0.45  # the largest share of the baskets that all folds take
+FOLDS, FOLD_SHARE = 3, 0.15  # at most; a long log gives enough examples in one short fold
 MOST_PER_BASKET = 8
 
 
@@ -22,37 +24,44 @@ def train(job: Job) -> Outcome:
     """Learn the blend on a few successive periods, then count everything again on the whole log."""
     log, settings, rng = job.log, job.settings, np.random.default_rng(job.seed)
     baskets = baskets_of(log)
-    ordered = baskets if baskets.time is not None else baskets.take(rng.permutation(len(baskets)))
-    topics, steps = rng.gamma(20.0, size=(len(log.items), settings.topics)), model.FIRST_STEPS
-    folds = []
-    for first, last in pairwise(cuts(ordered, settings.examples // 2)):
-        past = ordered.take(slice(first))
-        arrays = model.count(log, past, settings, topics, steps)
-        topics, steps = arrays[f"{PREFIX}topic_items"], model.LATER_STEPS
-        queries, targets, groups = completions(
-            ordered.take(slice(first, last)), settings.examples // FOLDS + 1, rng
-        )
+    topics = rng.gamma(20.0, size=(len(log.items), settings.topics))
+    folds = held_out_folds(log, baskets, settings, topics, rng)
+    heads = settings.heads if settings.attention else 0
+    plan = Plan(settings.shortlist, settings.epochs, settings.learning_rate, heads, settings.dimensions)
+    blend = learn_blend(job, model.recipe_of(asdict(settings)), folds, plan)
+    counted = model.count(log, baskets, settings, *topics_after(folds, topics))
+    return Outcome(counted | blend.arrays, blend.curves)
+
+
+def held_out_folds(
+    log: EventLog, baskets: Baskets, settings: model.Settings, topics: np.ndarray, rng: np.random.Generator
+) -> list[Fold]:
+    """Each period's baskets as examples, with evidence counted from the baskets before that period."""
+    ordered = baskets.take(np.lexsort((rng.random(len(baskets)), model.seconds_of(baskets))))
+    edges, folds = cuts(ordered, settings.examples // 2), []
+    for first, last in pairwise(edges):
+        past, period = ordered.take(slice(first)), ordered.take(slice(first, last))
+        arrays = model.count(log, past, settings, *topics_after(folds, topics))
+        queries, targets, basket = completions(period, settings.examples // (len(edges) - 1) + 1, rng)
         asking = model.ask(queries, arrays[f"{PREFIX}tastes"], log.time is not None)
         folds.append(
-            Fold(model.evidence_of(log, past, arrays, asdict(settings)), asking, targets, first + groups)
+            Fold(model.evidence_of(log, past, arrays, asdict(settings)), asking, targets, first + basket)
         )
-    heads = settings.heads if settings.attention else 0
-    plan = Plan(
-        settings.shortlist,
-        settings.epochs,
-        settings.learning_rate,
-        heads=heads,
-        dimensions=settings.dimensions,
+    return folds
+
+
+def topics_after(folds: list[Fold], random: np.ndarray) -> tuple[np.ndarray, int]:
+    """Where EM starts, and its steps. Topics are handed on, so that attention's maps fit every period."""
+    return (
+        (folds[-1].evidence.tables.topic_items, model.LATER_STEPS) if folds else (random, model.FIRST_STEPS)
     )
-    blend = learn_blend(job, model.recipe_of(asdict(settings)), folds, plan)
-    return Outcome(model.count(log, baskets, settings, topics, steps) | blend.arrays, blend.curves)
 
 
 def cuts(baskets: Baskets, most: int) -> np.ndarray:
     """Where each fold starts, then where the last ends. Baskets of one moment stay on one side of a cut."""
-    held_out = min(int(HELD_OUT * len(baskets)), most)
-    firsts = len(baskets) - np.linspace(held_out, 0, FOLDS, endpoint=False).astype(int)
-    firsts = firsts[firsts < len(baskets)]
+    held_out = min(int(FOLDS * FOLD_SHARE * len(baskets)), most)
+    folds = min(math.ceil(held_out / (FOLD_SHARE * len(baskets))), FOLDS, held_out)
+    firsts = len(baskets) - np.linspace(held_out, 0, folds, endpoint=False).astype(int)
     if baskets.time is not None and baskets.time[0] < baskets.time[-held_out]:
         firsts = np.searchsorted(baskets.time, baskets.time[firsts])
     return np.unique(np.append(firsts, len(baskets)))

@@ -1,5 +1,6 @@
 """Learning a blend: the Flax module, and its training under a softmax loss."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from scipy.special import logsumexp
+from scipy.special import log_softmax
 
 from ...models.ranking.blend import Array, attention, embed, logarithms, network
 from ...models.ranking.evidence import Recipe
@@ -18,7 +19,7 @@ from ..job import Job, Outcome
 from .examples import Examples, Fold, collect, fit_quick, prior_quick
 from .loop import Tree, minimise
 
-BATCH = 128
+BATCH, HIDDEN, WEIGHT_DECAY = 128, (48, 16), 0.1
 FEWEST = 200  # examples below which a network would only learn noise
 
 
@@ -29,14 +30,12 @@ class Plan:
     shortlist: int
     epochs: int
     learning_rate: float
-    hidden: tuple[int, int] = (48, 16)
     heads: int = 0
     dimensions: int = 0
-    decay: float = 0.1
 
 
 class Blend(nn.Module):
-    """Declares the weights that `models.ranking.blend` reads. They start by adding nothing to the quick score."""
+    """The weights that `models.ranking.blend` reads. At first they add nothing to the quick score."""
 
     plan: Plan
     signals: int
@@ -45,7 +44,7 @@ class Blend(nn.Module):
     @nn.compact
     def __call__(self) -> None:
         spread, zeros = nn.initializers.lecun_normal(), nn.initializers.zeros
-        (first, second), heads, size = self.plan.hidden, self.plan.heads, self.plan.dimensions
+        (first, second), heads, size = HIDDEN, self.plan.heads, self.plan.dimensions
         self.param("first", spread, (self.signals, first))
         self.param("first_bias", zeros, (first,))
         self.param("second", spread, (first, second))
@@ -74,8 +73,13 @@ def loss(weights: Tree, batch: tuple[Array, ...]) -> jax.Array:
     return -jnp.mean(jax.nn.log_softmax(logits(weights, batch))[:, 0])
 
 
+def mean_loss(scores: np.ndarray) -> float:
+    """The same in NumPy, since validating on another shape would compile the network again."""
+    return float(-log_softmax(scores, axis=1)[:, 0].mean())
+
+
 def learn_blend(job: Job, recipe: Recipe, folds: Sequence[Fold], plan: Plan) -> Outcome:
-    """The quick score's weights and the blend's. A log that offers few examples keeps the quick score alone."""
+    """The quick score's weights and the blend's. A log with few examples gets the quick score alone."""
     rng = np.random.default_rng(job.seed)
     quick = fit_quick(folds[-1], plan.shortlist) if folds else prior_quick(recipe)
     weights, curves = {}, {}
@@ -89,7 +93,7 @@ def learn_blend(job: Job, recipe: Recipe, folds: Sequence[Fold], plan: Plan) -> 
 def descend(
     job: Job, recipe: Recipe, examples: Examples, profiles: np.ndarray, plan: Plan, rng: np.random.Generator
 ) -> tuple[Arrays, dict[str, np.ndarray]]:
-    """Train on nine groups in ten, and keep the epoch that does best on the tenth."""
+    """Train on nine groups in ten, and keep the epoch that does best on the tenth, if it helps there."""
     floor, ceiling, center, scale = standardise(examples, recipe.used)
     groups = np.unique(examples.groups, return_inverse=True)[1]
     aside = rng.permutation(groups.max() + 1)[groups] % 10 == 9
@@ -109,8 +113,7 @@ def descend(
     validation = batch(np.flatnonzero(aside))
 
     def validate(weights: Tree) -> float:
-        scores = logits(jax.device_get(weights), validation)
-        return float(np.mean(logsumexp(scores, axis=1) - scores[:, 0]))
+        return mean_loss(logits(jax.device_get(weights), validation))
 
     module = Blend(plan, len(recipe.names), profiles.shape[1])
     start = jax.jit(module.init)(jax.random.key(job.seed, impl="rbg"))["params"]
@@ -118,13 +121,18 @@ def descend(
     weights, curves = minimise(
         loss,
         start,
-        optax.adamw(schedule, weight_decay=plan.decay),
+        optax.adamw(schedule, weight_decay=WEIGHT_DECAY),
         batches,
         epochs=plan.epochs,
         validate=validate if aside.any() else None,
         patience=3,
         progress=job.progress,
     )
+    if aside.any() and curves["validation_loss"].min() >= mean_loss(validation[1]):
+        logging.getLogger("housemates").info(
+            "The network did not help on held-out events, so it is left out."
+        )
+        return {}, curves
     # Queries skip the standardising, since the first layer can take it over.
     first = weights["first"] * scale[:, None]
     folded = {"first": first, "first_bias": weights["first_bias"] - center @ first}

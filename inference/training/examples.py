@@ -75,7 +75,7 @@ def fit_quick(fold: Fold, length: int) -> np.ndarray:
 
 
 def collect(folds: Iterable[Fold], quick: np.ndarray, length: int, rng: np.random.Generator) -> Examples:
-    """Each reached target with a weighted sample of its rivals, which estimates the softmax over all of them."""
+    """Each reached target, with a weighted sample of rivals that estimates the softmax over them all."""
     parts = []
     thinned = np.arange(HARDEST, length, THINNING)
     stands_for = np.log(np.concatenate([np.ones(1 + min(HARDEST, length)), np.full(len(thinned), THINNING)]))

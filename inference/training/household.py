@@ -67,8 +67,8 @@ def questions(
 ) -> tuple[np.ndarray, Queries, np.ndarray]:
     """The events asked for, in a random order, with their queries and horizons. They come in two kinds.
 
-    Either the log is up to date, and the query sees all that came before it; or the log stops some time before
-    the visit, and the query brings the visit so far. Event `e` is revealed at horizon `e + 1`.
+    Either the log is up to date, and the query sees all that came before it; or the log stops some time
+    before the visit, and the query brings the visit so far. Event `e` is revealed at horizon `e + 1`.
     """
     assert log.time is not None
     held = np.flatnonzero(history.revealed)

@@ -70,8 +70,14 @@ def leaders(
     size, popularity = len(category), facts[-1, :, :2].mean(1)
     shares = popularity / np.bincount(category, popularity)[category] * (category < count - 1)
     tables = {
-        "period_leaders": sparse.csr_array(facts[:, :, :3].mean(2)),
-        "topic_leaders": sparse.csr_array(topics.items.T),
+        "period_leaders": _high(facts[:, :, :3].mean(2)),
+        "topic_leaders": _high(topics.items.T),
         "category_leaders": sparse.csr_array((shares, (category, np.arange(size))), shape=(count, size)),
     }
     return {name: strongest(table, LEADERS) for name, table in tables.items()}
+
+
+def _high(table: np.ndarray) -> sparse.csr_array:
+    """The entries that could lead their row, which spares sorting the whole catalogue."""
+    place = max(table.shape[1] - LEADERS, 0)
+    return sparse.csr_array(table * (table >= np.partition(table, place)[:, place, None]))

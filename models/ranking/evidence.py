@@ -22,7 +22,7 @@ NO_SCORES = np.empty((0, 0), np.float32)
 
 
 class Link(NamedTuple):
-    """Follow one of a query's lists through a table. It gives two signals: the sum, and the strongest term."""
+    """One of a query's lists, followed through a table. Its signals are the sum and the strongest term."""
 
     name: str
     source: int
@@ -134,7 +134,7 @@ class Evidence:
     def shortlists(
         self, asking: Asking, quick: np.ndarray, length: int, scores: np.ndarray | None = None
     ) -> Shortlists:
-        """The `length` best items by the `quick` weights. `scores` [query, item] receives every quick score."""
+        """The `length` best items by the `quick` weights. `scores` [query, item] gets each quick score."""
         count = len(asking.account)
         found = Shortlists(
             np.empty((count, length), np.int32),

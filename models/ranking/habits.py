@@ -1,7 +1,7 @@
 """One query's reading of its account's history: a row of habit signals for each of the account's items."""
 
-import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from .history import Asking, History
 
@@ -49,20 +49,17 @@ WINDOW = 2048  # events read, so that a query's cost does not grow with its acco
 VISIT_CELLS = 2 * WINDOW
 
 
-@numba.njit(cache=True, inline="always")
-def row_of(item: int, slots: np.ndarray, touched: np.ndarray, rows: np.ndarray) -> int:
-    """The item's row, which starts as zeros. `touched[0]` counts the rows in use; row 0 stays empty."""
-    slot = slots[item]
-    if slot == 0:
-        touched[0] += 1
-        slot = slots[item] = touched[0]
-        touched[slot] = item
-        for column in range(rows.shape[1]):
-            rows[slot, column] = 0
-    return slot
+@register_jitable
+def admit(item: int, slots: np.ndarray, touched: np.ndarray, rows: np.ndarray) -> None:
+    """Give an item the next slot, and a row of zeros. `touched[0]` counts the slots; row 0 stays empty."""
+    touched[0] += 1
+    slots[item] = touched[0]
+    touched[touched[0]] = item
+    for column in range(rows.shape[1]):
+        rows[touched[0], column] = 0
 
 
-@numba.njit(cache=True, inline="always")
+@register_jitable
 def append(
     kind: int, key: int, weight: float, keys: np.ndarray, weights: np.ndarray, sizes: np.ndarray
 ) -> None:
@@ -73,7 +70,7 @@ def append(
         sizes[kind] += 1
 
 
-@numba.njit(cache=True, error_model="numpy")
+@register_jitable(error_model="numpy")
 def nearest_events(history: History, account: int, day: float, horizon: int, events: np.ndarray) -> int:
     """Fill `events` with the visible ones nearest to `day`, on either side, and return their number."""
     if account < 0:
@@ -99,7 +96,7 @@ def nearest_events(history: History, account: int, day: float, horizon: int, eve
     return found
 
 
-@numba.njit(cache=True, error_model="numpy")
+@register_jitable(error_model="numpy")
 def read_habits(
     history: History,
     asking: Asking,
@@ -120,7 +117,9 @@ def read_habits(
     visit = asking.items[asking.starts[query] : asking.starts[query + 1]]
     for back in range(len(visit)):
         item = visit[len(visit) - 1 - back]
-        slot = row_of(item, slots, touched, rows)
+        if slots[item] == 0:
+            admit(item, slots, touched, rows)
+        slot = slots[item]
         rows[slot, IN_VISIT] += 1
         rows[slot, PLACE] = max(rows[slot, PLACE], 1 / (1 + back))
         append(VISIT, item, 1.0, keys, weights, sizes)
@@ -135,7 +134,7 @@ def read_habits(
     for index in range(found):
         overlaps[visits[events[index]] % VISIT_CELLS] = 0
     for index in range(found):
-        event = events[index]
+        event = np.uint32(events[index])
         if 0 < slots[items[event]] <= in_visit:
             overlaps[visits[event] % VISIT_CELLS] += rarity[items[event]]
 
@@ -146,14 +145,16 @@ def read_habits(
     weekday = (int(np.floor(now)) + 3) % 7  # 0 is Monday
     seen, rank, rank_day = 0.0, 0.0, np.inf
     for index in range(found):
-        event = events[index]
+        event = np.uint32(events[index])
         here = presence[persons[event]]
         weight = certainties[event] * here + (1 - certainties[event]) * (1 - here) / others
         if days[event] != rank_day:  # events at one moment are equally recent
             rank, rank_day = seen, days[event]
         seen += weight
         age = abs(now - days[event])
-        slot = row_of(items[event], slots, touched, rows)
+        if slots[items[event]] == 0:
+            admit(items[event], slots, touched, rows)
+        slot = np.uint32(slots[items[event]])
         rows[slot, COUNT] += 1
         rows[slot, OWN] += weight
         rows[slot, SLOW] += weight / (1 + rank * 0.01) ** 2
@@ -193,7 +194,7 @@ def read_habits(
         totals[column] = 0
 
 
-@numba.njit(cache=True)
+@register_jitable
 def append_recent(
     item: int, weight: float, rank: float, keys: np.ndarray, weights: np.ndarray, sizes: np.ndarray
 ) -> None:

@@ -42,6 +42,7 @@ SWITCHES = {
 MISLEADING = ("days past the log", "days unsold", "popularity, last day")
 SITTING = 4 * 3600.0  # without visits, a person's events this close together count as one
 NEIGHBOURS, SOLVED_ITEMS, PERIODS, TOPIC_STEPS = 64, 1500, 8, 8
+QUERIES_AT_ONCE = 256  # the first stage holds a row of topics for each person, draw and query
 NEAR, FOLLOWS, DECAY, PENALTY, EPEN = 12, 3, 0.9, 1000.0, 200.0
 
 
@@ -133,8 +134,9 @@ def ask(queries: Queries, persons: PersonScorer, tastes: np.ndarray, settings: d
     exists = np.arange(sizes.max(initial=1)) < sizes[:, None]
     presence = exists * 1e-20
     if exists.shape[1] > 1:
-        inferred = persons.presence(queries)
-        presence[:, : inferred.shape[1]] += inferred
+        for start in range(0, len(queries), QUERIES_AT_ONCE):
+            inferred = persons.presence(queries.between(start, start + QUERIES_AT_ONCE))
+            presence[start : start + QUERIES_AT_ONCE, : inferred.shape[1]] += inferred
     presence /= (
         presence.cumsum(1)[:, -1:] + 1e-300
     )  # unlike `sum`, a running sum does not depend on the width

@@ -1,10 +1,10 @@
 """The largest few of many values, in linear time."""
 
-import numba
 import numpy as np
+from numba.extending import register_jitable
 
 
-@numba.njit(cache=True)
+@register_jitable
 def largest(values: np.ndarray, chosen: np.ndarray) -> int:
     """Fill `chosen` with the places of the largest positive float32 `values`, and return their number.
 

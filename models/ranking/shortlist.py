@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from .habits import (
     CIRCUMSTANCES,
-    COUNT,
     FAVOURITES,
     HABITS,
     IN_VISIT,
@@ -23,7 +23,6 @@ from .habits import (
     WINDOW,
     append,
     read_habits,
-    row_of,
 )
 from .history import Asking, History
 from .selection import largest
@@ -74,14 +73,19 @@ def gather(
     `quick` [new or known to the account, signal] weighs the habits, the links and the first fact. The quick
     score is the last signal; `scores` [query, item] gets it for every item, unless it has no rows.
     """
-    item_count, width = len(tables.category), HABIT_COUNT + 2 * len(tables.routes)
-    slots, touched = np.zeros(item_count, np.int32), np.empty(item_count + 1, np.int32)
-    rows, sums = np.empty((item_count + 1, width), np.float32), np.empty(item_count, np.float32)
+    item_count = len(tables.category)
+    # An item in play has a slot, from 1. The account's and the visit's come first, and have `rows` of habits.
+    slots, touched = np.zeros(item_count, np.int32), np.empty(item_count + 2, np.int32)
+    rows = np.empty((item_count + 1, HABIT_COUNT), np.float32)
+    links, sums = (
+        np.empty((2 * len(tables.routes), item_count + 1), np.float32),
+        np.empty(item_count + 1, np.float32),
+    )
     events, overlaps = np.empty(WINDOW, np.int32), np.empty(VISIT_CELLS, np.float32)
     sizes, circumstances = np.empty(LISTS, np.int32), np.empty(CIRCUMSTANCE_COUNT, np.float32)
     categories = np.empty((tables.category_count, 4), np.float32)
     moment = np.empty(tables.profiles.shape[1], np.float32)
-    for column in range(width):
+    for column in range(HABIT_COUNT):
         rows[0, column] = 0
     for query in range(len(shortlists)):
         touched[0] = 0
@@ -92,32 +96,32 @@ def gather(
             history, asking, query, tables.period_ends[-1], tables.rarity, events, overlaps,
             slots, touched, rows, lists, shares, sizes, circumstances,
         )  # fmt: skip
-        period = 0
+        period, own = 0, rows[: touched[0] + 1]
         while period + 1 < len(tables.period_ends) and not asking.day[query] <= tables.period_ends[period]:
             period += 1
         complete_lists(tables, asking.taste[query], period, touched, rows, sums, lists, shares, sizes)
         read_categories(tables, touched, rows, lists, shares, sizes, categories)
-        follow_links(tables, lists, shares, sizes, slots, touched, rows)
-        popularity = tables.popularity[period]
-        base = score_rows(quick, popularity, tables.skip_visit, touched, rows, sums)
-        found = largest(sums[: touched[0]], chosen)
+        follow_links(tables, lists, shares, sizes, slots, touched, links)
+        popularity, in_play = tables.popularity[period], sums[: touched[0] + 1]
+        base = score_slots(quick, popularity, tables.skip_visit, touched, own, links, in_play)
+        found = largest(in_play, chosen)
         describe(
-            tables, asking.taste[query], period, chosen[:found], touched, rows, sums, categories,
+            tables, asking.taste[query], period, chosen[:found], touched, own, links, sums, categories,
             circumstances, lists, shares, sizes, moment, signals[query],
         )  # fmt: skip
         for place in range(len(chosen)):
-            chosen[place] = touched[chosen[place] + 1] if place < found else -1
+            chosen[place] = touched[chosen[place]] if place < found else -1
         if len(scores):
             row = scores[query]
             for item in range(item_count):
                 row[item] = base * popularity[item]
-            for slot in range(touched[0]):
-                row[touched[slot + 1]] = sums[slot]
-        for slot in range(touched[0]):
-            slots[touched[slot + 1]] = 0
+            for slot in range(1, len(in_play)):
+                row[np.uint32(touched[slot])] = in_play[slot]
+        for slot in range(1, len(in_play)):
+            slots[np.uint32(touched[slot])] = 0
 
 
-@numba.njit(cache=True, error_model="numpy")
+@register_jitable(error_model="numpy")
 def complete_lists(
     tables: Tables,
     taste: np.ndarray,
@@ -149,7 +153,7 @@ def complete_lists(
             weights[kind, place] /= total
 
 
-@numba.njit(cache=True, error_model="numpy")
+@register_jitable(error_model="numpy")
 def read_categories(
     tables: Tables,
     touched: np.ndarray,
@@ -179,7 +183,7 @@ def read_categories(
         categories[-1, column] = 0
 
 
-@numba.njit(cache=True, error_model="numpy")
+@register_jitable(error_model="numpy")
 def follow_links(
     tables: Tables,
     keys: np.ndarray,
@@ -187,55 +191,80 @@ def follow_links(
     sizes: np.ndarray,
     slots: np.ndarray,
     touched: np.ndarray,
-    rows: np.ndarray,
+    links: np.ndarray,
 ) -> None:
-    """Give each linked item two columns a route: the weighted sum of its links, and the strongest one."""
-    starts, columns, values = tables.starts, tables.columns, tables.values
-    for route in range(len(tables.routes)):
-        kind, column = tables.routes[route, 0], np.uint32(HABIT_COUNT + 2 * route)
-        peak = np.uint32(column + 1)
-        for place in range(sizes[kind]):
-            row, weight = tables.routes[route, 1] + keys[kind, place], weights[kind, place]
+    """Fill two rows of `links` [signal, slot] for each route: the weighted sum of links, and the strongest.
+
+    Slots are given out in a pass of their own, without a branch, since half of the items met are new.
+    Unsigned indices spare Numba's check for negative ones.
+    """
+    starts, columns, values, routes = tables.starts, tables.columns, tables.values, tables.routes
+    free = np.uint32(touched[0] + 1)
+    for route in range(len(routes)):
+        for place in range(sizes[routes[route, 0]]):
+            row = routes[route, 1] + keys[routes[route, 0], place]
             for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-                slot = np.uint32(row_of(np.uint32(columns[entry]), slots, touched, rows))
-                rows[slot, column] += weight * values[entry]
-                rows[slot, peak] = max(rows[slot, peak], values[entry])
+                item = np.uint32(columns[entry])
+                is_new = np.uint32(slots[item] == 0)
+                touched[free] = item
+                slots[item] += is_new * free
+                free = np.uint32(free + is_new)
+    touched[0] = free - 1
+    for route in range(len(routes)):
+        kind, totals, peaks = routes[route, 0], links[2 * route], links[2 * route + 1]
+        for slot in range(free):
+            totals[slot] = peaks[slot] = 0
+        for place in range(sizes[kind]):
+            row, weight = routes[route, 1] + keys[kind, place], weights[kind, place]
+            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                at = np.uint32(slots[np.uint32(columns[entry])])
+                totals[at] += weight * values[entry]
+                peaks[at] = max(peaks[at], values[entry])
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
-def score_rows(
+@register_jitable(fastmath=True, error_model="numpy")
+def score_slots(
     quick: np.ndarray,
     popularity: np.ndarray,
     skip_visit: bool,
     touched: np.ndarray,
-    rows: np.ndarray,
+    own: np.ndarray,
+    links: np.ndarray,
     sums: np.ndarray,
 ) -> np.float32:
-    """Give each row its quick score, as a probability. Any other item has its popularity times the result."""
-    width = rows.shape[1]
-    mass, untouched = 1e-30, 1.0
-    for slot in range(1, touched[0] + 1):
-        known = int(rows[slot, COUNT] + rows[slot, IN_VISIT] > 0)
-        total = quick[known, width] * popularity[touched[slot]]
-        for column in range(width):
-            total += quick[known, column] * rows[slot, column]
-        sums[slot - 1] = 0 if skip_visit and rows[slot, IN_VISIT] > 0 else total
-        mass += sums[slot - 1]
-        untouched -= popularity[touched[slot]]
-    scale = np.float32(1 / (mass + quick[0, width] * max(untouched, 0)))
-    for slot in range(touched[0]):
+    """Give each slot its quick score, as a probability. Other items have the result times popularity."""
+    mass, untouched = np.float32(1e-30), np.float32(1)
+    sums[0] = 0
+    for slot in range(1, len(sums)):
+        share = popularity[np.uint32(touched[slot])]
+        sums[slot] = share * (quick[1, -1] if slot < len(own) else quick[0, -1])
+        untouched -= share
+    for signal in range(len(links)):
+        row, new, known = links[signal], quick[0, HABIT_COUNT + signal], quick[1, HABIT_COUNT + signal]
+        for slot in range(len(sums)):
+            sums[slot] += row[slot] * (known if slot < len(own) else new)
+    for slot in range(1, len(own)):
+        total = sums[slot]
+        for column in range(HABIT_COUNT):
+            total += quick[1, column] * own[slot, column]
+        sums[slot] = 0 if skip_visit and own[slot, IN_VISIT] > 0 else total
+    for slot in range(len(sums)):
+        mass += sums[slot]
+    scale = np.float32(1 / (mass + quick[0, -1] * max(untouched, 0)))
+    for slot in range(len(sums)):
         sums[slot] *= scale
-    return scale * quick[0, width]
+    return scale * quick[0, -1]
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+@register_jitable(fastmath=True, error_model="numpy")
 def describe(
     tables: Tables,
     taste: np.ndarray,
     period: int,
     chosen: np.ndarray,
     touched: np.ndarray,
-    rows: np.ndarray,
+    own: np.ndarray,
+    links: np.ndarray,
     sums: np.ndarray,
     categories: np.ndarray,
     circumstances: np.ndarray,
@@ -245,7 +274,7 @@ def describe(
     moment: np.ndarray,
     signals: np.ndarray,
 ) -> None:
-    """Write the chosen rows' signals: habits, links, facts, topics, category, circumstances, quick score."""
+    """Write the chosen slots' signals: habits, links, facts, topics, category, circumstances, quick score."""
     facts, topic_items, profiles, category = (
         tables.facts[period],
         tables.topic_items,
@@ -259,13 +288,15 @@ def describe(
         for topic in range(len(moment)):
             moment[topic] += weight * profiles[item, topic]
     for place in range(len(chosen)):
-        slot = chosen[place] + 1
-        item, at = touched[slot], rows.shape[1]
-        for column in range(at):
-            signals[place, column] = rows[slot, column]
-        for fact in range(facts.shape[1]):
-            signals[place, at + fact] = facts[item, fact]
-        at += facts.shape[1]
+        slot = np.uint32(chosen[place])
+        item, row = np.uint32(touched[slot]), slot if slot < len(own) else np.uint32(0)
+        for column in range(HABIT_COUNT):
+            signals[place, column] = own[row, column]
+        for column in range(len(links)):
+            signals[place, HABIT_COUNT + column] = links[column, slot]
+        for column in range(facts.shape[1]):
+            signals[place, HABIT_COUNT + len(links) + column] = facts[item, column]
+        at = HABIT_COUNT + len(links) + facts.shape[1]
         liked, fitting = np.float32(0), np.float32(0)
         for topic in range(len(moment)):
             liked += taste[topic] * topic_items[item, topic]
@@ -275,4 +306,4 @@ def describe(
             signals[place, at + 2 + column] = categories[category[item], column]
         for column in range(CIRCUMSTANCE_COUNT):
             signals[place, at + 6 + column] = circumstances[column]
-        signals[place, at + 6 + CIRCUMSTANCE_COUNT] = sums[slot - 1]
+        signals[place, at + 6 + CIRCUMSTANCE_COUNT] = sums[slot]
