@@ -55,7 +55,7 @@ PAPER = {
     "item_penalty": 0.0,
     "account_penalty": 0.0,
     "recency": 0.0,
-    "negatives": 8,
+    "negatives": 2,
     "batch_size": 256,
 }
 

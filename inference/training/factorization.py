@@ -1,5 +1,6 @@
 """Training of the attention FM and BFM: every item of a basket is predicted from the others."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
@@ -33,9 +34,9 @@ class Packs(NamedTuple):
     basket: np.ndarray  # [pack, slot], `UNKNOWN` in padding
     account: np.ndarray  # [pack, slot]
     weight: np.ndarray  # [pack, slot], 0 in padding
-    negatives: np.ndarray  # [pack, negative] items
-    expected: np.ndarray  # [pack, negative]: how often a pack draws that item, on average
-    bought: np.ndarray | None  # [pack, slot, negative]: whether the account ever has; for the logistic loss
+    negatives: np.ndarray  # items: [pack, negative] for the softmax, [pack, negative, slot] for logistic
+    expected: np.ndarray  # for each negative, how often a pack draws that item on average
+    bought: np.ndarray | None  # for each negative, whether the slot's account has had it; logistic only
 
 
 class Examples:
@@ -64,40 +65,45 @@ class Examples:
         places = rng.permutation(len(baskets))[baskets.basket[entries]] + rng.random(len(entries))
         padding = np.full(-len(entries) % (self.packs * PACK), UNKNOWN)
         entries = np.append(entries[np.argsort(places)], padding).reshape(-1, self.packs, PACK)
-        counts = rng.multinomial(len(entries) * self.packs * self.settings.negatives, self.chances)
-        draws = rng.permutation(np.repeat(np.arange(len(counts), dtype=np.int32), counts))
-        for some, negatives in zip(entries, draws.reshape(len(entries), self.packs, -1), strict=True):
+        logistic = self.settings.loss == "logistic"
+        shape = (len(entries), self.packs, self.settings.negatives, *[PACK] * logistic)
+        counts = rng.multinomial(math.prod(shape), self.chances)
+        draws = rng.permutation(np.repeat(np.arange(len(counts), dtype=np.int32), counts)).reshape(shape)
+        for some, negatives in zip(entries, draws, strict=True):
             basket = np.where(some == UNKNOWN, UNKNOWN, baskets.basket[some])
             account, weight = baskets.account[basket], self.weights[basket] * (some != UNKNOWN)
             expected = self.settings.negatives * self.chances[negatives]
-            bought = self._bought(account, negatives) if self.settings.loss == "logistic" else None
+            bought = self._bought(account, negatives) if logistic else None
             yield Packs(baskets.items[some], basket, account, weight, negatives, expected, bought)
 
     def _bought(self, account: np.ndarray, negatives: np.ndarray) -> np.ndarray:
-        accounts, items = np.broadcast_arrays(account[:, :, None], negatives[:, None])
+        accounts = np.broadcast_to(account[:, None], negatives.shape)
         bought = accounts != UNKNOWN
         if bought.any():
-            bought[bought] = self.own_counts[accounts[bought], items[bought]] > 0
+            bought[bought] = self.own_counts[accounts[bought], negatives[bought]] > 0
         return bought
 
 
 def losses(network: Network, weights: Any, packs: Packs) -> jax.Array:
     """Each target's loss [pack, slot]."""
     together, itself = packs.basket[:, :, None] == packs.basket[:, None], jnp.eye(PACK, dtype=bool)
-    inputs = (
-        packs.account,
-        packs.item,
-        together & ~itself,
-        jnp.concatenate([packs.item, packs.negatives], 1),
-    )
-    scores: Any = network.apply({"params": weights}, *inputs, method="packed")
-    target, others = (scores[..., :PACK] * itself).sum(-1), scores[..., PACK:]
+
+    def scores(items: Any, holds: Any, others: Any) -> tuple[jax.Array, jax.Array]:
+        """Of each slot's own item, and of the `others`, given the rest of the slot's basket."""
+        inputs = (packs.account, items, holds & ~itself, jnp.concatenate([items, others], 1))
+        table: Any = network.apply({"params": weights}, *inputs, method="packed")
+        return (table[..., :PACK] * itself).sum(-1), table[..., PACK:]
+
+    if packs.bought is not None:
+        # A negative example is a basket of the same size, made of items that the account has never had.
+        def against(items: Any, bought: Any) -> jax.Array:
+            return jax.nn.softplus(scores(items, together & ~bought[:, None], items[:, :0])[0]) * ~bought
+
+        target = scores(packs.item, together, packs.item[:, :0])[0]
+        return jax.nn.softplus(-target) + jax.vmap(against, 1)(packs.negatives, packs.bought).sum(0)
+    target, others = scores(packs.item, together, packs.negatives)
     drawn_again = packs.item[:, :, None] == packs.negatives[:, None]
     in_basket = jnp.matmul(together.astype(jnp.float32), drawn_again.astype(jnp.float32)) > 0
-    if packs.bought is not None:
-        negative = ~(in_basket | packs.bought)
-        against = (jax.nn.softplus(others) * negative).sum(-1) / jnp.maximum(negative.sum(-1), 1)
-        return jax.nn.softplus(-target) + against
     # Dividing by the expected count makes the sum an unbiased estimate of the other items' Σ exp(score).
     others = jnp.where(in_basket, -1e30, others - jnp.log(packs.expected)[:, None])
     return jax.nn.softplus(jax.nn.logsumexp(others, -1) - target)

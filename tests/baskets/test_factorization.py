@@ -80,14 +80,14 @@ def test_the_sampled_softmax_approaches_the_whole_one(small_log):
 
 
 def test_the_papers_negatives_are_what_the_account_never_bought(small_log):
-    found, weights, pack, targets = first_pack(small_log, loss="logistic", negatives=8)
-    for loss, (account, rest, item) in zip(found, targets, strict=True):
-        never = [
-            each for each in pack.negatives[0] if each not in small_log.item[small_log.account == account]
-        ]
-        against = [np.logaddexp(0, equation_2(weights, account, rest, each)) for each in never]
-        expected = np.logaddexp(0, -equation_2(weights, account, rest, item)) + np.mean(against or 0)
-        assert loss == pytest.approx(expected, abs=1e-4)
+    found, weights, pack, targets = first_pack(small_log, loss="logistic", negatives=2)
+    for slot, (account, rest, item) in enumerate(targets):
+        expected = np.logaddexp(0, -equation_2(weights, account, rest, item))
+        for items in pack.negatives[0]:
+            never = ~np.isin(items, small_log.item[small_log.account == account])
+            others = items[never & (pack.basket[0] == pack.basket[0, slot]) & (np.arange(PACK) != slot)]
+            expected += never[slot] * np.logaddexp(0, equation_2(weights, account, others, items[slot]))
+        assert found[slot] == pytest.approx(expected, abs=1e-4)
 
 
 DRINKS, FOODS = ("tea", "wine"), ("cake", "fish")
