@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .data.errors import InputError
+    from .experiments.runner import experiment
     from .inference import plots
     from .inference.evaluation.comparison import compare
     from .inference.evaluation.predictive import predictive_check
@@ -12,12 +13,13 @@ if TYPE_CHECKING:
     from .inference.report.page import report
     from .inference.result import Fit, load
 
-__all__ = ["Fit", "InputError", "compare", "fit", "load", "plots", "predictive_check", "report"]
+__all__ = ["Fit", "InputError", "compare", "experiment", "fit", "load", "plots", "predictive_check", "report"]
 
 _HOMES = {
     "Fit": "inference.result",
     "InputError": "data.errors",
     "compare": "inference.evaluation.comparison",
+    "experiment": "experiments.runner",
     "fit": "inference.fitting",
     "load": "inference.result",
     "predictive_check": "inference.evaluation.predictive",

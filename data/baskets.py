@@ -20,6 +20,7 @@ class Baskets:
 
     account: np.ndarray  # [basket] int32, `UNKNOWN` if anonymous
     time: np.ndarray | None  # [basket] of its first event
+    first: np.ndarray  # [basket] its first event's place in the log
     starts: np.ndarray  # [basket + 1] int64
     items: np.ndarray  # int32
     account_count: int
@@ -57,7 +58,8 @@ class Baskets:
         """The baskets at a mask, at indices or in a slice. Codes stay as they are."""
         starts, entries = gather(self.starts, np.arange(len(self))[which])
         time = None if self.time is None else self.time[which]
-        return replace(self, account=self.account[which], time=time, starts=starts, items=self.items[entries])
+        taken = {"account": self.account[which], "time": time, "first": self.first[which]}
+        return replace(self, **taken, starts=starts, items=self.items[entries])
 
 
 def basket_codes(log: EventLog) -> np.ndarray:
@@ -84,6 +86,7 @@ def baskets_of(log: EventLog) -> Baskets:
     return Baskets(
         account=log.account[first[order]],
         time=None if log.time is None else log.time[first[order]],
+        first=first[order],
         starts=held.indptr.astype(np.int64),
         items=held.indices.astype(np.int32),
         account_count=len(log.accounts),

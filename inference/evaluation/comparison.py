@@ -111,8 +111,8 @@ def compare(fits: Fits, events: Any = None, *, k: int = 10, options: ReadOptions
         raise InputError("No held-out event is of an item that every fit may list. Give more events.")
     dropped, asked = int(np.sum(~kept)), asked[kept]
     clusters = (tested.account if len(tested.accounts) else occasions(tested))[asked]
-    account = _recode(tested.account[asked], tested.accounts, trained.accounts)
-    repeat = is_repeat(trained, account, _recode(tested.item[asked], tested.items, trained.items))
+    account = recode_ids(tested.account[asked], tested.accounts, trained.accounts)
+    repeat = is_repeat(trained, account, recode_ids(tested.item[asked], tested.items, trained.items))
 
     values = {}
     for name, rank, each in zip(fits, ranks[:, kept], log_p[:, kept], strict=True):
@@ -129,19 +129,19 @@ def compare(fits: Fits, events: Any = None, *, k: int = 10, options: ReadOptions
     return Comparison(figures, _agreement(fits), _notes(fits, tested, clusters, dropped), k)
 
 
-def _recode(codes: np.ndarray, old: Vocabulary, new: Vocabulary) -> np.ndarray:
+def recode_ids(codes: np.ndarray, old: Vocabulary, new: Vocabulary) -> np.ndarray:
     return np.append(new.codes(old.ids), np.int32(UNKNOWN))[codes]
 
 
-def _in_codes(queries: Queries, source: EventLog, log: EventLog) -> Queries:
+def in_codes(queries: Queries, source: EventLog, log: EventLog) -> Queries:
     """Queries in `source`'s codes, put into `log`'s."""
-    items = _recode(queries.items, source.items, log.items)
+    items = recode_ids(queries.items, source.items, log.items)
     device = queries.person  # all unknown
     if source.devices is not None and log.devices is not None:
-        device = _recode(queries.device, source.devices, log.devices)
+        device = recode_ids(queries.device, source.devices, log.devices)
     return replace(
         queries,
-        account=_recode(queries.account, source.accounts, log.accounts),
+        account=recode_ids(queries.account, source.accounts, log.accounts),
         device=device,
         starts=starts_of(items != UNKNOWN)[queries.starts],
         items=items[items != UNKNOWN],
@@ -153,9 +153,9 @@ def _score(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Ranks and log-probabilities [fit, query], among the trained items that all fits may list."""
     candidates = Vocabulary(trained.items.ids[np.unique(trained.item)])
-    targets = _recode(targets, tested.items, candidates)
+    targets = recode_ids(targets, tested.items, candidates)
     columns = [fit.log.items.codes(candidates.ids) for fit in fits]
-    own = [_in_codes(queries, tested, fit.log) for fit in fits]
+    own = [in_codes(queries, tested, fit.log) for fit in fits]
     ranks, log_p = np.full((2, len(fits), len(queries)), np.nan)
     step = max(CELLS // len(candidates), 1)
     for first in range(0, len(queries), step):
