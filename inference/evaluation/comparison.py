@@ -130,6 +130,7 @@ def compare(fits: Fits, events: Any = None, *, k: int = 10, options: ReadOptions
 
 
 def recode_ids(codes: np.ndarray, old: Vocabulary, new: Vocabulary) -> np.ndarray:
+    """Codes of `old` as codes of `new`, `UNKNOWN` where it lacks the id."""
     return np.append(new.codes(old.ids), np.int32(UNKNOWN))[codes]
 
 

@@ -128,10 +128,10 @@ def speed(fits: Fits) -> Figure:
     made, (whole, late) = panels(2, 2, 2.8)
     ends = []
     for place, (name, fit) in enumerate(fits.items()):
-        if not has_held_out_curve(fit):
+        if fit.held_out is None or not has_held_out_curve(fit):
             raise InputError(f"{name} was not scored as it ran. Gibbs and SVI are, given --hold-out.")
         for run, (seconds, values) in enumerate(
-            zip(fit.curves["seconds"], fit.curves["held_out"], strict=True)
+            zip(fit.curves["seconds"], fit.curves["held_out"] / len(fit.held_out), strict=True)
         ):
             steps, label = _thinned(values), None if run else f" {literal(name)}"
             look = {"color": colour(place), "linestyle": ("-", "--", "-.", ":")[place % 4], "marker": "o"}

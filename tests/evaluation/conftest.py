@@ -15,7 +15,7 @@ def tested_fit(plant, small_log):
     rise = np.array([[1], [1.1]]) * -np.exp(-np.arange(40) / 4)
     curves = {
         "seconds": np.tile(np.arange(40.0), (2, 1)),
-        "held_out": rise - 3,
+        "held_out": len(held_out) * (rise - 3),
         "log_joint": 600 * (rise - 5),
     }
     curves |= {"ranking_loss": np.array([3.0, 2, 1]), "ranking_validation_loss": np.array([3.0, 2, 2.5])}

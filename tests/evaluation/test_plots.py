@@ -42,7 +42,9 @@ def test_curves_are_per_event_and_end_where_each_run_did(tested_fit):
     assert [line.get_ydata().tolist() for line in lines] == [[-9, -8, -7], [-9, -7]]
     assert plots.training(tested_fit).axes[0].lines[-1].get_xdata()[0] == 2
     lines = plots.speed({"gibbs": tested_fit, "svi": tested_fit}).axes[0].lines
-    assert len(lines) == 4 and lines[1].get_ydata() == approx(tested_fit.curves["held_out"][1])
+    assert len(lines) == 4 and lines[1].get_ydata() == approx(
+        tested_fit.curves["held_out"][1] / len(tested_fit.held_out)
+    )
 
 
 def test_person_counts_are_the_posterior(tested_fit, shared):
