@@ -17,7 +17,7 @@ from housemates.models.persons.groups import places
 from housemates.models.persons.observed import Calendar
 
 SMALL = {"accounts": 12, "events": 720, "items": 48, "genres": 6}
-QUICK = {"topics": 6, "sweeps": 20, "keep_draws": 2, "epochs": 2}
+QUICK = {"sweeps": 20, "keep_draws": 2, "epochs": 2}
 ALPHA, BETA, CONCENTRATION = 0.1, 0.05, 0.3
 
 

@@ -129,8 +129,10 @@ def test_commands_import_only_what_they_need(folder, words, unwanted):
     assert not imported & unwanted
 
 
-def test_the_demo_shows_true_and_found_persons_and_two_lists(command, folder):
-    done = command("demo", "--accounts", 6, "--sweeps", 20, "-o", "demo.nc")
+def test_the_demo_shows_true_and_found_persons_and_two_lists(command, folder, small_events, monkeypatch):
+    # The other tests have compiled the sampler for a log of this size.
+    monkeypatch.setattr("housemates.data.simulate.simulate", lambda *_, **__: small_events.copy())
+    done = command("demo", "--sweeps", 20, "-o", "demo.nc")
     assert done.code == 0
     assert "true_persons" in done.out
     assert done.out.count("is here with probability") == 2

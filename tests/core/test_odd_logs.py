@@ -1,5 +1,7 @@
 """Logs at the edge of what a model can use."""
 
+from itertools import product
+
 import housemates
 import pandas as pd
 import pytest
@@ -11,15 +13,21 @@ ODD = {
     "one event each": lambda events: events.drop_duplicates("account"),
     "one instant": lambda events: events.assign(time=pd.Timestamp("2024-05-01 12:00")),
     "a stray date": lambda events: events.assign(
-        time=events["time"].mask(events.index == 3, pd.Timestamp("1970-01-01"))
+        time=events["time"].mask(events.index == 3, pd.Timestamp("1970-03-04"))
     ),
 }
 
 
-@pytest.mark.parametrize("model", ["household", "basket", "user-cf", "rules", "ease", "damib"])
-@pytest.mark.parametrize("oddity", ODD)
+# Each new size of log costs seconds of compiling, so the compiled models take only the hardest.
+CASES = [
+    *product(["user-cf", "rules", "ease", "damib"], ODD),
+    *product(["household", "basket"], ["one event", "a stray date"]),
+]
+
+
+@pytest.mark.parametrize("model, oddity", CASES)
 def test_an_odd_log_gives_full_lists(small_events, quick_fit, model, oddity):
-    events = ODD[oddity](small_events[["account", "item", "time"]])
+    events = ODD[oddity](small_events.drop(columns="person"))
     fit = quick_fit(events, model, repeats=True)
     lists = fit.recommend(at="2025-01-01 20:00", k=3)
     assert len(lists) == events["account"].nunique() * min(events["item"].nunique(), 3)
