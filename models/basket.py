@@ -31,7 +31,7 @@ from .scorer import Arrays
 class Settings(CheckedSettings):
     """The first seven switch a signal off."""
 
-    repeats: bool = True  # what the customer has bought, and in which baskets
+    own_items: bool = True  # what the customer has bought, and in which baskets
     recency: bool = True  # and when
     association: bool = True  # what is bought together
     trend: bool = True  # recent popularity
@@ -70,7 +70,7 @@ RECENCY = (
     "days known",
 )
 SWITCHES = {
-    "repeats": ("account count", "own share", "own share in like visits", *RECENCY),
+    "own_items": ("account count", "own share", "own share in like visits", *RECENCY),
     "recency": (*RECENCY, "own category, last weeks"),
     "association": (*(link.name for link in LINKS[:4]), "related category"),
     "trend": (*FACTS[:3], "days on offer", "days unsold", "bought together lately"),

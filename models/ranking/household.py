@@ -41,9 +41,13 @@ SWITCHES = {
 # another afterwards.
 MISLEADING = ("days past the log", "days unsold", "popularity, last day")
 SITTING = 4 * 3600.0  # without visits, a person's events this close together count as one
-NEIGHBOURS, SOLVED_ITEMS, PERIODS, TOPIC_STEPS = 64, 1500, 8, 8
+TEMPERING = 0.5  # labels err and housemates share items, so a flatter presence ranks better
+NEIGHBOURS = 64  # links kept for each item, in each table
+SOLVED_ITEMS = 1500  # the commonest items, for which the two regressions are solved
+SUCCESSOR_PENALTY, EASE_PENALTY = 1000.0, 200.0
+NEAR, FOLLOWS, DECAY = 12, 3, 0.9  # how many of a person's events a pair may span, and its loss with each
+PERIODS, TOPIC_STEPS = 8, 8
 QUERIES_AT_ONCE = 256  # the first stage holds a row of topics for each person, draw and query
-NEAR, FOLLOWS, DECAY, PENALTY, EPEN = 12, 3, 0.9, 1000.0, 200.0
 
 
 class Timeline(NamedTuple):
@@ -100,11 +104,13 @@ def count(log: EventLog, events: np.ndarray, person: np.ndarray, arrays: Arrays,
         lags = np.append(np.zeros(FOLLOWS + 1), 0.5 ** np.arange(FOLLOWS))
         tables["follows"] = together(items, person, size, lags, NEIGHBOURS)
     if recipe.needs("successors"):
-        solved = successors(items, person, head, size, DECAY ** np.arange(2 * NEAR), PENALTY)
+        solved = successors(items, person, head, size, DECAY ** np.arange(2 * NEAR), SUCCESSOR_PENALTY)
         np.fill_diagonal(solved, 0)
         tables["successors"] = lifting(solved, NEIGHBOURS, head, size)
     if recipe.needs("regression"):
-        tables["regression"] = lifting(ease.solve(owners.sign()[:, head], EPEN), NEIGHBOURS, head, size)
+        tables["regression"] = lifting(
+            ease.solve(owners.sign()[:, head], EASE_PENALTY), NEIGHBOURS, head, size
+        )
     first_chain = arrays["topic_items"][arrays["draw_chain"] == 0]
     topics = recount(owners, first_chain.mean(0).T, TOPIC_STEPS)
     return knowledge(log, recipe, items, days, owners, topics, tables, PERIODS)
@@ -136,7 +142,7 @@ def ask(queries: Queries, persons: PersonScorer, tastes: np.ndarray, settings: d
     if exists.shape[1] > 1:
         for start in range(0, len(queries), QUERIES_AT_ONCE):
             inferred = persons.presence(queries.between(start, start + QUERIES_AT_ONCE))
-            presence[start : start + QUERIES_AT_ONCE, : inferred.shape[1]] += inferred
+            presence[start : start + QUERIES_AT_ONCE, : inferred.shape[1]] += inferred**TEMPERING
     presence /= (
         presence.cumsum(1)[:, -1:] + 1e-300
     )  # unlike `sum`, a running sum does not depend on the width
