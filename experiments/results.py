@@ -176,7 +176,8 @@ class Results:
         return wide.loc[long[rows].unique(), names].fillna("–").reset_index()
 
     def _main_table(self) -> pd.DataFrame:
-        cells = [_figure(row) for row in self.summary.itertuples()]
+        largest = self.summary["value"].abs().groupby(self.summary["metric"]).max()
+        cells = [_figure(row, largest) for row in self.summary.itertuples()]
         table = self._wide(self.summary.assign(cell=cells), "model")
         done: dict[str, list[Table]] = {label: [] for label in table["model"]}
         for record in self.records:
@@ -229,16 +230,16 @@ def markdown_table(table: pd.DataFrame) -> str:
 
 
 def _text(value: object) -> str:
-    return re.sub(r"([|<*\[\\])", r"\\\1", " ".join(str(value).split()))
+    return re.sub(r"([|*\[\\]|<(?!\d))", r"\\\1", " ".join(str(value).split()))
 
 
 def _plain(value: object) -> object:
     return value if isinstance(value, int | float | str) else str(value)
 
 
-def _figure(row: Any) -> str:
-    """A value to the places that its size calls for."""
-    places = 4 if abs(row.value) < 0.1 else 3 if abs(row.value) < 1 else 2
+def _figure(row: Any, largest: Any) -> str:
+    """A value, to the places that the largest of its metric calls for."""
+    places = 4 if largest[row.metric] < 0.1 else 3 if largest[row.metric] <= 1 else 2
     reach = "" if np.isnan(row.high) else f" ± {row.high - row.value:.{places}f}"
     return f"{row.value:.{places}f}{reach}" + (
         "" if np.isnan(row.published) else f" (paper {row.published:g})"
