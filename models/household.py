@@ -37,7 +37,7 @@ class Settings(PersonSettings):
     visits: bool = True
     calendar: bool = True
     clock: bool = True
-    repeats: bool = True
+    own_items: bool = True  # repeats
     device: bool = True
 
     # What the ranking blends

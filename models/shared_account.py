@@ -43,7 +43,7 @@ class Priors(CheckedPriors):
     beta: Positive = dist.LogNormal(-3.0, 1.0)  # β, for each item: how broad a topic is
     time_center: Number = 0.0  # ν: where persons' periods lie
     time_strength: Positive = dist.LogNormal(-3.0, 3.0)  # ξ: how close to ν they lie
-    time_dof: Positive = dist.LogNormal(0.7, 1.0)  # η: how alike their lengths are
+    time_dof: Positive = dist.LogUniform(1.0, 10.0)  # η: how alike their lengths are
     # ρ: how long they are. Without a floor, every sitting would become a person.
     time_spread: Positive = dist.LogUniform(0.01, 10.0)
 

@@ -26,7 +26,7 @@ class HeldOutScore:
         self.log, self.settings, self.events = job.log, asdict(job.settings), len(job.held_out)
         self.queries, asked = next_item_queries(job.held_out, MOST_EVENTS)
         self.targets, calendar = job.held_out.item[asked], Calendar.of(job.log)
-        self.arrays = habit_arrays(job.log, self.settings, bool(self.settings.get("repeats")))
+        self.arrays = habit_arrays(job.log, self.settings, bool(self.settings.get("own_items")))
         self.arrays["calendar"] = np.array([calendar.center, calendar.scale])
 
     def __call__(self, draw: Draw) -> float:

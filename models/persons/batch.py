@@ -36,6 +36,7 @@ class Batch:
     opener: Any  # [row, slot]: the flat index of the visit's first event; None if no visit is certain
     link: Any  # [row, slot]: as in `Observed`, and 1 for padding; None if no visit is uncertain
     cells: Cells | None
+    known: Any  # [row, slot]: an anchored event's person, and -1 for the others; None without anchors
     accounts: int = _size()
     persons: int = _size()  # the truncation
     topics: int = _size()

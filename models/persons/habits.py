@@ -28,7 +28,7 @@ class Switches(Protocol):
     @property
     def clock(self) -> bool: ...
     @property
-    def repeats(self) -> bool: ...
+    def own_items(self) -> bool: ...
     @property
     def device(self) -> bool: ...
 
@@ -83,7 +83,7 @@ def observe_habits(log: EventLog, switches: Switches) -> Observed:
         opens = (link < 0.5) | (device != np.roll(device, 1))
         cues["device"] = _cue(device, opens & (device != UNKNOWN), len(log.devices))
     timed = _firsts(account, week_of(seconds)) & switches.calendar
-    popularity = _popularity(log) if switches.repeats else None
+    popularity = _popularity(log) if switches.own_items else None
     return Observed(order, link, weighed, Calendar.of(log).standardise(seconds), timed, cues, popularity)
 
 

@@ -25,11 +25,14 @@ def events(batch: Batch, weights: Any, **parts: dist.Distribution) -> None:
     it simulates `event_person`, `event_item` and so on.
     """
     scores = _where_shown(
-        batch, "person", jnp.log(numpyro.deterministic("weights", weights) + TINY)[batch.account]
+        batch, "person", jnp.log(numpyro.deterministic("weight", weights) + TINY)[batch.account]
     )
     if batch.values:
         for name, part in parts.items():
             scores += _where_shown(batch, name, part.log_prob(batch.values[name][..., None]))
+        if batch.known is not None:
+            known = batch.known[..., None]
+            scores = jnp.where((known < 0) | (known == jnp.arange(batch.persons)), scores, -1e30)
         beliefs, likelihood = _sum_out(batch, scores)
         numpyro.deterministic("beliefs", beliefs)
         numpyro.factor("events", likelihood)

@@ -48,5 +48,5 @@ class PersonSettings(CheckedSettings):
 
     # SVI
     batch_events: int = 20_000
-    learning_rate: float = 0.1
-    tolerance: float = 1e-3  # the gain in the ELBO, in nats an event, that counts as a plateau
+    learning_rate: float = 0.25
+    tolerance: float = 0.005  # the gain in the ELBO, in nats an event, that counts as a plateau

@@ -1,0 +1,186 @@
+"""A guide for any declaration: each latent site's own prior, tilted by learned pseudo-observations.
+
+A Dirichlet(α) becomes Dirichlet(α + counts), and likewise a Beta, a Gamma and a Normal. So the guide
+follows the drawn hyperparameters, a person without events costs nothing in the bound, and a site's cost,
+its divergence from the prior, has a closed form. Any other site gets a normal in unconstrained space.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from numpyro import handlers
+from numpyro.distributions import biject_to, constraints
+from numpyro.distributions.transforms import ComposeTransform
+from numpyro.infer import ELBO
+
+from ...models.persons.distributions import TINY, CellDirichlet, LogisticNormal
+from ...models.persons.gamma import (
+    dirichlet_divergence,
+    gamma_divergence,
+    log_gamma_draw,
+    normal,
+    shape_divergence,
+)
+from .sites import Computed, Drawn, Hint, Key, Latent, Minibatch, Take, array_shapes, total_cost
+
+LEAST_COUNT = 0.003  # counts are learned in logs, so one that began at 0 could never grow
+
+
+def guide(model: Callable[..., None], priors: Any, minibatch: Minibatch) -> None:
+    """Run the model with every prior tilted.
+
+    The sites' parameters and noise are cut from a few long vectors, since XLA compiles a kernel for each
+    array that is drawn or optimised.
+    """
+
+    def run(take: Take) -> None:
+        with Computed(tilted_draw, minibatch.hints, take):
+            model(minibatch.batch, priors)
+
+    shapes, seed, arrays = array_shapes(run), numpyro.prng_key(), {}
+    for local, scope, source in (
+        (False, "shared", seed),
+        (True, "local", jax.random.fold_in(seed, minibatch.number)),
+    ):
+        noises, offsets = (
+            {
+                key: shape
+                for key, shape in shapes.items()
+                if key.local == local and (key.role == "noise") == noise
+            }
+            for noise in (True, False)
+        )
+        arrays |= _cut(jax.random.uniform(source, (_size(noises),), minval=1e-7), noises)
+        arrays |= _cut(numpyro.param(scope, jnp.zeros(_size(offsets))), offsets)
+    run(lambda key, _: arrays[key])
+
+
+class Bound(ELBO):
+    """The evidence lower bound, with the divergences that the guide leaves on its sites."""
+
+    def loss(self, rng_key: Any, param_map: Any, model: Any, guide: Any, *args: Any, **kwargs: Any) -> Any:
+        seeded = handlers.substitute(handlers.seed(guide, rng_key), param_map)
+        return total_cost(handlers.trace(seeded).get_trace(*args), *args)
+
+
+def tilted_draw(site: Latent) -> Drawn:
+    """A draw from a site's guide, and its divergence from the prior, or an unbiased estimate of that."""
+    prior = site.prior
+    if isinstance(prior, dist.Dirichlet):
+        return _dirichlet(site)
+    if isinstance(prior, CellDirichlet):
+        return _cell_dirichlet(site)
+    if prior.support is constraints.simplex:
+        return _logistic_normal(site)
+    if site.shape and isinstance(prior, dist.Beta):
+        return _beta(site)
+    if site.shape and isinstance(prior, dist.Normal):
+        return _normal(site)
+    if (
+        site.shape
+        and isinstance(prior, dist.TransformedDistribution)
+        and isinstance(prior.base_dist, dist.Gamma)
+    ):
+        return _transformed_gamma(site)
+    return _unconstrained(site)
+
+
+def _dirichlet(site: Latent) -> Drawn:
+    counts = _counts(site, LEAST_COUNT) * jnp.exp(site.offset("counts"))
+    site.notes["concentration"] = site.prior.concentration + counts
+    return _tilted_shares(site, site.prior.concentration, counts)
+
+
+def _cell_dirichlet(site: Latent) -> Drawn:
+    prior, counts = site.prior, _counts(site, LEAST_COUNT / 10) * jnp.exp(site.offset("counts"))
+    shares = prior.shares(_log_gamma(site, prior.concentration + counts))
+    whole = shape_divergence(prior.totals(prior.concentration) + 1e-6, prior.totals(counts))
+    return shares, prior.totals(shape_divergence(prior.concentration, counts)) - whole
+
+
+def _beta(site: Latent) -> Drawn:
+    share, weight = site.hint or Hint(jnp.array(0.5), 1.0)
+    counts = jnp.stack([share * weight, (1 - share) * weight], axis=-1) + LEAST_COUNT
+    counts = counts * jnp.exp(site.take("counts", (*site.shape, 2)))
+    concentration = jnp.stack(
+        jnp.broadcast_arrays(site.prior.concentration1, site.prior.concentration0), axis=-1
+    )
+    shares, divergence = _tilted_shares(site, concentration, counts)
+    return jnp.minimum(shares[..., 0], 1 - 1e-7), divergence
+
+
+def _transformed_gamma(site: Latent) -> Drawn:
+    gamma, transform = site.prior.base_dist, ComposeTransform(site.prior.transforms)
+    value, weight = site.hint or Hint(transform(1.0), 1.0)
+    # The weight is for a standard deviation, whose log is half as uncertain as its precision's.
+    more_shape = (weight / 4 + LEAST_COUNT) * jnp.exp(site.offset("count"))
+    more_rate = more_shape * jnp.exp(site.offset("value")) / transform.inv(value)
+    log_draw = _log_gamma(site, gamma.concentration + more_shape) - jnp.log(gamma.rate + more_rate)
+    divergence = gamma_divergence(gamma.concentration, gamma.rate, more_shape, more_rate)
+    return transform(jnp.exp(jnp.clip(log_draw, -30, 30))), divergence
+
+
+def _normal(site: Latent) -> Drawn:
+    prior, (value, weight) = site.prior, site.hint or Hint(0.0, 1.0)
+    target = (value + _stride(weight) * site.offset("value") - prior.loc) / prior.scale
+    tilt = (weight * prior.scale**2 + LEAST_COUNT) * jnp.exp(site.offset("precision"))
+    variance = 1 / (1 + tilt)
+    mean = target * (1 - variance)
+    draw = prior.loc + prior.scale * (mean + jnp.sqrt(variance) * _noise(site))
+    return draw, (mean**2 + variance - 1 + jnp.log1p(tilt)) / 2
+
+
+def _logistic_normal(site: Latent) -> Drawn:
+    counts = _counts(site, 0.3)
+    loc, scale = jnp.log(counts) + site.offset("value"), jnp.exp(site.offset("scale")) / jnp.sqrt(1 + counts)
+    draw = jax.nn.softmax(loc + scale * _noise(site)) + TINY
+    return draw, LogisticNormal(loc, scale).log_prob(draw) - site.prior.log_prob(draw)
+
+
+def _unconstrained(site: Latent) -> Drawn:
+    transform = biject_to(site.prior.support)
+    start, weight = site.free_start(transform)
+    scale = jnp.exp(site.offset("scale")) / jnp.sqrt(1 + weight)
+    free = start + _stride(weight) * site.offset("value") + scale * _noise(site)
+    draw = transform(free)
+    entropy = jnp.log(scale * jnp.sqrt(2 * jnp.pi * jnp.e)).sum(tuple(range(-site.prior.event_dim, 0)))
+    return draw, -entropy - transform.log_abs_det_jacobian(free, draw) - site.prior.log_prob(draw)
+
+
+def _tilted_shares(site: Latent, concentration: Any, counts: Any) -> Drawn:
+    shares = jax.nn.softmax(_log_gamma(site, concentration + counts))
+    return shares + TINY, dirichlet_divergence(concentration, counts)
+
+
+def _counts(site: Latent, least: float) -> Any:
+    return 1.0 if site.hint is None else site.hint.value + least
+
+
+def _noise(site: Latent) -> Any:
+    return normal(site.take("noise", site.shape))
+
+
+def _log_gamma(site: Latent, shape: Any) -> Any:
+    return log_gamma_draw(site.take("noise", (3, *shape.shape)), shape)
+
+
+def _stride(precision: Any) -> Any:
+    """A location's unit. A sitting of minutes in a log of years needs far finer steps than the log's."""
+    return jnp.clip(3 / jnp.sqrt(1 + precision), max=1)
+
+
+def _size(shapes: dict[Key, tuple[int, ...]]) -> int:
+    return sum(map(math.prod, shapes.values()))
+
+
+def _cut(vector: Any, shapes: dict[Key, tuple[int, ...]]) -> dict[Key, Any]:
+    pieces = jnp.split(vector, np.cumsum([math.prod(shape) for shape in shapes.values()], dtype=int))
+    return {
+        key: piece.reshape(shape) for (key, shape), piece in zip(shapes.items(), pieces[:-1], strict=True)
+    }

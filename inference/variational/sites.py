@@ -1,0 +1,131 @@
+"""Running a declaration with each latent site computed from arrays that a method owns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpyro.distributions as dist
+from numpyro import handlers
+from numpyro.primitives import Messenger
+
+from ...data.errors import InputError
+from ...models.persons.batch import Batch
+from ...models.persons.distributions import CellDirichlet
+
+Trace = dict[str, dict[str, Any]]
+Drawn = tuple[Any, Any]  # a site's value, and its cost: what it takes from the bound or the log density
+
+
+class Hint(NamedTuple):
+    """Where a site starts. A method's arrays are offsets from here, so they all begin at 0."""
+
+    value: Any  # for a site on the simplex, counts
+    weight: Any = None  # the count behind a fraction, and otherwise the precision in unconstrained space
+
+
+class Minibatch(NamedTuple):
+    """What one step sees beside the priors."""
+
+    batch: Batch
+    hints: dict[str, Hint]
+    real: Any  # [account]: False for padding
+    number: Any
+    count: Any  # of minibatches in the log
+
+
+class Key(NamedTuple):
+    """The name of one of a method's arrays."""
+
+    local: bool
+    site: str
+    role: str
+
+
+Take = Callable[[Key, tuple[int, ...]], Any]
+
+
+@dataclass(frozen=True)
+class Latent:
+    """One latent site, as a method sees it."""
+
+    prior: Any  # before plates expanded it
+    shape: tuple[int, ...]
+    hint: Hint | None
+    take: Callable[[str, tuple[int, ...]], Any]
+    notes: dict[str, Any] = field(default_factory=dict)  # left on the traced site
+
+    def offset(self, role: str) -> Any:
+        return self.take(role, self.shape)
+
+    def free_start(self, transform: Any) -> tuple[Any, Any]:
+        """The hint in unconstrained space, and its precision there. One outside the support is dropped."""
+        if self.hint is None or self.hint.weight is None:
+            return 0.0, 3.0
+        start = transform.inv(self.hint.value)
+        # At the very edge of a bounded support, the transform is too flat to give a gradient.
+        start = jnp.clip(start, -4, 4) if hasattr(self.prior.support, "upper_bound") else start
+        return jnp.where(jnp.isfinite(start), start, 0.0), self.hint.weight
+
+
+def is_local(site: dict[str, Any]) -> bool:
+    """Whether a site belongs to the minibatch's accounts."""
+    in_plate = any(frame.name == "account" for frame in site["cond_indep_stack"])
+    return in_plate or isinstance(site["fn"], CellDirichlet)
+
+
+class Computed(Messenger):
+    """Gives each latent site the value that `compute` makes, and leaves the `cost` on the site."""
+
+    def __init__(self, compute: Callable[[Latent], Drawn], hints: dict[str, Hint], take: Take) -> None:
+        super().__init__()
+        self.compute, self.hints, self.take = compute, hints, take
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] != "sample" or msg["is_observed"]:
+            return
+        name, prior, shape, local = msg["name"], msg["fn"], msg["fn"].shape(), is_local(msg)
+        while isinstance(prior, dist.ExpandedDistribution):
+            prior = prior.base_dist
+        if prior.is_discrete:
+            raise InputError(
+                f"The site {name} is discrete. Sum it out in the model, as persons and topics are."
+            )
+        # An edited model may keep a site's name and change its shape.
+        hint = self.hints.get(name)
+        hint = hint if hint is not None and jnp.shape(hint.value) == shape else None
+        site = Latent(prior, shape, hint, lambda role, shape: self.take(Key(local, name, role), shape))
+        msg["value"], msg["cost"] = self.compute(site)
+        msg.update(site.notes)
+
+
+def array_shapes(run: Callable[[Take], Any]) -> dict[Key, tuple[int, ...]]:
+    """The arrays that `run` takes. Nothing is computed."""
+    shapes: dict[Key, tuple[int, ...]] = {}
+
+    def note(key: Key, shape: tuple[int, ...]) -> Any:
+        shapes[key] = shape
+        return jnp.full(shape, 0.5)
+
+    def dry_run() -> None:
+        with handlers.block():
+            run(note)
+
+    jax.eval_shape(dry_run)
+    return shapes
+
+
+def total_cost(trace: Trace, minibatch: Minibatch) -> Any:
+    """The cost of all sites over the whole log, estimated from one minibatch."""
+    total = 0.0
+    for site in trace.values():
+        if site["type"] != "sample":
+            continue
+        cost = -site["fn"].log_prob(site["value"]) if site["is_observed"] else site["cost"]
+        if is_local(site):
+            cost = minibatch.count * jnp.where(minibatch.real, cost.reshape(len(cost), -1).sum(1), 0)
+        elif site["name"] == "events":
+            cost = minibatch.count * cost
+        total += cost.sum()
+    return total

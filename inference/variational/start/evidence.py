@@ -1,0 +1,117 @@
+"""How well a group of events hangs together as one person's, with that person's parameters summed out.
+
+Each part keeps statistics that add over events, so that any grouping is scored from their sums.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import sparse
+from scipy.special import gammaln
+
+from ....data.vocabulary import UNKNOWN
+from ....models.persons.groups import starts_of
+
+Values = Mapping[str, float]
+
+
+class Part(Protocol):
+    @property
+    def statistics(self) -> Any:
+        """[event, feature], dense or sparse."""
+        ...
+
+    @property
+    def hyperparameters(self) -> tuple[str, ...]: ...
+
+    def evidence(self, sums: Any, values: Values) -> np.ndarray:
+        """The log marginal likelihood of each row of summed statistics."""
+        ...
+
+
+def group_sums(group: np.ndarray, statistics: Any) -> Any:
+    """The rows of `statistics` added up by group."""
+    return sparse.csr_array((np.ones(len(group)), (group, np.arange(len(group))))) @ statistics
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """A category for each event, under a Dirichlet prior of `base` times the hyperparameter `name`."""
+
+    category: np.ndarray  # `UNKNOWN` where the event shows none
+    base: np.ndarray
+    name: str
+
+    @property
+    def statistics(self) -> Any:
+        shown = self.category != UNKNOWN
+        entries = (np.ones(shown.sum()), self.category[shown], starts_of(shown))
+        return sparse.csr_array(entries, (len(shown), len(self.base)))
+
+    @property
+    def hyperparameters(self) -> tuple[str, ...]:
+        return (self.name,)
+
+    def evidence(self, sums: Any, values: Values) -> np.ndarray:
+        prior = self.base * values[self.name]
+        terms = gammaln(prior[sums.indices] + sums.data) - gammaln(prior)[sums.indices]
+        cells = sparse.csr_array((terms, sums.indices, sums.indptr), sums.shape).sum(1)
+        return cells + gammaln(prior.sum()) - gammaln(prior.sum() + sums.sum(1))
+
+
+@dataclass(frozen=True, eq=False)
+class Period:
+    """A Gaussian over time under a normal-inverse-gamma prior."""
+
+    time: np.ndarray
+    timed: np.ndarray
+    hyperparameters = ("time_center", "time_strength", "time_dof", "time_spread")
+
+    @property
+    def statistics(self) -> np.ndarray:
+        return self.timed[:, None] * self.time[:, None] ** np.arange(3)
+
+    def posterior(self, sums: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
+        """The center, strength, degrees of freedom and spread, given each row's events."""
+        center, strength, dof, spread = (values[name] for name in self.hyperparameters)
+        count, total, squares = sums.T
+        mean = total / np.maximum(count, 1)
+        scatter = np.maximum(squares - total * mean, 0)
+        pull = count / (strength + count)
+        shift = mean - center
+        return (
+            center + pull * shift,
+            strength + count,
+            dof + count,
+            spread + scatter + strength * pull * shift**2,
+        )
+
+    def evidence(self, sums: Any, values: Values) -> np.ndarray:
+        def normaliser(sums: np.ndarray) -> np.ndarray:
+            _, strength, dof, spread = self.posterior(sums, values)
+            return gammaln(dof / 2) - (dof * np.log(np.pi * spread) + np.log(strength)) / 2
+
+        return normaliser(sums) - normaliser(np.zeros((1, 3)))
+
+
+@dataclass(frozen=True, eq=False)
+class Seating:
+    """The Chinese restaurant's chance of a grouping. `seats` is 1 for an event at which a person is picked."""
+
+    seats: np.ndarray
+    account: np.ndarray
+    hyperparameters = ("concentration",)
+
+    @property
+    def statistics(self) -> np.ndarray:
+        return self.seats[:, None].astype(float)
+
+    def evidence(self, sums: Any, values: Values) -> np.ndarray:
+        return np.log(values["concentration"]) + gammaln(np.maximum(sums[:, 0], 1))
+
+    def normaliser(self, values: Values) -> float:
+        """The part of the log chance that no grouping changes."""
+        concentration = values["concentration"]
+        return (gammaln(concentration) - gammaln(concentration + np.bincount(self.account, self.seats))).sum()
