@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,7 @@ from .queries import Queries
 from .vocabulary import UNKNOWN
 
 DAY = 86400.0
+Sparse = Any  # a `csr_array`. SciPy has no annotations, and the ones that checkers infer are wrong
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +46,12 @@ class Baskets:
         return np.bincount(self.items, minlength=self.item_count)
 
     @cached_property
-    def matrix(self) -> sparse.csr_array:
+    def matrix(self) -> Sparse:
         """[basket, item], 1 where the basket holds the item."""
         return count_pairs(self.basket, self.items, (len(self), self.item_count))
 
     @cached_property
-    def own_counts(self) -> sparse.csr_array:
+    def own_counts(self) -> Sparse:
         """[account, item]: how many of the account's baskets hold the item."""
         return count_pairs(self.account[self.basket], self.items, (self.account_count, self.item_count))
 
@@ -94,7 +95,7 @@ def baskets_of(log: EventLog) -> Baskets:
     )
 
 
-def count_pairs(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+def count_pairs(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> Sparse:
     """How often each (row, column) occurs, in float32 with sorted indices. `UNKNOWN` rows are left out."""
     known = rows != UNKNOWN
     places = (rows[known].astype(np.int32), columns[known].astype(np.int32))
@@ -108,14 +109,14 @@ def gather(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return taken, np.repeat(starts[rows] - taken[:-1], sizes) + np.arange(taken[-1])
 
 
-def rows_of(matrix: sparse.csr_array, rows: np.ndarray) -> sparse.csr_array:
+def rows_of(matrix: Sparse, rows: np.ndarray) -> Sparse:
     """The given rows of a matrix, with an empty one for `UNKNOWN`."""
     starts, entries = gather(matrix.indptr, rows)
     parts = (matrix.data[entries], matrix.indices[entries], starts.astype(matrix.indices.dtype))
     return sparse.csr_array(parts, shape=(len(rows), matrix.shape[1]))
 
 
-def query_matrix(queries: Queries, item_count: int) -> sparse.csr_array:
+def query_matrix(queries: Queries, item_count: int) -> Sparse:
     """[query, item], 1 where the query's visit holds the item, however often and in whatever order."""
     rows = np.repeat(np.arange(len(queries)), np.diff(queries.starts))
     return count_pairs(rows, queries.items, (len(queries), item_count)).sign()

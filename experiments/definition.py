@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -246,7 +246,8 @@ def protocol_of(table: Table, quick: bool = False) -> Protocol:
             raise InputError(f"In [protocol], `{name}` must be true or false, not {value!r}.")
         if isinstance(known[name], tuple) and not isinstance(value, list | tuple):
             raise InputError(f"In [protocol], `{name}` must be a list, not {value!r}.")
-    return Protocol(**table | ({"test_from": None, "validation_from": None} if quick else {}))
+    protocol = Protocol(**table)
+    return replace(protocol, test_from=None, validation_from=None) if quick else protocol
 
 
 def _section(table: Table, name: str) -> Table:

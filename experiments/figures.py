@@ -12,7 +12,7 @@ from ..inference.plots.style import GREY, colour, figure, literal, marker, panel
 def metric_panels(summary: pd.DataFrame, metrics: list[str]) -> Figure:
     """A panel for each metric, and in it each model's value with its 95% interval."""
     models = list(summary["model"].unique())
-    metrics = [name for name in metrics if (summary["metric"] == name).any()]
+    metrics = [name for name in metrics if name in set(summary["metric"])]
     columns = -(-len(metrics) // -(-len(metrics) // 4))
     width = 2.4 + 1.9 * columns
     made, axes = panels(len(metrics), columns, 0.6 + 0.24 * len(models), width=width, sharey=True)

@@ -147,7 +147,9 @@ class Results:
     def figures(self) -> dict[str, Figure]:
         """The metrics with their intervals and, if the experiment has a `curve`, top-n accuracy against n."""
         shown = {"metrics": (metric_panels, self.experiment.metrics), "top-n": (top_n_curves, self._curve)}
-        tables = {name: self.summary[self.summary["metric"].isin(each[1])] for name, each in shown.items()}
+        tables = {
+            name: self.summary.loc[self.summary["metric"].isin(each[1])] for name, each in shown.items()
+        }
         return {name: shown[name][0](table, shown[name][1]) for name, table in tables.items() if len(table)}
 
     def __str__(self) -> str:

@@ -7,9 +7,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import sparse
 
-from ..data.baskets import baskets_of, padded, query_matrix
+from ..data.baskets import Sparse, baskets_of, padded, query_matrix
 from ..data.errors import InputError
 from ..data.events import EventLog
 from ..data.queries import Queries
@@ -137,7 +136,7 @@ def refresh(old_log: EventLog, new_log: EventLog, arrays: Arrays, settings: dict
     def moved(name: str, codes: np.ndarray) -> np.ndarray:
         return (arrays[name][codes].T * (codes != UNKNOWN)).T
 
-    def mean_vectors(sets: sparse.csr_array, vectors: np.ndarray) -> np.ndarray:
+    def mean_vectors(sets: Sparse, vectors: np.ndarray) -> np.ndarray:
         return sets @ vectors / np.maximum(sets.sum(1), 1)[:, None]
 
     vectors, biases, unseen = moved("item_vectors", item), moved("item_bias", item), item == UNKNOWN

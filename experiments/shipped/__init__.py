@@ -4,6 +4,7 @@ import tomllib
 from pathlib import Path
 
 from ...data.errors import InputError
+from ...data.writing import PathLike
 
 FOLDER = Path(__file__).parent
 
@@ -15,7 +16,7 @@ def shipped() -> dict[str, str]:
     }
 
 
-def shipped_path(name_or_path: str | Path) -> Path:
+def shipped_path(name_or_path: PathLike) -> Path:
     """The file of a shipped experiment, or else the user's own."""
     if name_or_path in shipped():
         return FOLDER / f"{name_or_path}.toml"

@@ -4,9 +4,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from ...data.baskets import count_pairs, query_matrix, rows_of
+from ...data.baskets import Sparse, count_pairs, query_matrix, rows_of
 from ...data.events import EventLog
 from ...data.queries import Queries
 from ..scorer import Arrays
@@ -19,7 +18,7 @@ def popularity_of(log: EventLog) -> Arrays:
     return {"popularity": np.bincount(log.item, minlength=len(log.items)) / max(len(log), 1)}
 
 
-def counts_of(log: EventLog) -> sparse.csr_array:
+def counts_of(log: EventLog) -> Sparse:
     """[account, item] events."""
     return count_pairs(log.account, log.item, (len(log.accounts), len(log.items)))
 
@@ -32,7 +31,7 @@ class Baseline:
         self.popularity = arrays["popularity"]
 
     @cached_property
-    def counts(self) -> sparse.csr_array:
+    def counts(self) -> Sparse:
         """[account, item] events."""
         return counts_of(self.log)
 
@@ -40,7 +39,7 @@ class Baseline:
     def _tie_break(self) -> np.ndarray:
         return (1e-6 * self.popularity).astype(np.float32)
 
-    def history(self, queries: Queries) -> sparse.csr_array:
+    def history(self, queries: Queries) -> Sparse:
         """[query, item], 1 for what the account has had or the visit holds."""
         return (rows_of(self.counts, queries.account) + query_matrix(queries, len(self.log.items))).sign()
 
@@ -49,9 +48,7 @@ class Baseline:
         scores += self._tie_break
         return scores
 
-    def goes_with(
-        self, sources: sparse.csr_array, links: sparse.csr_array, items: np.ndarray
-    ) -> list[list[str]]:
+    def goes_with(self, sources: Sparse, links: Sparse, items: np.ndarray) -> list[list[str]]:
         """Name the two of each query's `sources` with the strongest `links` to each of its `items`."""
         reasons = []
         for query, listed in enumerate(items):

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from ...data.baskets import Sparse
 from ...data.events import EventLog
 from ...data.queries import Queries
 from ..limits import require_at_least
@@ -43,7 +44,7 @@ class Scorer(Baseline):
     """An item scores the best, over subsets S of the history, of |S|^−p times its summed similarity to S."""
 
     @cached_property
-    def _similarity(self) -> sparse.csr_array:
+    def _similarity(self) -> Sparse:
         return unpack("similarity", self.arrays, len(self.log.items))
 
     def scores(self, queries: Queries) -> np.ndarray:
@@ -54,7 +55,7 @@ class Scorer(Baseline):
             scores[rows].flat[cells] = best
         return self.then_popular(scores)
 
-    def _best_subsets(self, history: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    def _best_subsets(self, history: Sparse) -> tuple[np.ndarray, np.ndarray]:
         """Flat [query, item] places and scores. The best subset is a prefix of the sorted similarities."""
         cells, similarities = terms(history, self._similarity)
         keys = np.sort(cells << BITS | LARGEST - (np.minimum(similarities, 1) * LARGEST).astype(np.int64))

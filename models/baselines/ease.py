@@ -9,7 +9,7 @@ import psutil
 from scipy import sparse
 from scipy.linalg import lapack
 
-from ...data.baskets import baskets_of, query_matrix, rows_of
+from ...data.baskets import Sparse, baskets_of, query_matrix, rows_of
 from ...data.errors import InputError
 from ...data.events import EventLog
 from ...data.queries import Queries
@@ -46,7 +46,7 @@ def require_memory(need: float, items: int, memory_gb: float) -> None:
         )
 
 
-def solve(matrix: sparse.csr_array, penalty: float, memory_gb: float = MEMORY_GB) -> np.ndarray:
+def solve(matrix: Sparse, penalty: float, memory_gb: float = MEMORY_GB) -> np.ndarray:
     """Weights [from item, to item] for a 0/1 `matrix` [example, item], in 4·items² bytes.
 
     With P = (XᵀX + λI)⁻¹, the weight from i to j is −P_ij / P_jj, and 0 from an item to itself.
@@ -58,10 +58,11 @@ def solve(matrix: sparse.csr_array, penalty: float, memory_gb: float = MEMORY_GB
         table[rows] = shared.toarray()
     table.flat[:: items + 1] += penalty
     # The transpose is in Fortran's order, so LAPACK works in place and fills our lower triangle.
-    _, failed = lapack.spotrf(table.T, overwrite_a=True, clean=False)
+    factorise, invert = lapack.get_lapack_funcs(("potrf", "potri"), (table,))
+    _, failed = factorise(table.T, overwrite_a=True, clean=False)
     if failed:
         raise InputError(f"EASE's matrix is too near singular at `penalty` {penalty:g}. Raise it.")
-    lapack.spotri(table.T, overwrite_c=True)
+    invert(table.T, overwrite_c=True)
     for rows in blocks(np.full(items, items)):
         corner = np.tril(table[rows, rows])
         table[rows, rows] = corner + np.tril(corner, -1).T
@@ -71,7 +72,7 @@ def solve(matrix: sparse.csr_array, penalty: float, memory_gb: float = MEMORY_GB
     return table
 
 
-def largest_weights(table: np.ndarray, keep: int, codes: np.ndarray, item_count: int) -> sparse.csr_array:
+def largest_weights(table: np.ndarray, keep: int, codes: np.ndarray, item_count: int) -> Sparse:
     """The `keep` largest weights in size of each row, as an [item, item] table. `codes` are rising."""
     keep = min(keep, len(table))
     columns, values = (np.empty((len(table), keep), kind) for kind in (np.int32, np.float32))
@@ -86,7 +87,7 @@ def largest_weights(table: np.ndarray, keep: int, codes: np.ndarray, item_count:
 def learn(log: EventLog, settings: Settings) -> Arrays:
     """Solve for the weights, after saying what memory that takes."""
     baskets = baskets_of(log)
-    matrix = baskets.matrix
+    matrix: Sparse = baskets.matrix
     if settings.rows == "accounts":
         matrix = sparse.vstack([counts_of(log).sign(), matrix[baskets.account == UNKNOWN]], format="csr")
     codes = np.sort(np.argsort(-matrix.sum(0), kind="stable")[: settings.max_items])
@@ -102,10 +103,10 @@ class Scorer(Baseline):
     """Sums the weights from the basket. An empty basket, or a fit on accounts, takes the whole history."""
 
     @cached_property
-    def _weights(self) -> sparse.csr_array:
+    def _weights(self) -> Sparse:
         return unpack("weights", self.arrays, len(self.log.items))
 
-    def _sources(self, queries: Queries) -> sparse.csr_array:
+    def _sources(self, queries: Queries) -> Sparse:
         if self.settings["rows"] == "accounts":
             return self.history(queries)
         without_basket = np.where(np.diff(queries.starts) == 0, queries.account, UNKNOWN)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from ...data.baskets import gather
+from ...data.baskets import Sparse, gather
 from ..scorer import Arrays
 
 BLOCK = 1 << 22  # entries worked on at once
@@ -18,25 +18,25 @@ def blocks(loads: np.ndarray) -> Iterator[slice]:
     return (slice(first, last) for first, last in pairwise([0, *cuts, len(loads)]))
 
 
-def overlaps(sets: sparse.csr_array, matrix: sparse.csr_array) -> Iterator[tuple[slice, sparse.csr_array]]:
+def overlaps(sets: Sparse, matrix: Sparse) -> Iterator[tuple[slice, Sparse]]:
     """`sets @ matrix` in blocks of rows, so that the whole product is never in memory."""
     for rows in blocks(np.minimum(sets @ np.diff(matrix.indptr), matrix.shape[1])):
         yield rows, sets[rows] @ matrix
 
 
-def entry_rows(table: sparse.csr_array) -> np.ndarray:
+def entry_rows(table: Sparse) -> np.ndarray:
     """The row of each stored entry."""
     return np.repeat(np.arange(table.shape[0]), np.diff(table.indptr))
 
 
-def terms(sets: sparse.csr_array, table: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+def terms(sets: Sparse, table: Sparse) -> tuple[np.ndarray, np.ndarray]:
     """What `sets @ table` would add up: each term's flat place in the product, and its value."""
     starts, entries = gather(table.indptr, sets.indices)
     rows = np.repeat(entry_rows(sets), np.diff(starts))
     return rows * table.shape[1] + table.indices[entries], table.data[entries]
 
 
-def strongest(table: sparse.csr_array, keep: int) -> sparse.csr_array:
+def strongest(table: Sparse, keep: int) -> Sparse:
     """The `keep` largest entries in each row of a table that has no negative ones. `table` is overwritten."""
     table.eliminate_zeros()
     rows = entry_rows(table)
@@ -47,13 +47,13 @@ def strongest(table: sparse.csr_array, keep: int) -> sparse.csr_array:
     return table
 
 
-def pack(name: str, table: sparse.csr_array) -> Arrays:
+def pack(name: str, table: Sparse) -> Arrays:
     """A sparse table as arrays that a fit can save."""
     values = table.data.astype(np.float32, copy=False)
     return {f"{name}_starts": table.indptr, f"{name}_columns": table.indices, f"{name}_values": values}
 
 
-def unpack(name: str, arrays: Arrays, width: int) -> sparse.csr_array:
+def unpack(name: str, arrays: Arrays, width: int) -> Sparse:
     """The table that `pack` stored."""
     parts = tuple(arrays[f"{name}_{part}"] for part in ("values", "columns", "starts"))
     return sparse.csr_array(parts, shape=(len(parts[2]) - 1, width))

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ...data.baskets import baskets_of, count_pairs, query_matrix
+from ...data.baskets import Sparse, baskets_of, count_pairs, query_matrix
 from ...data.events import EventLog
 from ...data.queries import Queries
 from ..limits import require_at_least
@@ -26,7 +26,7 @@ class Settings:
         require_at_least(self, min_support=1, pairs=0, consequents=1, smoothing=0.0)
 
 
-def frequent_pairs(matrix: sparse.csr_array, settings: Settings) -> np.ndarray:
+def frequent_pairs(matrix: Sparse, settings: Settings) -> np.ndarray:
     """[pair, 2] items, the most frequent pairs first."""
     pairs, supports = np.zeros((0, 2), np.int64), np.zeros(0)
     for rows, shared in overlaps(matrix.T.tocsr(), matrix):
@@ -34,12 +34,12 @@ def frequent_pairs(matrix: sparse.csr_array, settings: Settings) -> np.ndarray:
         kept = (first < shared.indices) & (shared.data >= settings.min_support)
         pairs = np.concatenate([pairs, np.column_stack([first[kept], shared.indices[kept]])])
         supports = np.concatenate([supports, shared.data[kept]])
-        best = np.argsort(-supports, kind="stable")[: settings.pairs]
+        best = np.argsort(np.negative(supports), kind="stable")[: settings.pairs]
         pairs, supports = pairs[best], supports[best]
     return pairs
 
 
-def satisfied(matrix: sparse.csr_array, members: sparse.csr_array, sizes: np.ndarray) -> sparse.csr_array:
+def satisfied(matrix: Sparse, members: Sparse, sizes: np.ndarray) -> Sparse:
     """[basket, antecedent], 1 where the basket holds all `sizes` of the `members` [item, antecedent]."""
     parts = []
     for _, held in overlaps(matrix, members):
@@ -70,18 +70,18 @@ class Scorer(Baseline):
     """An item scores the best confidence of the rules that the basket fires. The account plays no part."""
 
     @cached_property
-    def _antecedents(self) -> sparse.csr_array:
+    def _antecedents(self) -> Sparse:
         return unpack("antecedents", self.arrays, len(self.log.items))
 
     @cached_property
-    def _members(self) -> tuple[sparse.csr_array, np.ndarray]:
+    def _members(self) -> tuple[Sparse, np.ndarray]:
         return self._antecedents.T.tocsr(), np.diff(self._antecedents.indptr)
 
     @cached_property
-    def _confidence(self) -> sparse.csr_array:
+    def _confidence(self) -> Sparse:
         return unpack("confidence", self.arrays, len(self.log.items))
 
-    def _fired(self, queries: Queries) -> sparse.csr_array:
+    def _fired(self, queries: Queries) -> Sparse:
         return satisfied(query_matrix(queries, len(self.log.items)), *self._members)
 
     def scores(self, queries: Queries) -> np.ndarray:

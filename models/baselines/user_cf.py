@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
+from ...data.baskets import Sparse
 from ...data.events import EventLog
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
@@ -28,7 +28,7 @@ class Scorer(Baseline):
     """r_ui is 1 if the account has had the item or its visit holds it, and r̄_u is the mean over all items."""
 
     @cached_property
-    def _holders(self) -> sparse.csr_array:
+    def _holders(self) -> Sparse:
         return self.counts.sign().T.tocsr().astype(np.float64)
 
     @cached_property
