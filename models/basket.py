@@ -22,7 +22,7 @@ from .ranking.evidence import PREFIX, Evidence, Link, Recipe, knowledge, switche
 from .ranking.habits import FAVOURITES, VISIT
 from .ranking.history import Asking, History
 from .ranking.scorer import BlendedScorer
-from .ranking.shortlist import CATEGORIES, CATEGORY_SIGNALS, PERIOD, TOPIC_SIGNALS, TOPICS
+from .ranking.shortlist import CATEGORIES, CATEGORY_SIGNALS, EVERYONE, TOPIC_SIGNALS, TOPICS
 from .ranking.topics import recount
 from .scorer import Arrays
 
@@ -57,7 +57,7 @@ LINKS = (
     Link("bought with favourites", FAVOURITES, "together"),
     Link("leads a category in the basket", CATEGORIES, "category_leaders"),
     Link("leads a topic", TOPICS, "topic_leaders"),
-    Link("leads the period", PERIOD, "period_leaders"),
+    Link("leads the catalogue", EVERYONE, "leaders"),
 )
 RECENCY = (
     "own share, last hundred",
@@ -128,7 +128,7 @@ def count(log: EventLog, baskets: Baskets, settings: Settings, start: np.ndarray
     anonymous = baskets.matrix[np.flatnonzero(baskets.account == UNKNOWN)]
     topics = recount(sparse.vstack([baskets.own_counts.sqrt(), anonymous], format="csr"), start, steps)
     topics = topics._replace(tastes=topics.tastes[: baskets.account_count])
-    return knowledge(log, recipe, items, days, baskets.own_counts, topics, tables, periods=1)
+    return knowledge(log, recipe, items, days, baskets.own_counts, topics, tables)
 
 
 def refresh(old_log: EventLog, new_log: EventLog, arrays: Arrays, settings: dict) -> Arrays:

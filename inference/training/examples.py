@@ -1,6 +1,6 @@
 """Training examples for a blend: the weights of the quick score, and the shortlists that it then picks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -74,11 +74,13 @@ def fit_quick(fold: Fold, length: int) -> np.ndarray:
     return weights.reshape(prior.shape)[[0, int(recipe.used[COUNT])]].astype(np.float32)
 
 
-def collect(folds: Iterable[Fold], quick: np.ndarray, length: int, rng: np.random.Generator) -> Examples:
+def collect(folds: Sequence[Fold], quick: np.ndarray, length: int, rng: np.random.Generator) -> Examples:
     """Each reached target, with a weighted sample of rivals that estimates the softmax over them all."""
-    parts = []
     thinned = np.arange(HARDEST, length, THINNING)
     stands_for = np.log(np.concatenate([np.ones(1 + min(HARDEST, length)), np.full(len(thinned), THINNING)]))
+    # The signals are most of a fit's memory, so they are written in place and never joined.
+    shape = (sum(len(fold.targets) for fold in folds), len(stands_for), len(folds[0].evidence.recipe.names))
+    kept, filled, parts = np.empty(shape, np.float32), 0, []
     for number, fold in enumerate(folds):
         first_row = number * len(fold.evidence.tables.category)
         held = attended(fold.asking)
@@ -93,5 +95,7 @@ def collect(folds: Iterable[Fold], quick: np.ndarray, length: int, rng: np.rando
             offsets[:, 1:][(places[:, 1:] == target[:, None]) | (items[:, 1:] < 0)] = -1e4
             taken = part.start + rows
             about = (held[taken], fold.asking.taste[taken], fold.groups[taken])
-            parts.append((signals, offsets, np.maximum(items, 0) + first_row, *about))
-    return Examples(*map(np.concatenate, zip(*parts, strict=True)))
+            kept[filled : filled + len(rows)] = signals
+            filled += len(rows)
+            parts.append((offsets, np.maximum(items, 0) + first_row, *about))
+    return Examples(kept[:filled], *map(np.concatenate, zip(*parts, strict=True)))

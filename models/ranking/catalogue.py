@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import sparse
 
-from ...data.baskets import count_pairs
 from ..baselines.neighbours import strongest
 from .topics import Topics
 
@@ -18,7 +17,7 @@ FACTS = (
     "days unsold",
     "category popularity",
 )
-LEADERS = 64  # items that a period, a topic or a category puts forward
+LEADERS = 64  # items that the catalogue, a topic or a category puts forward
 
 
 def categories_of(item_category: np.ndarray | None, item_count: int) -> tuple[np.ndarray, int]:
@@ -30,47 +29,31 @@ def categories_of(item_category: np.ndarray | None, item_count: int) -> tuple[np
 
 
 def item_facts(
-    items: np.ndarray, days: np.ndarray, owners: sparse.csr_array, category: np.ndarray, periods: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """`FACTS` as [period, item, fact], and the day on which each period ends.
-
-    `owners` [owner, item] counts the events of known accounts. A period's popularity weighs events by their
-    distance from one moment in it; the last period's moment is the end of the log.
-    """
+    items: np.ndarray, ages: np.ndarray, owners: sparse.csr_array, category: np.ndarray
+) -> np.ndarray:
+    """`FACTS` as [item, fact], from events that are `ages` days old. `owners` [owner, item] counts events."""
     size = len(category)
-    moments = np.quantile(days, np.linspace(1, 0, periods)[::-1], method="higher")
-    first, last = np.full(size, moments[-1]), np.full(size, days.min())
-    np.minimum.at(first, items, days)
-    np.maximum.at(last, items, days)
     overall = (np.bincount(items, minlength=size) + 0.1) / (len(items) + 0.1 * size)
+    # A hundred imagined events keep a quiet day from saying much.
+    recent = [np.bincount(items, 0.5 ** (ages / each), size) + 100 * overall for each in HALF_LIVES]
+    recent = [each / each.sum() for each in recent]
     repeats, bought = (owners - owners.sign()).sum(0), owners.sum(0)
-
-    quarters, codes = np.unique(np.floor(days * 4), return_inverse=True)
-    distance = np.abs(quarters[:, None] - np.floor(moments * 4)) / 4
-    by_quarter = count_pairs(items, codes, (size, len(quarters)))
-    facts = np.empty((periods, size, len(FACTS)), np.float32)
-    for column, half_life in enumerate(HALF_LIVES):
-        recent = (by_quarter @ 0.5 ** (distance / half_life)).T + 100 * overall
-        facts[:, :, column] = recent / recent.sum(1, keepdims=True)
-    facts[:, :, 3] = overall
-    facts[:, :, 4] = (repeats + 3 * repeats.sum() / max(bought.sum(), 1)) / (bought + 3)
-    facts[:, :, 5], facts[:, :, 6] = (
-        np.maximum(moments[:, None] - first, 0),
-        np.maximum(moments[:, None] - last, 0),
-    )
-    for period in facts:
-        period[:, 7] = np.bincount(category, period[:, 0])[category]
-    return facts, np.append((moments[:-1] + moments[1:]) / 2, moments[-1])
+    repeat_rate = (repeats + 3 * repeats.sum() / max(bought.sum(), 1)) / (bought + 3)
+    oldest, newest = np.zeros(size), np.full(size, ages.max())
+    np.maximum.at(oldest, items, ages)
+    np.minimum.at(newest, items, ages)
+    of_category = np.bincount(category, recent[0])[category]
+    return np.stack([*recent, overall, repeat_rate, oldest, newest, of_category], axis=1, dtype=np.float32)
 
 
 def leaders(
     facts: np.ndarray, topics: Topics, category: np.ndarray, count: int
 ) -> dict[str, sparse.csr_array]:
-    """The leading items of each period, topic and category, with their shares of it."""
-    size, popularity = len(category), facts[-1, :, :2].mean(1)
+    """The leading items of the catalogue, of each topic and of each category, with their shares of it."""
+    size, popularity = len(category), facts[:, :2].mean(1)
     shares = popularity / np.bincount(category, popularity)[category] * (category < count - 1)
     tables = {
-        "period_leaders": _high(facts[:, :, :3].mean(2)),
+        "leaders": _high(facts[None, :, :3].mean(2)),
         "topic_leaders": _high(topics.items.T),
         "category_leaders": sparse.csr_array((shares, (category, np.arange(size))), shape=(count, size)),
     }

@@ -72,15 +72,17 @@ def knowledge(
     owners: sparse.csr_array,
     topics: Topics,
     tables: Mapping[str, sparse.csr_array],
-    periods: int,
 ) -> Arrays:
     """Everything counted from the events (`items`, `days`), as arrays to save. `log` gives the catalogue."""
     category, category_count = categories_of(log.item_category, len(log.items))
-    if FACTS[0] in recipe.without:
-        facts, ends = item_facts(items, np.full(len(days), days.max()), owners, category, 1)
-    else:
-        facts, ends = item_facts(items, days, owners, category, periods)
-    arrays = {"facts": facts, "period_ends": ends, "tastes": topics.tastes, "topic_items": topics.items}
+    ages = np.zeros(len(days)) if FACTS[0] in recipe.without else days.max() - days
+    facts = item_facts(items, ages, owners, category)
+    arrays = {
+        "facts": facts,
+        "last_day": days.max(keepdims=True),
+        "tastes": topics.tastes,
+        "topic_items": topics.items,
+    }
     for name, table in {**tables, **leaders(facts, topics, category, category_count)}.items():
         arrays |= pack(name, table)
     return {PREFIX + name: each for name, each in arrays.items()}
@@ -122,14 +124,13 @@ class Evidence:
             category_count=category_count,
             topic_items=topic_items,
             profiles=profiles(topic_items),
-            rarity=np.log1p(0.05 / facts[-1, :, 3]) / np.float32(4),
+            rarity=np.log1p(0.05 / facts[:, 3]) / np.float32(4),
             facts=facts,
-            popularity=facts[:, :, 0].copy(),
-            period_ends=np.array(arrays[f"{PREFIX}period_ends"], np.float64),
+            popularity=facts[:, 0].copy(),
+            last_day=float(arrays[f"{PREFIX}last_day"][0]),
             moment=recipe.moment,
             skip_visit=recipe.skip_visit,
         )
-        self.last_day = float(self.tables.period_ends[-1])
 
     def shortlists(
         self, asking: Asking, quick: np.ndarray, length: int, scores: np.ndarray | None = None

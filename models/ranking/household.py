@@ -18,7 +18,7 @@ from .evidence import PREFIX, Evidence, Link, Recipe, knowledge, switched_off
 from .habits import FAVOURITES, HABITS, LATEST, RECENT
 from .history import Asking, History
 from .scorer import BlendedScorer
-from .shortlist import PERIOD, TOPIC_SIGNALS, TOPICS
+from .shortlist import EVERYONE, TOPIC_SIGNALS, TOPICS
 from .topics import recount
 
 LINKS = (
@@ -28,7 +28,7 @@ LINKS = (
     Link("regression on recent items", RECENT, "successors"),
     Link("regression on favourites", FAVOURITES, "regression"),
     Link("leads a topic", TOPICS, "topic_leaders"),
-    Link("leads the period", PERIOD, "period_leaders"),
+    Link("leads the catalogue", EVERYONE, "leaders"),
 )
 SWITCHES = {
     "rank_repeats": (*HABITS, "events at this hour", "events in like visits", "events after the last item"),
@@ -42,11 +42,11 @@ SWITCHES = {
 MISLEADING = ("days past the log", "days unsold", "popularity, last day")
 SITTING = 4 * 3600.0  # without visits, a person's events this close together count as one
 TEMPERING = 0.5  # labels err and housemates share items, so a flatter presence ranks better
-NEIGHBOURS = 64  # links kept for each item, in each table
+NEIGHBOURS = 64  # links kept for each item, in each table; a regression keeps twice as many
 SOLVED_ITEMS = 1500  # the commonest items, for which the two regressions are solved
 SUCCESSOR_PENALTY, EASE_PENALTY = 1000.0, 200.0
 NEAR, FOLLOWS, DECAY = 12, 3, 0.9  # how many of a person's events a pair may span, and its loss with each
-PERIODS, TOPIC_STEPS = 8, 8
+TOPIC_STEPS = 8
 QUERIES_AT_ONCE = 256  # the first stage holds a row of topics for each person, draw and query
 
 
@@ -106,14 +106,14 @@ def count(log: EventLog, events: np.ndarray, person: np.ndarray, arrays: Arrays,
     if recipe.needs("successors"):
         solved = successors(items, person, head, size, DECAY ** np.arange(2 * NEAR), SUCCESSOR_PENALTY)
         np.fill_diagonal(solved, 0)
-        tables["successors"] = lifting(solved, NEIGHBOURS, head, size)
+        tables["successors"] = lifting(solved, 2 * NEIGHBOURS, head, size)
     if recipe.needs("regression"):
         tables["regression"] = lifting(
-            ease.solve(owners.sign()[:, head], EASE_PENALTY), NEIGHBOURS, head, size
+            ease.solve(owners.sign()[:, head], EASE_PENALTY), 2 * NEIGHBOURS, head, size
         )
     first_chain = arrays["topic_items"][arrays["draw_chain"] == 0]
     topics = recount(owners, first_chain.mean(0).T, TOPIC_STEPS)
-    return knowledge(log, recipe, items, days, owners, topics, tables, PERIODS)
+    return knowledge(log, recipe, items, days, owners, topics, tables)
 
 
 def count_all(log: EventLog, arrays: Arrays, settings: dict) -> Arrays:

@@ -11,7 +11,7 @@ from ..persons.groups import owners
 from .catalogue import FACTS
 from .evidence import Evidence, Recipe
 from .habits import COUNT, FAVOURITES, HABITS, HOUR, IN_VISIT, OWN
-from .shortlist import CATEGORIES, CATEGORY_SIGNALS, PERIOD, TOPIC_SIGNALS, TOPICS
+from .shortlist import CATEGORIES, CATEGORY_SIGNALS, EVERYONE, TOPIC_SIGNALS, TOPICS
 
 GROUPS = ("habit", "association", "category", "taste", "popularity")
 LEAST_LIFT = np.log(1.25)
@@ -42,7 +42,7 @@ def group_columns(recipe: Recipe) -> np.ndarray:
         links(*range(FAVOURITES + 1)),
         (*CATEGORY_SIGNALS, *links(CATEGORIES)),
         (*TOPIC_SIGNALS, *links(TOPICS)),
-        (*FACTS[:4], *links(PERIOD)),
+        (*FACTS[:4], *links(EVERYONE)),
     )
     return np.array([np.isin(recipe.names, each) for each in members]) & recipe.used
 

@@ -27,9 +27,9 @@ from .habits import (
 from .history import Asking, History
 from .selection import largest
 
-# Lists of keys other than items. `habits` numbers the lists of items.
-CATEGORIES, TOPICS, PERIOD = range(FAVOURITES + 1, FAVOURITES + 4)
-LISTS, LIST_LENGTH, FAVOURITE_COUNT, TOPIC_COUNT = PERIOD + 1, 96, 24, 4
+# Lists of keys other than items. `habits` numbers the lists of items. `EVERYONE` holds only the key 0.
+CATEGORIES, TOPICS, EVERYONE = range(FAVOURITES + 1, FAVOURITES + 4)
+LISTS, LIST_LENGTH, FAVOURITE_COUNT, TOPIC_COUNT = EVERYONE + 1, 96, 24, 4
 
 TOPIC_SIGNALS = ("taste", "topics of the moment")
 CATEGORY_SIGNALS = ("category in the visit", "own category", "own category, last weeks", "related category")
@@ -49,9 +49,9 @@ class Tables(NamedTuple):
     topic_items: np.ndarray  # [item, topic]
     profiles: np.ndarray  # [item, topic]
     rarity: np.ndarray  # [item]
-    facts: np.ndarray  # [period, item, fact]
-    popularity: np.ndarray  # [period, item]: the first fact, in one run of memory
-    period_ends: np.ndarray  # [period], in days
+    facts: np.ndarray  # [item, fact]
+    popularity: np.ndarray  # [item]: the first fact, in one run of memory
+    last_day: float
     moment: int  # the list whose topics are those of the moment
     skip_visit: bool  # never list what the visit holds
 
@@ -93,20 +93,18 @@ def gather(
             sizes[kind] = 0
         lists, shares, chosen = keys[query], weights[query], shortlists[query]
         read_habits(
-            history, asking, query, tables.period_ends[-1], tables.rarity, events, overlaps,
+            history, asking, query, tables.last_day, tables.rarity, events, overlaps,
             slots, touched, rows, lists, shares, sizes, circumstances,
         )  # fmt: skip
-        period, own = 0, rows[: touched[0] + 1]
-        while period + 1 < len(tables.period_ends) and not asking.day[query] <= tables.period_ends[period]:
-            period += 1
-        complete_lists(tables, asking.taste[query], period, touched, rows, sums, lists, shares, sizes)
+        own = rows[: touched[0] + 1]
+        complete_lists(tables, asking.taste[query], touched, rows, sums, lists, shares, sizes)
         read_categories(tables, touched, rows, lists, shares, sizes, categories)
         follow_links(tables, lists, shares, sizes, slots, touched, links)
-        popularity, in_play = tables.popularity[period], sums[: touched[0] + 1]
+        popularity, in_play = tables.popularity, sums[: touched[0] + 1]
         base = score_slots(quick, popularity, tables.skip_visit, touched, own, links, in_play)
         found = largest(in_play, chosen)
         describe(
-            tables, asking.taste[query], period, chosen[:found], touched, own, links, sums, categories,
+            tables, asking.taste[query], chosen[:found], touched, own, links, sums, categories,
             circumstances, lists, shares, sizes, moment, signals[query],
         )  # fmt: skip
         for place in range(len(chosen)):
@@ -125,7 +123,6 @@ def gather(
 def complete_lists(
     tables: Tables,
     taste: np.ndarray,
-    period: int,
     touched: np.ndarray,
     rows: np.ndarray,
     scratch: np.ndarray,
@@ -133,7 +130,7 @@ def complete_lists(
     weights: np.ndarray,
     sizes: np.ndarray,
 ) -> None:
-    """List the favourite items, the visit's categories, the main topics and the period; scale each to 1."""
+    """List the favourite items, the visit's categories, and the main topics; scale each list to 1."""
     for slot in range(touched[0]):
         scratch[slot] = rows[slot + 1, SLOW]
     chosen = keys[FAVOURITES]
@@ -144,7 +141,7 @@ def complete_lists(
         append(TOPICS, chosen[place], taste[chosen[place]], keys, weights, sizes)
     for place in range(sizes[VISIT]):
         append(CATEGORIES, tables.category[keys[VISIT, place]], 1.0, keys, weights, sizes)
-    append(PERIOD, period, 1.0, keys, weights, sizes)
+    append(EVERYONE, 0, 1.0, keys, weights, sizes)
     for kind in range(LISTS):
         total = 0.0
         for place in range(sizes[kind]):
@@ -260,7 +257,6 @@ def score_slots(
 def describe(
     tables: Tables,
     taste: np.ndarray,
-    period: int,
     chosen: np.ndarray,
     touched: np.ndarray,
     own: np.ndarray,
@@ -276,7 +272,7 @@ def describe(
 ) -> None:
     """Write the chosen slots' signals: habits, links, facts, topics, category, circumstances, quick score."""
     facts, topic_items, profiles, category = (
-        tables.facts[period],
+        tables.facts,
         tables.topic_items,
         tables.profiles,
         tables.category,

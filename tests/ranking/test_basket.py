@@ -1,0 +1,173 @@
+"""`basket`, on a simulated shop in which every signal is planted."""
+
+import subprocess
+import sys
+from dataclasses import asdict, replace
+
+import housemates
+import numpy as np
+import pandas as pd
+import pytest
+from housemates.data.asking import read_queries
+from housemates.data.baskets import baskets_of
+from housemates.data.errors import InputError
+from housemates.data.reading import read_events
+from housemates.inference.training.basket import held_out_folds
+from housemates.inference.training.examples import prior_quick
+from housemates.models import basket
+
+START, DAYS = pd.Timestamp("2024-01-01"), 60
+AFTER = START + pd.Timedelta(days=DAYS)
+SMALL = {"topics": 4, "shortlist": 32, "examples": 3000}
+
+
+def shop(customers=40, seed=0):
+    """Each customer has a staple, `left7` comes with `right7`, and a craze has replaced a larger fad."""
+    rng, rows = np.random.default_rng(seed), []
+    for customer in range(customers):
+        for day in rng.choice(DAYS, 25, replace=False):
+            pair = rng.integers(20)
+            items = [f"left{pair}", f"right{pair}", f"other{rng.integers(60)}"]
+            items += [f"staple{customer}"] * (rng.random() < 0.7) + ["fad" if day < 28 else "craze"] * (
+                rng.random() < (0.6 if day < 28 else 0.4)
+            )
+            rows += [(f"c{customer}", item, START + pd.Timedelta(days=int(day))) for item in items]
+    events = pd.DataFrame(rows, columns=["account", "item", "time"])
+    return events.assign(category=events["item"].str.replace(r"left|right", "pair", regex=True).str[:6])
+
+
+@pytest.fixture(scope="module")
+def events():
+    return shop()
+
+
+@pytest.fixture(scope="module")
+def fit(events):
+    return housemates.fit(events, "basket", **SMALL)
+
+
+def untrained(events, **settings):
+    """A fit with too few examples for a network, which is quick."""
+    return housemates.fit(events, "basket", **SMALL | {"examples": 150} | settings)
+
+
+def test_it_finds_the_pair_then_the_staple_and_the_craze(fit):
+    assert fit.top_items("c3", AFTER, ["left7", "other1"], 1) == ["right7"]
+    assert fit.top_items("c3", AFTER, ["left7", "right7", "other1"], 2) == ["staple3", "craze"]
+
+
+def test_an_empty_basket_and_a_stranger_get_sensible_lists(fit):
+    assert fit.top_items("c3", k=2) == ["staple3", "craze"]
+    assert fit.top_items("nobody", k=1) == ["craze"]
+    assert fit.top_items("nobody", items=["right2", "no such item"], k=1) == ["left2"]
+
+
+def test_the_network_is_kept_with_its_curves(fit):
+    assert {"ranking_blend_last", "ranking_blend_keys"} <= fit.arrays.keys()
+    assert fit.curves["validation_loss"][-1] < fit.curves["validation_loss"][0]
+
+
+def test_scores_are_probabilities_that_ignore_order_and_batch(fit):
+    visits = ["left1|other3|staple2", "staple2|left1|other3|left1", "", "|".join(fit.log.items.ids[:120])]
+    queries = read_queries(pd.DataFrame({"account": "c2", "items": visits * 5}), fit.log).queries
+    scores = fit.scorer.scores(queries)
+    np.testing.assert_allclose(scores.sum(1), 1, rtol=1e-4)
+    np.testing.assert_array_equal(scores[0], scores[1])
+    for row in range(len(queries)):
+        np.testing.assert_array_equal(scores[row], fit.scorer.scores(queries.between(row, row + 1))[0])
+
+
+def test_reasons_name_the_basket_item_the_habit_and_the_trend(fit, events):
+    table = fit.recommend("c3", at=AFTER, items=["left7", "other1"], k=3, explain=True)
+    reasons = dict(zip(table["item"], table.reason, strict=True))
+    assert "goes with left7" in reasons["right7"]
+    assert f"bought {(events['item'] == 'staple3').sum()} times" in reasons["staple3"]
+    assert "popular lately" in fit.recommend("nobody", k=1, explain=True).reason.iloc[0]
+
+
+@pytest.mark.parametrize("fold", range(3))
+def test_no_count_holds_an_examples_basket_or_a_later_one(events, fold):
+    log, settings = read_events(events), basket.Settings(**SMALL)
+    baskets, topics = baskets_of(log), np.random.default_rng(0).gamma(20.0, size=(len(log.items), 4))
+
+    def made_from(baskets):
+        return held_out_folds(log, baskets, settings, topics, np.random.default_rng(0))[fold]
+
+    real = made_from(baskets)
+    later = baskets.time[baskets.basket] >= np.nanmin(real.asking.day) * 86400
+    other = made_from(
+        replace(baskets, items=np.where(later, len(log.items) - 1 - baskets.items, baskets.items))
+    )
+    quick = prior_quick(real.evidence.recipe)
+    signals = [each.evidence.shortlists(real.asking, quick, 32).signals for each in (real, other)]
+    assert (real.targets != other.targets).any()
+    np.testing.assert_array_equal(*signals)
+    np.testing.assert_array_equal(real.asking.taste, other.asking.taste)
+    shown = np.split(real.asking.items, real.asking.starts[1:-1])
+    assert not any(target in items for target, items in zip(real.targets, shown, strict=True))
+
+
+def test_switches_take_their_signals_away(events):
+    personal = dict.fromkeys(("own_items", "association", "category", "taste"), False)
+    fit = untrained(events, **personal)
+    assert fit.top_items("c3", items=["left7"], k=1) == ["craze"]
+    assert untrained(events, **personal | {"own_items": True}).top_items("c3", items=["left7"], k=1) == [
+        "staple3"
+    ]
+    assert untrained(events, **personal | {"association": True}).top_items("x", items=["left7"], k=1) == [
+        "right7"
+    ]
+    assert untrained(events, **personal, trend=False).top_items("c3", k=1) == ["fad"]
+
+
+def test_every_switch_names_real_signals(fit):
+    names = basket.recipe_of(asdict(basket.Settings())).names
+    assert {name for each in basket.SWITCHES.values() for name in each} | set(basket.MEANINGLESS) <= set(
+        names
+    )
+
+
+@pytest.mark.parametrize("lacking", ["account", "time", "account and time", "some accounts"])
+def test_logs_without_accounts_or_times_still_teach_pairs(events, lacking):
+    events = events.assign(visit=events.groupby(["account", "time"]).ngroup())
+    if lacking == "some accounts":
+        events = events.assign(account=events.account.where(events.account == "c0"))
+    fit = untrained(events.drop(columns=lacking.split(), errors="ignore"))
+    table = fit.recommend("nobody", items=["left7"], k=3, explain=True)
+    assert table["item"].iloc[0] == "right7" and np.isfinite(table.score).all()
+
+
+@pytest.mark.parametrize("rows", [1, 2, 5, 30])
+def test_tiny_logs_give_lists(events, rows):
+    fit = housemates.fit(events.head(rows), "basket", repeats=True)
+    assert set(fit.recommend("c0", k=50, explain=True)["item"]) == set(events["item"].head(rows))
+
+
+def test_a_large_catalogue_keeps_the_model_small():
+    items = np.random.default_rng(0).permutation(100_000)
+    fit = untrained(pd.DataFrame({"visit": np.arange(100_000) // 2, "item": items}), solved_items=50)
+    assert fit.top_items("nobody", items=[items[0]], k=1) == [items[1]]
+    assert sum(each.nbytes for each in fit.arrays.values()) < 100 * len(items)
+
+
+def test_update_learns_new_items_and_keeps_the_blend(fit):
+    rows = [(f"new{each}", item, AFTER) for each in range(12) for item in ("bread", "jam")]
+    updated = fit.update(pd.DataFrame(rows, columns=["account", "item", "time"]).assign(category="food"))
+    assert updated.top_items("nobody", items=["bread"], k=1) == ["jam"]
+    assert updated.top_items("c3", AFTER, ["left7", "right7", "other1"], 1) == ["staple3"]
+    np.testing.assert_array_equal(updated.arrays["ranking_blend_first"], fit.arrays["ranking_blend_first"])
+
+
+def test_a_loss_that_diverges_is_an_error(events):
+    with pytest.raises(InputError, match="diverged"):
+        housemates.fit(events, "basket", **SMALL, learning_rate=1e30)
+
+
+def test_queries_need_no_jax(fit, tmp_path):
+    fit.save(tmp_path / "model.nc")
+    code = "import sys, housemates; fit = housemates.load('model.nc')"
+    code += "; print(*fit.top_items('c3', k=1), 'jax' in sys.modules)"
+    answer = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    assert answer.stdout.split() == ["staple3", "False"]

@@ -1,0 +1,100 @@
+"""`household`'s ranking, given the true persons of a simulated log."""
+
+from dataclasses import asdict, replace
+
+import numpy as np
+import pytest
+from housemates.data.simulate import simulate_log
+from housemates.inference.evaluation.held_out import next_item_queries, set_aside
+from housemates.inference.job import Job
+from housemates.inference.training.examples import prior_quick
+from housemates.inference.training.household import held_out_folds, train
+from housemates.models import household
+from housemates.models.persons.stored import labelled_persons
+from housemates.models.ranking.household import MISLEADING, SWITCHES, HouseholdScorer, Timeline, recipe_of
+
+SETTINGS = asdict(household.Settings())
+
+
+@pytest.fixture(scope="module")
+def parts(plant):
+    log, later = set_aside(simulate_log(accounts=40, events=8000, items=240), 0.1)
+    return log, later, plant(log, chains=1, draws=2, noise=0, habits=True).arrays
+
+
+def scorer_of(log, arrays, **switches):
+    settings = household.Settings(**switches)
+    outcome = train(Job(log, household, settings, None), arrays)
+    return HouseholdScorer(log, arrays | outcome.arrays, asdict(settings))
+
+
+@pytest.fixture(scope="module")
+def scorer(parts):
+    return scorer_of(parts[0], parts[2])
+
+
+def test_persons_improve_the_ranking(parts, scorer):
+    log, later, arrays = parts
+    queries, asked = next_item_queries(later)
+    with_persons, without = (
+        np.log(each.scores(queries)[np.arange(len(asked)), later.item[asked]])
+        for each in (scorer, scorer_of(log, arrays, rank_persons=False))
+    )
+    gain = with_persons - without
+    assert gain.mean() > 2 * gain.std() / np.sqrt(len(gain))
+
+
+def test_a_named_person_gets_their_own_items_and_is_named(parts, scorer):
+    log, later, arrays = parts
+    queries = next_item_queries(later, 1)[0]
+    account = np.argmax(np.diff(arrays["person_starts"]))
+    for label in (0, 1):
+        query = replace(
+            queries, account=np.int32([account]), person=np.int32([label]), starts=np.zeros(2, int)
+        )
+        best = scorer.scores(query).argmax(1)
+        row = arrays["person_starts"][account] + label
+        assert best[0] in log.item[labelled_persons(log, arrays) == row]
+        assert f"person {arrays['person_number'][row]} has had it" in scorer.reasons(query, best[None])[0][0]
+
+
+def test_a_row_has_the_same_bits_alone(parts, scorer):
+    queries = next_item_queries(parts[1], 40)[0]
+    queries.account[::7], queries.time[::5] = -1, np.nan
+    scores = scorer.scores(queries)
+    np.testing.assert_allclose(scores.sum(1), 1, rtol=1e-4)
+    for row in range(len(queries)):
+        np.testing.assert_array_equal(scores[row], scorer.scores(queries.between(row, row + 1))[0])
+
+
+@pytest.mark.parametrize("visits", [True, False])
+def test_no_count_holds_an_examples_event(parts, visits):
+    log, _, arrays = parts
+    log = log if visits else replace(log, visit=None, visits=None)
+    (real,) = held_out_folds(log, arrays, SETTINGS, np.random.default_rng(0))
+    revealed, event = real.evidence.history.revealed, Timeline.of(log, arrays, SETTINGS).event
+    quick = prior_quick(real.evidence.recipe)
+    for example in range(4):
+        asking, changed = real.asking.between(example, example + 1), log.item.copy()
+        unseen = event[revealed > asking.horizon[0]]
+        changed[unseen] = (changed[unseen] + 1) % len(log.items)
+        (other,) = held_out_folds(replace(log, item=changed), arrays, SETTINGS, np.random.default_rng(0))
+        assert real.targets[example] != other.targets[example]
+        np.testing.assert_array_equal(
+            *(each.evidence.shortlists(asking, quick, 64).signals for each in (real, other))
+        )
+        np.testing.assert_array_equal(*(each.evidence.tables.topic_items for each in (real, other)))
+
+
+def test_every_switch_names_real_signals():
+    named = {name for each in SWITCHES.values() for name in each} | set(MISLEADING)
+    assert named <= set(recipe_of(SETTINGS).names)
+
+
+def test_with_every_signal_off_all_accounts_get_one_list(parts):
+    log, later, arrays = parts
+    short = np.arange(len(log)) % 50 == 0
+    few = {name: each[short] if name.startswith("event_") else each for name, each in arrays.items()}
+    scorer = scorer_of(log.take(short), few, **dict.fromkeys([*SWITCHES, "rank_persons"], False))
+    scores = scorer.scores(next_item_queries(later, 20)[0])
+    np.testing.assert_allclose(scores, np.broadcast_to(scores[0], scores.shape), rtol=1e-4)

@@ -1,0 +1,78 @@
+"""The counted tables, against direct computations."""
+
+import numpy as np
+import pytest
+from housemates.data.baskets import count_pairs
+from housemates.models.ranking.association import most_popular, pair_counts, successors, together
+from housemates.models.ranking.catalogue import FACTS, item_facts
+from housemates.models.ranking.selection import largest
+from housemates.models.ranking.topics import recount
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_largest_takes_the_top_positive_values(seed):
+    rng = np.random.default_rng(seed)
+    values = (rng.lognormal(0, 3, 60) * rng.choice([-1, 0, 1, 1], 60)).astype(np.float32)
+    chosen = np.empty(rng.integers(1, 50), np.int32)
+    taken = chosen[: largest(values, chosen)]
+    assert len(set(taken)) == min(len(chosen), (values > 0).sum())
+    assert values[taken].min() > 0
+    assert np.delete(values, taken).max() <= values[taken].min() * (1 + 1 / 16)
+
+
+@pytest.mark.parametrize("diagonal", [False, True])
+def test_pair_counts_match_a_double_loop(diagonal):
+    rng = np.random.default_rng(0)
+    items, groups = rng.integers(9, size=200), np.sort(rng.integers(25, size=200))
+    weights, lags, scale = rng.random(200), rng.random(7), rng.random(9) + 0.5
+    expected = np.zeros((9, 9))
+    for one in range(200):
+        for other in range(max(one - 3, 0), min(one + 4, 200)):
+            if groups[one] == groups[other] and (diagonal or items[one] != items[other]):
+                expected[items[one], items[other]] += weights[one] * lags[3 + other - one]
+    found = pair_counts(items, groups, weights, lags, scale, 9, diagonal)
+    np.testing.assert_allclose(found.toarray(), expected * scale, rtol=1e-5)
+
+
+def test_a_row_keeps_its_strongest_partners():
+    items = np.array([0, 1] * 8 + [0, 2] * 4 + [0, 3] * 2 + [0, 4])
+    table = together(items, np.arange(len(items)) // 2, 5, np.ones(3), keep=2)
+    assert np.flatnonzero(table.toarray()[0]).tolist() == [1, 2]
+
+
+def test_successors_solve_the_ridge_regression():
+    rng = np.random.default_rng(1)
+    items, groups = rng.integers(7, size=120), np.sort(rng.integers(10, size=120))
+    decay, head = np.array([1.0, 0.5, 0.25]), most_popular(items, 5)
+    inputs, outputs = [], []
+    for group in np.unique(groups):
+        events = np.eye(7)[items[groups == group]][:, head]
+        inputs.append(np.column_stack([np.convolve(each, [0, *decay]) for each in events.T]))
+        outputs.append(np.pad(events, ((0, 3), (0, 0))))
+    x, y = np.concatenate(inputs), np.concatenate(outputs)
+    expected = np.linalg.solve(x.T @ x + 2 * np.eye(5), x.T @ y)
+    np.testing.assert_allclose(successors(items, groups, head, 7, decay, 2.0), expected, atol=1e-5)
+
+
+def test_topics_keep_no_count_from_their_start():
+    """Item 4 has no events, so however the start favours it, it ends like item 5."""
+    counts = count_pairs(np.repeat([0, 1], 100), np.repeat([0, 1, 2, 3], 50), (2, 6))
+    start = np.array([[5, 1], [5, 1], [1, 5], [1, 5], [50, 1], [1, 1]], float)
+    tastes, items = recount(counts, start, 10)
+    np.testing.assert_allclose(items[4], items[5])
+    chances = tastes @ items.T
+    assert chances[0, :2].sum() > 0.9 and chances[1, 2:4].sum() > 0.9
+
+
+def test_facts_tell_a_rising_item_from_a_fading_one():
+    items, ages = np.repeat([0, 1], 2000), np.linspace(200, 0, 4000)
+    facts = dict(
+        zip(
+            FACTS, item_facts(items, ages, count_pairs(items, items, (2, 2)), np.zeros(2, int)).T, strict=True
+        )
+    )
+    assert facts["popularity, last weeks"][1] > 0.85
+    np.testing.assert_allclose(facts["popularity"], 0.5)
+    np.testing.assert_allclose(
+        [facts["days on offer"], facts["days unsold"]], [[200, 100], [100, 0]], atol=0.1
+    )
