@@ -107,7 +107,9 @@ class Run:
             name: np.array([chain.figures[name] for chain in chains], float) for name in chains[0].figures
         }
         kept = figures["sweep"][0] >= self.schedule.warm_up
-        curves = {name: figures[name] for name in ("seconds", "log_joint", "held_out") if name in figures}
+        curves = {
+            name: figures[name] for name in ("sweep", "seconds", "log_joint", "held_out") if name in figures
+        }
         # A part that this log lacks leaves its hyperparameter to follow the prior, which is of no interest.
         used = {name for term in self.sampler.terms(chains[0].state) for name in term.names}
         left_out = {"sweep", "seconds", *self.sampler.hyperpriors.learned.keys() - used}

@@ -4,7 +4,6 @@ Lanes draw together and the shared counts are refreshed after each step, so an e
 lanes' current events. One lane is the exact sampler. Topic number Z stands for a person's own items.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -13,6 +12,7 @@ from jax import Array, lax
 
 from ...models.persons.parts import UNCHECKED, pick
 from .layout import Form, Shard
+from .walk import kernel
 
 
 class TopicPrior(NamedTuple):
@@ -22,7 +22,7 @@ class TopicPrior(NamedTuple):
     repeat_strength: float
 
 
-@partial(jax.jit, static_argnames="form")
+@kernel
 def draw_topics(
     shard: Shard, person: Array, topic: Array, item_topics: Array, prior: TopicPrior, seed: Array, form: Form
 ) -> tuple[Array, Array]:

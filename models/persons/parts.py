@@ -5,7 +5,7 @@ code for all parts. A part only says what an event adds, and what it predicts fr
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -18,88 +18,94 @@ def pick(values: Array, index: Array) -> Array:
     return values.at[index].get(**UNCHECKED)
 
 
-class Statistic(NamedTuple):
-    """A table of sums with a column for each person. Read at an event, it gives [field, person]."""
+class Entry(NamedTuple):
+    """What events add to a part's table of sums, which has a column for each person."""
 
     row: Array  # [event] if a row holds all the fields, else [event, field]
     amount: Array  # [event, field]
-    rows: int
+    given: Any  # whatever else `predict` needs of each event
 
-    def empty(self, room: int) -> Array:
-        fields = self.amount.shape[1:] if self.row.ndim == 1 else ()
-        return jnp.zeros((self.rows, *fields, room), self.amount.dtype)
+    def read(self, table: Array) -> Array:
+        """[event, field, person]"""
+        return pick(table, self.row)
 
-    def tally(self, person: Array, room: int) -> Array:
-        fields = (jnp.arange(self.amount.shape[1]),) if self.row.ndim == 1 else ()
-        place = (self.row.reshape(len(person), -1), *fields, person[:, None])
-        return self.empty(room).at[place].add(self.amount, **UNCHECKED)
+    def add(self, sums: Array, times: Array) -> Array:
+        """`sums` with each event added `times` [event, person]; −1 removes it."""
+        return sums + self.amount[:, :, None] * times[:, None, :]
 
-    def read(self, table: Array, event: Array) -> Array:
-        return pick(table, pick(self.row, event))
-
-    def add(self, sums: Array, event: Array, times: Array) -> Array:
-        """`sums` [lane, field, person] with the event added `times` [lane, person]; −1 removes it."""
-        return sums + pick(self.amount, event)[:, :, None] * times[:, None, :]
-
-    def write(self, table: Array, event: Array, sums: Array) -> Array:
-        return table.at[pick(self.row, event)].set(sums, **UNCHECKED)
+    def write(self, table: Array, sums: Array) -> Array:
+        return table.at[self.row].set(sums, **UNCHECKED)
 
 
 class Part(NamedTuple):
-    statistics: tuple[Statistic, ...]
-    predict: Callable[..., Array]  # (event [lane], each statistic's sums) -> log density [lane, person]
+    entries: Entry
+    rows: int
+    predict: Callable[[Entry, Array], Array]  # from the sums without the event: log density [event, person]
+
+    def empty(self, room: int) -> Array:
+        row, amount, _ = self.entries
+        return jnp.zeros((self.rows, *amount.shape[row.ndim :], room), amount.dtype)
+
+    def tally(self, person: Array, room: int) -> Array:
+        (row, amount, _), table = self.entries, self.empty(room)
+        fields = amount.shape[1]
+        cell = row if row.ndim == 2 else row[:, None] * fields + jnp.arange(fields, dtype=jnp.int32)
+        return table.ravel().at[cell * room + person[:, None]].add(amount, **UNCHECKED).reshape(table.shape)
 
 
-def seating(account: Array, weighed: Array, accounts: int, discount: Array) -> Part:
-    """The Chinese restaurant process, without the factor that opens a new person."""
-    sizes = Statistic(account, weighed[:, None].astype(jnp.float32), accounts)
+class Urns(NamedTuple):
+    """Dirichlet-categorical parts, side by side. Each predicts (n_bin + mass) / (n + strength)."""
 
-    def predict(event: Array, sums: Array) -> Array:
-        size = sums[:, 0]
-        return jnp.log(jnp.where((size > 0) & pick(weighed, event)[:, None], size - discount, 1))
-
-    return Part((sizes,), predict)
+    cell: Array  # [event, urn] the account's bin, from 1; 0 where the event draws nothing from that urn
+    mass: Array  # [event, urn]
+    strength: Array  # [urn]
+    cells: int
 
 
-def urns(account: Array, cell: Array, mass: Array, strength: Array, accounts: int, cells: int) -> Part:
-    """Dirichlet-categorical parts, side by side: (n_bin + mass) / (n + strength) for each.
+def counts(account: Array, accounts: int, weighed: Array, discount: Array, urns: Urns) -> Part:
+    """The Chinese restaurant process, without the factor that opens a new person, times the urns.
 
-    `cell` [event, urn] numbers the account's bin, and is 0 where the event draws nothing from that urn.
+    They share a table, so that one look-up serves all. Field 0 is the person's size, then come the urns'
+    totals, then their bins.
     """
-    drawn = (cell > 0).astype(jnp.float32)
+    number, drawn = len(urns.strength), urns.cell > 0
+    totals = urns.cells + account[:, None] * (number + 1) + jnp.arange(number + 1, dtype=jnp.int32)
+    amount = jnp.concatenate([weighed[:, None], drawn, drawn], axis=1).astype(jnp.float32)
 
-    def predict(event: Array, counts: Array, totals: Array) -> Array:
-        ratio = (counts + pick(mass, event)[:, :, None]) / (totals + strength[:, None])
-        ratio = jnp.where(pick(drawn, event)[:, :, None] > 0, ratio, 1)
-        product = ratio[:, 0]
-        for urn in range(1, len(strength)):
-            product *= ratio[:, urn]
-        return jnp.log(jnp.maximum(product, jnp.finfo(jnp.float32).tiny))
+    def predict(entry: Entry, sums: Array) -> Array:
+        size = sums[:, 0]
+        chance = jnp.where(entry.amount[:, :1] * size > 0, size - discount, 1)
+        for urn in range(number):
+            ratio = (sums[:, 1 + number + urn] + entry.given[:, urn, None]) / (
+                sums[:, 1 + urn] + urns.strength[urn]
+            )
+            chance *= jnp.where(entry.amount[:, 1 + urn, None] > 0, ratio, 1)
+        return jnp.log(jnp.maximum(chance, jnp.finfo(jnp.float32).tiny))
 
-    return Part((Statistic(cell, drawn, cells), Statistic(account, drawn, accounts)), predict)
+    entries = Entry(jnp.concatenate([totals, urns.cell], axis=1), amount, urns.mass)
+    return Part(entries, urns.cells + accounts * (number + 1), predict)
 
 
-def gaussian(account: Array, time: Array, timed: Array, accounts: int, prior: Array) -> Part:
+def gaussian(account: Array, accounts: int, time: Array, timed: Array, prior: Array) -> Part:
     """Calendar time under the normal-inverse-gamma prior (ν, ξ, η, ρ), whose predictive is a Student-t.
 
     The sums are float64: ρ' is the small difference of two large numbers.
     """
     center, strength, dof, spread = prior
-    offset = time - center
-    moments = Statistic(account, jnp.stack([timed, timed * offset, timed * offset**2], axis=1), accounts)
+    offset = timed * (time - center)
 
-    def predict(event: Array, sums: Array) -> Array:
+    def predict(entry: Entry, sums: Array) -> Array:
         count, total, squares = sums[:, 0], sums[:, 1], sums[:, 2]
         mean = total / (strength + count)
         scatter = jnp.maximum(squares - total * mean, 0).astype(jnp.float32)
-        distance = (pick(offset, event)[:, None] - mean).astype(jnp.float32)
+        distance = (entry.amount[:, 1:2] - mean).astype(jnp.float32)
         weight, half_dof = (strength + count).astype(jnp.float32), ((dof + count) / 2).astype(jnp.float32)
         precision = weight / ((weight + 1) * (spread.astype(jnp.float32) + scatter))
         height = 0.5 * jnp.log(_squared_gamma_ratio(half_dof) * precision)
         density = height - (half_dof + 0.5) * jnp.log1p(distance**2 * precision)
-        return jnp.where(pick(timed, event)[:, None], density, 0)
+        return jnp.where(entry.amount[:, :1] > 0, density, 0)
 
-    return Part((moments,), predict)
+    return Part(Entry(account, jnp.stack([timed, offset, offset**2], axis=1), None), accounts, predict)
 
 
 def _squared_gamma_ratio(x: Array) -> Array:

@@ -151,9 +151,9 @@ def test_the_time_predictive_is_the_student_t(before):
     (center, strength, dof, spread), past = (0.0, 1e-6, 0.5, 1e-5), times[1:]
     with jax.enable_x64(True):
         prior = jax.numpy.array([center, strength, dof, spread])
-        part = parts.gaussian(np.zeros(1, int), jax.numpy.array(times[:1]), jax.numpy.ones(1, bool), 1, prior)
+        part = parts.gaussian(np.zeros(1, int), 1, jax.numpy.array(times[:1]), jax.numpy.ones(1, bool), prior)
         sums = jax.numpy.array([before, past.sum(), past @ past])[None, :, None]
-        found = float(part.predict(np.zeros(1, int), sums)[0, 0]) - np.log(np.pi) / 2
+        found = float(part.predict(part.entries, sums)[0, 0]) - np.log(np.pi) / 2
     mean = past.sum() / (strength + before)
     spread += past @ past - (strength + before) * mean**2
     scale = np.sqrt(spread * (strength + before + 1) / ((strength + before) * (dof + before)))
