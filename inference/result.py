@@ -1,5 +1,6 @@
 """The one result type, whatever the model and the method."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from ..data.arrays import log_from_arrays, log_to_arrays
+from ..data.asking import one_query
 from ..data.errors import InputError
 from ..data.events import PER_EVENT, EventLog
 from ..data.queries import Queries
@@ -22,6 +24,8 @@ from .storage import damaged, read_file, write_file
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
+
+logger = logging.getLogger("housemates")
 
 HEADER = [
     *("model", "method", "settings", "priors", "keeps_repeats", "seed", "seconds"),
@@ -118,9 +122,11 @@ class Fit:
         self, account: object, at: Any = None, items: Iterable[object] = (), k: int = 10
     ) -> list[Any]:
         """The items that `recommend` lists for one query, without the cost of a table."""
-        from ..data.asking import one_query
-
-        listed = self.rank(one_query(self.log, account, at, items).queries, k)[0][0]
+        asked = one_query(self.log, account, at, items)
+        for note in asked.notes:
+            # Unknown ids are routine for a server, but ids that have lost their zeros are a fault.
+            logger.log(logging.WARNING if "leading zeros" in note else logging.DEBUG, note)
+        listed = self.rank(asked.queries, k)[0][0]
         return self.log.items.labels(listed[listed >= 0]).tolist()
 
     def rank(self, queries: Queries, k: int = 10) -> Lists:

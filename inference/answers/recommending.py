@@ -42,12 +42,14 @@ def ask(
             raise InputError("A table of queries brings its own accounts, times, items, persons and devices.")
         asked = read_queries(queries, fit.log)
     elif isinstance(account, Iterable) and not isinstance(account, str):
-        asked = _for_accounts(
-            fit, np.array(list(account), object), one_query(fit.log, None, at, items, person, device)
-        )
+        named = read_queries(pd.DataFrame({"account": list(account)}), fit.log)
+        like = one_query(fit.log, None, at, items, person, device)
+        asked = _for_accounts(named.accounts, named.queries.account, like, named.notes)
     elif account is None and not items and len(fit.log.accounts):
-        everyone = fit.log.accounts.labels(np.arange(len(fit.log.accounts)))
-        asked = _for_accounts(fit, everyone, one_query(fit.log, everyone[0], at, (), person, device))
+        codes = np.arange(len(fit.log.accounts), dtype=np.int32)
+        asked = _for_accounts(
+            fit.log.accounts.labels(codes), codes, one_query(fit.log, None, at, (), person, device), []
+        )
     else:
         asked = one_query(fit.log, account, at, items, person, device)
     for note in asked.notes:
@@ -55,14 +57,10 @@ def ask(
     return replace(asked, queries=_with_labels(fit, asked.queries))
 
 
-def _for_accounts(fit: "Fit", accounts: np.ndarray, like: Asked) -> Asked:
-    each = take_queries(like.queries, np.zeros(len(accounts), int))
-    return replace(
-        like,
-        queries=replace(each, account=fit.log.accounts.codes(accounts)),
-        ids=np.arange(len(accounts)),
-        accounts=accounts,
-    )
+def _for_accounts(accounts: np.ndarray, codes: np.ndarray, like: Asked, notes: list[str]) -> Asked:
+    """The one query in `like`, for each of `accounts`."""
+    each = replace(take_queries(like.queries, np.zeros(len(codes), int)), account=codes)
+    return Asked(each, np.arange(len(codes)), accounts, [*notes, *like.notes])
 
 
 def _with_labels(fit: "Fit", queries: Queries) -> Queries:

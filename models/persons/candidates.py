@@ -21,6 +21,8 @@ from .tallies import Neighbours, Tally
 
 VISIT_ITEMS = 20  # the newest items of a visit that are read
 GAUSSIAN_DOF = 1e7  # stands in for infinity
+RETURNS = 0.5  # the share of a person's visits that ignore their active period
+EVEN_DENSITY = 12**-0.5  # of a uniform distribution with variance 1
 TINY = 1e-30
 HABITS = ("hour", "weekday", "device")
 
@@ -52,6 +54,7 @@ class Candidates:
         self.log, self.arrays = log, arrays
         self.calendar = Calendar(*arrays["calendar"])
         self.persons, self.hyper = named(arrays, "row_"), named(arrays, "hyper_")
+        self.has_weeks = "time_mean" in self.persons and "week_strength" in self.hyper
         sizes = arrays["draw_sizes"]
         self.draws = sizes.shape[1]
         self.row_starts = starts_of(sizes.ravel())  # by account and draw
@@ -110,32 +113,39 @@ class Candidates:
         self, account: np.ndarray, time: np.ndarray, starts: np.ndarray, query: np.ndarray, row: np.ndarray
     ) -> np.ndarray:
         """Each pair's log-likelihood of its query's time."""
-        if "time_mean" in self.persons:
-            mean, precision, power, constant = self._periods.take(row, axis=0).T
-            distance = self.calendar.standardise(time)[query] - mean
-            evidence = constant - power * np.log1p(distance * distance * precision)
-        else:
-            evidence = np.zeros(len(row))
+        evidence = (
+            self._period_evidence(time, query, row) if "time_mean" in self.persons else np.zeros(len(row))
+        )
         for habit in ("hour", "weekday"):
             if habit in self._habits:
                 table = self._habits[habit]
                 evidence += table.take(row * table.shape[1] + habit_bins(habit, time, account)[query])
-        if "time_mean" in self.persons and "week_strength" in self.hyper:
+        if self.has_weeks:
             tally, first_week, shares = self._weeks
             week = week_of(time) - first_week
             share = shares.take(week + 1, mode="clip")[query]
             if share.any():  # a week in which nobody did anything says nothing
                 made = tally.per_pair(account, week, self._first_pairs(account, starts), len(row))
                 strength = self.hyper["week_strength"][self.draw[row]]
-                evidence += np.log((made + strength * share + TINY) / (self.events[row] + strength)) * (
-                    share > 0
-                )
+                chance = (made + strength * share + TINY) / (self.events[row] + strength)
+                evidence += np.log(chance) * (share > 0)
         if "links" in self.arrays:
             asker, event, log_odds = self._neighbours.around(account, time)
             if len(asker):
                 pairs = self._first_pairs(account, starts)[asker] + self.arrays["event_draw_labels"][event]
                 evidence += np.bincount(pairs.ravel(), log_odds.repeat(self.draws), len(row))
         return evidence
+
+    def _period_evidence(self, time: np.ndarray, query: np.ndarray, row: np.ndarray) -> np.ndarray:
+        """The paper's Student-t. In `household`, people also come back at any date, as real ones do."""
+        mean, precision, power, constant = self._periods.take(row, axis=0).T
+        if self.has_weeks:
+            time = np.fmin(time, self.log.last_time)
+        distance = self.calendar.standardise(time)[query] - mean
+        evidence = constant - power * np.log1p(distance * distance * precision)
+        return (
+            np.log((1 - RETURNS) * np.exp(evidence) + RETURNS * EVEN_DENSITY) if self.has_weeks else evidence
+        )
 
     def _add_visit(
         self, belief: np.ndarray, queries: Queries, starts: np.ndarray, row: np.ndarray

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from housemates.data.queries import Queries
+from housemates.models.persons import candidates
 from housemates.models.persons.habits import week_of
 from housemates.models.persons.observed import Calendar
 from housemates.models.persons.stored import draws_of
@@ -155,14 +156,17 @@ def test_a_moment_just_after_an_event_probably_continues_it(plant, small_log, sh
         )
 
 
-def test_a_persons_events_in_the_same_week_count(plant, small_log, shared):
+def test_a_persons_events_in_the_same_week_count(plant, small_log, shared, monkeypatch):
+    monkeypatch.setattr(candidates, "RETURNS", 0)
     fit, time = plant(small_log, noise=0), small_log.time[small_log.starts[shared]]
     same_week = week_of(small_log.time) == week_of(np.array(time))
     persons = fit.arrays["event_person"][small_log.account == shared]
     made, share = np.bincount(persons, same_week[small_log.account == shared]), same_week.mean()
     ratio = odds_of(fit, shared, time, hyper_week_strength=np.full(6, 20.0)) / odds_of(fit, shared, time)
     np.testing.assert_allclose(ratio, (made + 20 * share) / (np.bincount(persons) + 20) / share, 1e-4)
-    later = time + 400 * 86400
-    np.testing.assert_allclose(
-        odds_of(fit, shared, later, hyper_week_strength=np.full(6, 20.0)), odds_of(fit, shared, later)
-    )
+
+
+def test_a_household_is_the_same_however_long_after_its_log(plant, small_log, shared):
+    fit, weeks = plant(small_log, noise=0), {"hyper_week_strength": np.full(6, 20.0)}
+    soon, late = (odds_of(fit, shared, small_log.last_time + days * 86400, **weeks) for days in (14, 1400))
+    np.testing.assert_allclose(soon, late)
