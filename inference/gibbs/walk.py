@@ -109,7 +109,7 @@ def walk(
 
 
 def _fetcher(tree: Any) -> Callable[[Array], Any]:
-    """Reads a tree of per-event arrays at some events. A step costs by the look-up, so there is one a type."""
+    """Reads a tree of per-event arrays at some events. Look-ups cost, so there is one for each type."""
     leaves, structure = jax.tree.flatten(tree)
     kinds = [jnp.dtype(jnp.int32 if leaf.dtype == bool else leaf.dtype) for leaf in leaves]
     packed = {
