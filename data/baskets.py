@@ -9,9 +9,9 @@ from scipy import sparse
 
 from .events import EventLog
 from .queries import Queries
+from .times import DAY
 from .vocabulary import UNKNOWN
 
-DAY = 86400.0
 Sparse = Any  # a `csr_array`. SciPy has no annotations, and the ones that checkers infer are wrong
 
 
