@@ -53,7 +53,7 @@ class Settings(PersonSettings):
 class Priors(CheckedPriors):
     """A number is fixed and a distribution is learned. The symbols are those of the shared-account model."""
 
-    concentration: Positive = 0.02  # γ: how readily an account gains a person
+    concentration: Positive = 0.003  # γ: how readily an account gains a person
     discount: Fraction = 0.0
     alpha: Positive = dist.LogNormal(-2.0, 1.0)  # α, for each topic: how broad a person's taste is
     beta: Positive = dist.LogNormal(-3.0, 1.0)  # β, for each item: how broad a topic is
@@ -62,9 +62,10 @@ class Priors(CheckedPriors):
     time_dof: Positive = 4.0  # η
     time_spread: Positive = 0.2  # ρ
 
-    # How many events it takes for a person to differ from the population
-    week_strength: Positive = dist.LogNormal(3.0, 2.0)
-    hour_strength: Positive = dist.LogNormal(3.0, 2.0)
+    # How many events it takes for a person to differ from the population. Without the two floors, one
+    # long sitting would be enough.
+    week_strength: Positive = dist.LogUniform(1.0, 1e4)
+    hour_strength: Positive = dist.LogUniform(10.0, 1e4)
     weekday_strength: Positive = dist.LogNormal(3.0, 2.0)
     device_strength: Positive = dist.LogNormal(3.0, 2.0)
     repeat_strength: Positive = dist.LogNormal(3.0, 2.0)

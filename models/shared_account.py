@@ -42,10 +42,10 @@ class Priors(CheckedPriors):
     alpha: Positive = dist.LogNormal(-2.0, 1.0)  # α, for each topic: how broad a person's taste is
     beta: Positive = dist.LogNormal(-3.0, 1.0)  # β, for each item: how broad a topic is
     time_center: Number = 0.0  # ν: where persons' periods lie
-    time_strength: Positive = dist.LogNormal(-3.0, 3.0)  # ξ: how close to ν they lie
-    time_dof: Positive = dist.LogUniform(1.0, 10.0)  # η: how alike their lengths are
-    # ρ: how long they are. Without a floor, every sitting would become a person.
-    time_spread: Positive = dist.LogUniform(0.01, 10.0)
+    # These three are learned within bounds. Left free, they shrink a period until each sitting is a person.
+    time_strength: Positive = dist.LogUniform(0.01, 10.0)  # ξ: how close to ν periods lie
+    time_dof: Positive = dist.LogUniform(0.5, 2.0)  # η: how alike their lengths are
+    time_spread: Positive = dist.LogUniform(0.01, 10.0)  # ρ: how long they are
 
     # In place of the conjugate priors in `model`, for SVI and NUTS.
     topic_items: SimplexOverride = None
