@@ -42,9 +42,11 @@ def _write_array(group: Any, name: str, values: np.ndarray) -> None:
     stored = {"bool": np.uint8, "float16": np.float32}.get(
         values.dtype.name, values.dtype
     )  # NetCDF has neither
-    axes = tuple(f"{name}_axis{axis}" for axis in range(values.ndim))
+    # Arrays share dimensions of one size, since each takes as long to write as an array.
+    axes = tuple(f"axis{axis}_of_{size}" for axis, size in enumerate(values.shape))
     for axis, size in zip(axes, values.shape, strict=True):
-        group.dimensions[axis] = size
+        if axis not in group.dimensions:
+            group.dimensions[axis] = size
     layout: dict[str, Any] = {}
     if values.ndim and values.size:
         layout = {"chunks": _chunks(values), "fletcher32": True}
@@ -107,10 +109,9 @@ def damaged(path: PathLike, how: str = "damaged") -> InputError:
 
 def _read_group(group: Any) -> Arrays:
     arrays = {}
-    for name in group:
-        if name.rstrip("0123456789").endswith("_axis"):
+    for name, variable in group.items():
+        if variable.is_scale:
             continue
-        variable = group[name]
         values = variable[...]
         arrays[name] = (
             values.astype(variable.attrs["dtype"].decode()) if "dtype" in variable.attrs else values

@@ -74,13 +74,12 @@ class _Search:
     def run(self) -> np.ndarray:
         """Each event's label in the best partition found."""
         best = self.first_slot
-        least = self._loss(best)
+        least = np.bincount(self.slot_account, self._slot_losses(self._overlaps(best)))
         for start in np.unique(np.linspace(0, self.draws - 1, STARTS).astype(int)):
-            merged = self._merge(self.partitions[start])
-            for partition in (merged, self._merge(self._vote(merged))):
-                loss = self._loss(partition)
-                best = np.where((loss < least - 1e-9)[self.account], partition, best)
-                least = np.minimum(loss, least)
+            partition, losses = self._merge(self._vote(self.partitions[start]))
+            loss = np.bincount(self.slot_account, losses)
+            best = np.where((loss < least - 1e-9)[self.account], partition, best)
+            least = np.minimum(loss, least)
         return (best - self.first_slot)[self.atom]
 
     def agreement(self, labels: np.ndarray) -> np.ndarray:
@@ -104,9 +103,6 @@ class _Search:
         sizes = np.bincount(slot, overlaps.data, self.slots) / self.draws
         return _f(sizes) - 2 * np.bincount(slot, _f(overlaps.data), self.slots) / self.draws
 
-    def _loss(self, partition: np.ndarray) -> np.ndarray:
-        return np.bincount(self.slot_account, self._slot_losses(self._overlaps(partition)))
-
     def _matched(self, partition: np.ndarray) -> np.ndarray:
         """Each cluster's slot, one to one within its draw."""
         pairs = self._overlaps(partition).tocoo()
@@ -119,8 +115,11 @@ class _Search:
         votes = self.memberships @ self._moves(self._matched(partition)) + self._moves(partition, 0.5)
         return votes.indices[heaviest(owners(votes.indptr), votes.data, len(partition))].astype(np.int64)
 
-    def _merge(self, partition: np.ndarray) -> np.ndarray:
-        """Merge each person into the larger one that draws most often join them to, while the loss falls."""
+    def _merge(self, partition: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Merge each person into the larger one that draws most often join them to, while the loss falls.
+
+        Returns the partition, and each slot's part of its loss.
+        """
         overlaps, slots = self._overlaps(partition), np.arange(self.slots)
         while True:
             sizes = np.bincount(partition, self.weight, self.slots)
@@ -135,6 +134,6 @@ class _Search:
             gains = (partner != UNKNOWN) & (joined < apart + apart[partner] - 1e-9)
             moving = gains & ~gains[partner]
             if not moving.any():
-                return partition
+                return partition, apart
             target = np.where(moving, partner, slots)
             partition, overlaps = target[partition], self._moves(target).T.tocsr() @ overlaps
