@@ -66,7 +66,9 @@ def person_counts(fit: Fit, account: object = None) -> Figure:
         axes.vlines(numbers, *np.quantile(shares, [0.05, 0.95], axis=0), color="black", label="90% interval")
         if known is not None:
             truth = [np.mean(known == number) for number in numbers]
-            axes.plot(numbers + 0.2, truth, "D", color=colour(5), markersize=5, label="known persons")
+            axes.plot(
+                numbers + 0.2, truth, "D", color=colour(5), markersize=5, clip_on=False, label="known persons"
+            )
         legend(made, axes)
     axes.set_xticks(numbers, [f"{number}+" if number == MOST_COUNT else str(number) for number in numbers])
     axes.set(
@@ -137,9 +139,9 @@ def _item_bars(axes: Axes, values: np.ndarray, names: np.ndarray, rows: int, tin
 
 @styled()
 def profiles(fit: Fit, account: object, titles: Any = None, *, items: int = 6) -> Figure:
-    """For each of an account's persons: when their events fall, and their commonest items."""
+    """For each of an account's persons: when their events fall, and their top items."""
     log, person, _, shown = _account(fit, account)
-    names, popularity = item_names(fit.log, titles), np.bincount(fit.log.item)
+    names = item_names(fit.log, titles)
     kinds = ["date", "weekday"] * (log.time is not None) + ["hour"] * fit.log.has_clock + ["items"]
     widths = [{"date": 2.2, "weekday": 1.1, "hour": 1.6, "items": 3.3}[kind] for kind in kinds]
     size = {"width": sum(widths) + 0.8, "height": len(shown) * (0.17 * items + 0.25) + 0.6}
@@ -147,13 +149,16 @@ def profiles(fit: Fit, account: object, titles: Any = None, *, items: int = 6) -
     for place, (row, number) in enumerate(zip(axes, shown, strict=True)):
         own, panel = log.take(person == number), dict(zip(kinds, row, strict=True))
         held, counts = np.unique(own.item, return_counts=True)
-        top = np.lexsort((-popularity[held], -counts))[:items]
+        # Of items had equally often, as all are in a log of ratings, those nearest the person's taste lead.
+        chances = fit.arrays["topic_items"][0][:, held].astype(float) + 1e-30
+        taste = (chances / chances.sum(axis=0)) @ counts
+        top = np.lexsort((-(taste**2 @ chances), -counts))[:items]
         _item_bars(panel["items"], counts[top], names[held[top]], items, colour(place), 50)
         panel["items"].xaxis.set_major_locator(MaxNLocator(5, integer=True))
         row[0].set_ylabel(f"person {number}\n{counted(len(own), 'event')}")
         if log.time is not None and own.time is not None:
             _time_profile(panel, own.time, log.time, colour(place))
-    headings = {"date": "Date", "weekday": "Weekday", "hour": "Hour", "items": "Commonest items, by events"}
+    headings = {"date": "Date", "weekday": "Weekday", "hour": "Hour", "items": "Top items, by events"}
     for each, kind in zip(axes[0], kinds, strict=True):
         each.set_title(headings[kind])
     return made
@@ -193,6 +198,6 @@ def topics(fit: Fit, titles: Any = None, *, count: int = 12, items: int = 6) -> 
         top = np.argsort(-table[topic], kind="stable")[:items]
         _item_bars(each, table[topic, top], names[top], items, colour(0), 44)
         each.set_title(f"Topic {topic}: {use[topic]:.0%} of tastes")
-        each.xaxis.set_major_formatter(PercentFormatter(1))
+        each.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
         each.locator_params(axis="x", nbins=4, steps=[1, 2, 5, 10])
     return made

@@ -10,6 +10,8 @@ from ..evaluation.persons import Calibration
 from ..evaluation.predictive import Check
 from .style import GREY, colour, figure, legend, literal, marker, panels, styled
 
+LEAST_EVENTS = 30  # in a bin whose accuracy is drawn
+
 
 @styled()
 def predictive(*checks: Check) -> Figure:
@@ -34,17 +36,23 @@ def predictive(*checks: Check) -> Figure:
 @styled()
 def calibration(found: Calibration) -> Figure:
     """How often `assign` was right at each stated probability, and how many events each point stands for."""
-    bins = found.bins
+    bins = found.bins[found.bins["events"] >= min(LEAST_EVENTS, found.bins["events"].max())]
     made, ((curve,), (counts,)) = figure(2, width=4.6, height=5.2, sharex=True, height_ratios=(4, 1))
     curve.plot([0, 1], [0, 1], color=GREY, linestyle=":", label="perfect")
     reach = np.abs(bins[["low", "high"]].to_numpy().T - bins["accuracy"].to_numpy())
     curve.errorbar(
-        bins["probability"], bins["accuracy"], reach, fmt="o-", markersize=4, label="found, with 95% interval"
+        bins["probability"],
+        bins["accuracy"],
+        reach,
+        fmt="o-",
+        markersize=4,
+        elinewidth=0.8,
+        label="found, with 95% interval",
     )
     curve.set(title=f"Expected calibration error {found.error:.3f}", ylabel="given to the right person")
-    curve.legend(loc="upper left")
-    shares = bins["events"] / bins["events"].sum()
-    counts.bar(bins["probability"], shares, 0.03, color=GREY)
+    legend(made, curve)
+    shares = found.bins["events"] / found.bins["events"].sum()
+    counts.bar(found.bins["probability"], shares, 0.03, color=GREY)
     counts.set(xlabel="stated probability", ylabel="of events", xlim=(-0.02, 1.02))
     for axis in (curve.yaxis, counts.xaxis, counts.yaxis):
         axis.set_major_formatter(PercentFormatter(1, 0))

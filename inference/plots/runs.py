@@ -24,11 +24,16 @@ def _thinned(values: np.ndarray) -> np.ndarray:
     return steps[np.linspace(0, len(steps) - 1, min(len(steps), MOST_POINTS)).astype(int)]
 
 
-def _runs(axes: Axes, curves: np.ndarray, noun: str) -> None:
+def _runs(axes: Axes, curves: np.ndarray, noun: str, numbers: np.ndarray | None = None) -> None:
     for run, curve in enumerate(curves):
         steps = _thinned(curve)
         axes.plot(
-            steps + 1, curve[steps], color=colour(run), linewidth=0.9, alpha=0.85, label=f"{noun} {run + 1}"
+            1 + (steps if numbers is None else numbers[run, steps]),
+            curve[steps],
+            color=colour(run),
+            linewidth=0.9,
+            alpha=0.85,
+            label=f"{noun} {run + 1}",
         )
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
 
@@ -68,9 +73,14 @@ def _climb(fit: Fit, name: str, label: str, noun: str, step: str) -> Figure:
     """A curve in whole, and its second half close up."""
     curves = np.atleast_2d(fit.curves[name]) / len(fit.log)
     made, ((whole, late),) = figure(1, 2, height=2.9)
-    _runs(whole, curves, noun)
+    _runs(whole, curves, noun, fit.curves.get("sweep"))
     lengths = np.array([_thinned(curve).max(initial=0) for curve in curves])
-    _runs(late, np.where(np.arange(curves.shape[1]) >= lengths.min() // 2, curves, np.nan), noun)
+    _runs(
+        late,
+        np.where(np.arange(curves.shape[1]) >= lengths.min() // 2, curves, np.nan),
+        noun,
+        fit.curves.get("sweep"),
+    )
     whole.set(title="The whole run", xlabel=step, ylabel=f"{label} per event")
     late.set(title="Its second half", xlabel=step)
     legend(made, whole)
@@ -90,7 +100,7 @@ def progress(fit: Fit) -> Figure:
     """The log joint from the start of each chain, warm-up included."""
     if "log_joint" not in fit.curves:
         raise InputError(f"A fit by {fit.method} keeps no curve of the log joint.")
-    return _climb(fit, "log_joint", "log joint", "chain", "step")
+    return _climb(fit, "log_joint", "log joint", "chain", "sweep" if "sweep" in fit.curves else "step")
 
 
 def losses(fit: Fit) -> dict[str, np.ndarray]:

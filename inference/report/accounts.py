@@ -12,12 +12,17 @@ from ...data.summary import counted
 from ...data.vocabulary import UNKNOWN
 from .. import plots
 from ..answers.people import account_codes
+from ..labelling.summary import LEAST_EVENTS, LEAST_SHARE
 from ..result import Fit
 from .markup import Html, facts, folded, picture, table, tag
 
 TYPICAL = 3
 MOST_ACCOUNTS = 20
 MOST_ROWS = 10
+STRAYS = (
+    f"A group with under {LEAST_EVENTS} events and under {LEAST_SHARE:.0%} of its account's gets a label, "
+    "but is not counted as a person."
+)
 
 
 def choose_accounts(fits: Sequence[Fit], accounts: Any) -> list[str]:
@@ -72,6 +77,8 @@ def _persons(fit: Fit, account: str, names: np.ndarray) -> Iterator[Html]:
             "persons, 90% interval": f"{counts['persons_low']} to {counts['persons_high']}",
         }
     )
+    if counts["persons"] > counts["persons_high"]:
+        yield tag("p", STRAYS, class_="note")
     yield picture(plots.timeline(fit, account), "Who made each event, and how sure the fit is of it.")
     yield picture(
         plots.profiles(fit, account, names), "When each person's events fall, and what they have most."

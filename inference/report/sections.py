@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
 from .. import plots
 from ..answers.people import describe_persons
@@ -13,6 +12,7 @@ from ..evaluation.known import score_persons, why_not_scored
 from ..evaluation.predictive import predictive_check, why_not_checked
 from ..plots.runs import losses
 from ..result import Fit
+from .accounts import STRAYS
 from .markup import Html, facts, folded, picture, table, tag
 
 
@@ -63,13 +63,8 @@ def _prior(value: object) -> str:
 
 def _run(fit: Fit) -> Iterator[Html]:
     if fit.method in ("gibbs", "nuts") and not (figures := summary(fit.scalars)).empty:
-        formats = dict(
-            zip(figures.columns, ("{:,.4g}", "{:.3g}", "{:.2g}", "{:.0f}", "{:.0f}", "{:.2f}"), strict=True)
-        )
-        yield table(
-            pd.DataFrame({name: figures[name].map(each.format) for name, each in formats.items()}),
-            row_names=True,
-        )
+        shown = figures.map(lambda each: f"{each:,.0f}" if abs(each) >= 100 else f"{each:.3g}")
+        yield table(shown.assign(r_hat=figures["r_hat"].map("{:.2f}".format)), row_names=True)
         yield picture(
             plots.traces(fit), "Chains that have mixed overlap on the left, and are flat on the right."
         )
@@ -89,7 +84,7 @@ def _run(fit: Fit) -> Iterator[Html]:
 def _persons(fit: Fit) -> Iterator[Html]:
     yield tag("h3", "Persons")
     yield tag("p", describe_persons(fit))
-    yield picture(plots.person_counts(fit), "How many persons the accounts have.")
+    yield picture(plots.person_counts(fit), f"How many persons the accounts have. {STRAYS}")
     if why_not_scored(fit) is None:
         scores = score_persons(fit)
         yield folded(
