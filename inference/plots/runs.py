@@ -144,7 +144,12 @@ def speed(fits: Fits) -> Figure:
             zip(fit.curves["seconds"], fit.curves["held_out"] / len(fit.held_out), strict=True)
         ):
             steps, label = _thinned(values), None if run else f" {literal(name)}"
-            look = {"color": colour(place), "linestyle": ("-", "--", "-.", ":")[place % 4], "marker": "o"}
+            look = {
+                "color": colour(place),
+                "linestyle": ("-", "--", "-.", ":")[place % 4],
+                "marker": "o",
+                "linewidth": 0.9,
+            }
             for axes in (whole, late):
                 axes.plot(seconds[steps], values[steps], label=label, markevery=[-1], markersize=4, **look)
             ends.append(pd.Series(values[steps[len(steps) // 4 :]]))

@@ -75,7 +75,9 @@ def _comparison(fits: dict[str, Fit], events: Any, options: ReadOptions | None) 
             table(found.agreement.map("{:.1%}".format), row_names=True),
         ]
     if events is None and (timed := {name: fit for name, fit in fits.items() if has_held_out_curve(fit)}):
-        caption = "Each chain's or restart's own score on the held-out events, as it ran."
+        caption = (
+            "The score of single draws as each run went. The table's is higher, for it averages over draws."
+        )
         parts += [tag("h3", "Accuracy over wall time"), picture(plots.speed(timed), caption)]
     return join(*parts)
 

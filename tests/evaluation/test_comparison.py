@@ -8,6 +8,11 @@ import pandas as pd
 import pytest
 from housemates import InputError, compare
 from housemates.inference.evaluation import comparison
+from housemates.inference.evaluation.held_out import occasions, set_aside
+from housemates.inference.evaluation.running import HeldOutScore
+from housemates.inference.job import Job
+from housemates.models.persons.settings import PersonSettings
+from housemates.models.persons.stored import draws_of
 from pytest import approx
 
 
@@ -128,3 +133,14 @@ def test_scoring_against_known_persons(planted_fit, unigram_fit):
     for said, fit in unscorable.items():
         with pytest.raises(InputError, match=said):
             fit.score_persons()
+
+
+@pytest.mark.parametrize("repeats", [True, False])
+def test_the_running_score_of_a_draw_is_compares(plant, small_log, repeats):
+    once = np.unique(small_log.account * 1000 + small_log.item, return_index=True)[1]
+    training, held_out = set_aside(small_log if repeats else small_log.take(np.sort(once)), 0.2)
+    held_out = held_out.take(np.unique(occasions(held_out), return_index=True)[1])
+    fit = replace(plant(training, chains=1, draws=1), held_out=held_out, keeps_repeats=repeats)
+    score = HeldOutScore(Job(training, None, PersonSettings(), None, held_out=held_out))
+    running = score(draws_of(training, fit.arrays)[0][0]) / len(held_out)
+    assert running == approx(compare(fit).table.log_p[0], abs=0.01)
