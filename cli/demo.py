@@ -44,24 +44,24 @@ def run(arguments: argparse.Namespace) -> None:
     _show_counts(result, events)
     # The first account of two persons in which two were found; failing that, the first of all.
     counts = events.groupby("account")[["person", "found"]].nunique()
-    account = (counts == 2).all(axis=1).idxmax()
-    _show_persons(result, events[events["account"] == account], account)
-    _show_lists(result, events[events["account"] == account], account)
+    account = counts.index[(counts.to_numpy() == 2).all(axis=1).argmax()]
+    own = events.loc[events["account"] == account]
+    _show_persons(result, own, account)
+    _show_lists(result, own, account)
 
 
-def _show(title: str, table: "pd.DataFrame") -> None:
-    print(f"\n{title}\n\n{table.to_string(index=False)}")
+def _show(title: str, table: "pd.DataFrame", *columns: str) -> None:
+    print(f"\n{title}\n\n{table.to_string(columns=list(columns), index=False)}")
 
 
 def _show_counts(fit: "Fit", events: "pd.DataFrame") -> None:
     from ..inference.evaluation.persons import person_metrics
 
-    table = fit.people(by="account")[["account", "events", "persons", "probability_shared"]]
-    table = table.rename(columns={"persons": "persons_found"})
-    table.insert(2, "true_persons", table["account"].map(events.groupby("account")["person"].nunique()))
+    table = fit.people(by="account").rename(columns={"persons": "persons_found"})
+    table["true_persons"] = events.groupby("account")["person"].nunique().loc[table["account"]].to_numpy()
+    title = f"The first of {len(table)} simulated accounts. The fit never saw the true persons."
     _show(
-        f"The first of {len(table)} simulated accounts. The fit never saw the true persons.",
-        table.head(SHOWN),
+        title, table.head(SHOWN), "account", "events", "true_persons", "persons_found", "probability_shared"
     )
     scores = person_metrics(*(events[name].factorize()[0] for name in ("account", "person", "found")))
     print(f"\nThe number of persons is exactly right in {scores['count_exact'].mean:.0%} of all accounts.")
@@ -69,11 +69,12 @@ def _show_counts(fit: "Fit", events: "pd.DataFrame") -> None:
 
 
 def _show_persons(fit: "Fit", events: "pd.DataFrame", account: object) -> None:
-    table = fit.people(account)[["person", "events", "usual_hours", "device", "top_items"]]
-    makers = events.groupby("found")["person"].value_counts(normalize=True).groupby(level=0).head(1)
-    table.insert(1, "true_person", [f"{true} ({share:.0%})" for (_, true), share in makers.items()])
-    table["top_items"] = table["top_items"].str.split("|").str[:2].str.join(", ")
-    _show(f"Who shares account {account}", table)
+    table = fit.people(account)
+    makers = [own["person"].value_counts(normalize=True) for _, own in events.groupby("found")]
+    table["true_person"] = [f"{shares.idxmax()} ({shares.max():.0%})" for shares in makers]
+    table["top_items"] = [", ".join(items.split("|")[:2]) for items in table["top_items"]]
+    columns = ("person", "true_person", "events", "usual_hours", "device", "top_items")
+    _show(f"Who shares account {account}", table, *columns)
 
 
 def _show_lists(fit: "Fit", events: "pd.DataFrame", account: object) -> None:
@@ -89,4 +90,4 @@ def _show_lists(fit: "Fit", events: "pd.DataFrame", account: object) -> None:
         here = fit.who(account, at).dropna().iloc[0]
         guess = f"person {here['person']} is here with probability {here['probability']:.2f}"
         title = f"For account {account} on {at:%A at %H:%M}, when {guess}"
-        _show(title, fit.recommend(account, at, k=5, explain=True)[["rank", "item", "reason"]])
+        _show(title, fit.recommend(account, at, k=5, explain=True), "rank", "item", "reason")

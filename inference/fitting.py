@@ -174,7 +174,7 @@ def _anchors(log: EventLog, plan: Plan) -> np.ndarray | None:
         return None
     if log.person is None:
         raise InputError("Anchors need a column of known persons. Name it with --person-column.")
-    logger.info(f"Anchored {counted(np.count_nonzero(log.person != UNKNOWN), 'event')} to known persons.")
+    logger.info(f"Anchored {counted(int((log.person != UNKNOWN).sum()), 'event')} to known persons.")
     return _labels(log, log.person)
 
 
@@ -204,5 +204,5 @@ def _earlier_numbers(log: EventLog, earlier: Fit) -> np.ndarray:
         raise InputError(
             "The fit to start from has none of these events. Give the whole log, old events included."
         )
-    logger.info(f"Starting from the persons of {counted(np.count_nonzero(numbers), 'event')}.")
+    logger.info(f"Starting from the persons of {counted(int((numbers > 0).sum()), 'event')}.")
     return numbers

@@ -241,7 +241,7 @@ def load(path: PathLike) -> Fit:
     try:
         log = log_from_arrays(groups["log"])
         held_out = replace(log, **groups["held_out"]) if "held_out" in groups else None
-        parts = {"arrays": groups["arrays"], "scalars": groups["trace"], "curves": groups["curves"]}
-        return Fit(**header, **parts, log=log, held_out=held_out)
+        arrays, scalars, curves = groups["arrays"], groups["trace"], groups["curves"]
+        return Fit(**header, log=log, arrays=arrays, scalars=scalars, curves=curves, held_out=held_out)
     except (KeyError, TypeError, ValueError) as error:
         raise damaged(path) from error

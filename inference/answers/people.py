@@ -71,8 +71,8 @@ def person_table(fit: "Fit", accounts: Any = None, titles: Any = None) -> pd.Dat
     if log.time is not None:
         span = pd.Series(log.time).groupby(person)
         columns |= {
-            "first": log.timestamps(span.min().to_numpy()),
-            "last": log.timestamps(span.max().to_numpy()),
+            "first": log.timestamps(np.asarray(span.min())),
+            "last": log.timestamps(np.asarray(span.max())),
         }
         if fit.log.has_clock:
             columns["usual_hours"] = _usual_hours(person, log.time, len(rows))

@@ -29,7 +29,7 @@ POOL = 5  # a diverse list is chosen from this many times as many items
 
 def repeat_share(log: EventLog) -> float:
     """The share of events in which an account goes back to an item. Duplicate rows are not repeats."""
-    known = log.take(slice(log.starts[0], None))
+    known = log.take(log.account != UNKNOWN) if log.starts[0] else log
     if not len(known):
         return 0.0
     occasion = known.time if known.time is not None else known.visit
@@ -60,8 +60,8 @@ class Rules:
 def take_queries(queries: Queries, which: np.ndarray) -> Queries:
     """The queries at some indices."""
     starts, entries = gather(queries.starts, which)
-    columns = (queries.account, queries.time, queries.person, queries.device)
-    return Queries(*(each[which] for each in columns), starts, queries.items[entries])
+    columns = (queries.account[which], queries.time[which], queries.person[which], queries.device[which])
+    return Queries(*columns, starts, queries.items[entries])
 
 
 class Ranker:
@@ -154,7 +154,7 @@ class Ranker:
     @cached_property
     def _item_vectors(self) -> np.ndarray:
         """Unit vectors, near for items that share accounts and baskets: the leading singular vectors."""
-        holders = sparse.vstack([self._had.sign(), baskets_of(self.log).matrix], format="csr")
+        holders = sparse.vstack([self._had > 0, baskets_of(self.log).matrix], format="csr")
         holders = holders @ sparse.diags_array(1 / np.sqrt(np.maximum(holders.sum(axis=0), 1)))
         vectors = np.random.default_rng(0).standard_normal((len(self.log.items), 32))
         for _ in range(5):

@@ -103,7 +103,7 @@ def rules_of(
             if ids is not None:
                 codes = fit.log.items.codes(read_ids(ids))
                 banned[codes[codes != UNKNOWN]] = ban
-                if unknown := np.count_nonzero(codes == UNKNOWN):
+                if unknown := int((codes == UNKNOWN).sum()):
                     logger.warning(
                         f"The {name} list has {counted(unknown, 'item')} that the model has not seen."
                     )
@@ -132,7 +132,7 @@ def list_tables(
         part = queries.between(first, first + step)
         items, scores = fit.ranker.rank(part, rules)
         query, rank = np.nonzero(items != UNKNOWN)
-        short += np.count_nonzero(np.bincount(query, minlength=len(part)) < rules.k)
+        short += int((np.bincount(query, minlength=len(part)) < rules.k).sum())
         listed, asker = items[query, rank], source[first + query]
         columns: dict[str, Any] = {"query": asked.ids[asker], "account": asked.accounts[asker]}
         if with_person:

@@ -41,7 +41,9 @@ def _laid_out(query: np.ndarray, item: np.ndarray, score: np.ndarray, queries: i
     bounds = query.searchsorted(np.arange(queries + 1))
     entries = bounds[:-1, None] + np.arange(k)
     entries[entries >= bounds[1:, None]] = len(query)
-    return np.concatenate([item, [UNKNOWN]])[entries], np.concatenate([score, np.float32([-np.inf])])[entries]
+    return np.concatenate([item, [UNKNOWN]])[entries], np.concatenate([score, [-np.inf]], dtype=np.float32)[
+        entries
+    ]
 
 
 def take_turns(lists: Lists, query: np.ndarray, queries: int) -> Lists:

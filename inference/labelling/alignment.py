@@ -60,7 +60,7 @@ def align_topics(chains: list[list[Draw]]) -> list[list[Draw]]:
 
 def _reorder(draw: Draw, order: np.ndarray) -> Draw:
     hyperparameters, strengths = dict(draw.hyperparameters), dict(draw.strengths)
-    if np.ndim(hyperparameters.get("alpha")):
+    if np.ndim(hyperparameters.get("alpha", 0)):
         hyperparameters["alpha"] = hyperparameters["alpha"][order]
     if "topic_items" in strengths:
         strengths["topic_items"] = strengths["topic_items"][order]

@@ -208,7 +208,7 @@ class Candidates:
     def newcomer(self) -> Arrays:
         """The prior predictive of each of the draws' parts, as [draw, ...]."""
         topics, ones = self.arrays["topic_items"].shape[1], np.ones(self.draws)
-        alpha = self.hyper.get("alpha", ones / topics).reshape(self.draws, -1) * np.ones(topics)
+        alpha = ({"alpha": ones / topics} | self.hyper)["alpha"].reshape(self.draws, -1) * np.ones(topics)
         # A model without these hyperparameters has persons who are spread like the whole log.
         defaults = {"time_center": 0.0, "time_strength": 1.0, "time_dof": 2.0, "time_spread": 1.0}
         center, strength, dof, spread = (self.hyper.get(name, ones * each) for name, each in defaults.items())
@@ -239,7 +239,7 @@ class Candidates:
         known = self.persons["topic_weights"]
         events = self.persons["weight"] * np.diff(self.log.starts)[self.cell // self.draws] + TINY
         parts = (events.astype(np.float32), self.draw[: self.rows], np.arange(self.rows + 1))
-        population = sparse.csc_array(parts, shape=(self.draws, self.rows)) @ known
+        population = np.asarray(sparse.csc_array(parts, shape=(self.draws, self.rows)) @ known)
         return self._extended("topic_weights", known, population / population.sum(axis=1, keepdims=True))
 
     @cached_property
