@@ -1,9 +1,10 @@
 """Two studies of whether a model's doubts about persons can be believed.
 
-Each takes a log with known persons, or else takes its accounts for single users and merges them. The fits
-never see the known persons. `options` go to `fit`.
+Each takes a log with known persons, which in a frame or a file are in `person_column`. Without any, it takes
+the accounts for single users and merges them. The fits never see the known persons. `options` go to `fit`.
 """
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +17,7 @@ from matplotlib.ticker import PercentFormatter
 from ..data.building import Coded, build_log, columns_of
 from ..data.errors import InputError
 from ..data.events import EventLog
+from ..data.options import ReadOptions
 from ..data.reading import read_events
 from ..data.splits import merge_accounts
 from ..data.vocabulary import UNKNOWN
@@ -24,6 +26,8 @@ from ..inference.answers.ranking import COMMON_REPEATS, repeat_share
 from ..inference.evaluation.persons import person_rows
 from ..inference.fitting import fit
 from ..inference.plots.style import GREY, colour, figure, styled
+
+logger = logging.getLogger("housemates")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +39,11 @@ class Study:
     summary: str
 
 
-def calibration_study(events: Any, *, seed: int = 0, **options: Any) -> Study:
+def calibration_study(
+    events: Any, *, person_column: str | None = None, seed: int = 0, **options: Any
+) -> Study:
     """How often `assign` is right at each stated probability, once labels are best matched one to one."""
-    log = _read(events)
+    log = _read(events, person_column)
     if log.person is None:
         log = _merged(log, seed, None)
     scores = fit(log, seed=seed, anchors=False, **options).score_persons()
@@ -50,12 +56,17 @@ def calibration_study(events: Any, *, seed: int = 0, **options: Any) -> Study:
 
 
 def shared_share_study(
-    events: Any, *, shares: Sequence[float] = (0.0, 0.1, 0.5), seeds: Sequence[int] = (0,), **options: Any
+    events: Any,
+    *,
+    person_column: str | None = None,
+    shares: Sequence[float] = (0.0, 0.1, 0.5),
+    seeds: Sequence[int] = (0,),
+    **options: Any,
 ) -> Study:
     """Merge single users so that each of `shares` of accounts is shared, and estimate that share back."""
     if not len(shares) or not len(seeds) or not all(0 <= share <= 1 for share in shares):
         raise InputError("The study needs at least one seed, and shares between 0 and 1.")
-    users, rows = _single_users(_read(events)), []
+    users, rows = _single_users(_read(events, person_column)), []
     for share in shares:
         for seed in seeds:
             log = _merged(users, seed, share)
@@ -74,8 +85,17 @@ def shared_share_study(
     return Study(table, _share_plot(table), summary)
 
 
-def _read(events: Any) -> EventLog:
-    return events if isinstance(events, EventLog) else read_events(events)
+def _read(events: Any, person_column: str | None) -> EventLog:
+    log = (
+        events
+        if isinstance(events, EventLog)
+        else read_events(events, ReadOptions(person_column=person_column))
+    )
+    if log.person is None:
+        logger.warning(
+            "No column of known persons was named, so each account is taken for one user, and merged."
+        )
+    return log
 
 
 def _single_users(log: EventLog) -> EventLog:

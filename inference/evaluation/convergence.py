@@ -33,7 +33,7 @@ def summary(scalars: Mapping[str, np.ndarray]) -> pd.DataFrame:
 
 
 def _row(draws: np.ndarray) -> list[float]:
-    from arviz_stats.base import array_stats
+    from arviz_stats.base.array import array_stats
 
     chains = draws if len(draws) > 1 else draws[0, draws.size % 2 :].reshape(2, -1)
     with np.errstate(divide="ignore", invalid="ignore"):  # a chain that never moves has no variance
@@ -43,4 +43,4 @@ def _row(draws: np.ndarray) -> list[float]:
             array_stats.ess(draws, method="tail", prob=(0.05, 0.95)),
             array_stats.rhat(chains),
         )
-    return [draws.mean(), draws.std(ddof=1), *map(float, figures)]
+    return [draws.mean(), draws.std(ddof=1), *np.array(figures, float)]

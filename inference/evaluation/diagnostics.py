@@ -109,7 +109,7 @@ def _of_chains(fit: "Fit") -> Verdict:
         headline = f"Not converged: {diverged} of the transitions diverged."
         return Verdict("poor", headline, evidence, "Use --method gibbs, or tighter priors.")
     apart = agreed is not None and not agreed.close
-    if r_hat.max() <= MOST_R_HAT and size.min() >= LEAST_ESS and not apart:
+    if max(r_hat) <= MOST_R_HAT and min(size) >= LEAST_ESS and not apart:
         return Verdict(
             "good", "Converged.", evidence, "" if chains > 1 else "--chains 2 would check it harder."
         )

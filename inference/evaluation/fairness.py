@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from pandas.util import hash_array, hash_pandas_object
 
 from ...data.errors import InputError
 from ...data.events import EventLog
 from ...data.options import ReadOptions
 from ...data.reading import read_events
 from ...data.summary import counted
+from ...data.vocabulary import UNKNOWN
 
 if TYPE_CHECKING:
     from ..result import Fit
@@ -20,16 +22,16 @@ if TYPE_CHECKING:
 def event_keys(log: EventLog) -> np.ndarray:
     """A hash of each event's account id, item id and time, which is the same in any log's codes."""
     columns = {
-        "account": np.append(pd.util.hash_array(log.accounts.ids), np.uint64(0))[log.account],
-        "item": pd.util.hash_array(log.items.ids)[log.item],
+        "account": np.append(hash_array(log.accounts.ids), np.uint64(0))[log.account],
+        "item": hash_array(log.items.ids)[log.item],
         "time": np.zeros(len(log)) if log.time is None else log.time,
     }
-    return pd.util.hash_pandas_object(pd.DataFrame(columns), index=False).to_numpy()
+    return hash_pandas_object(pd.DataFrame(columns), index=False).to_numpy()
 
 
 def read_by_all(log: EventLog) -> EventLog:
     """The events that every model reads: all but the anonymous ones, unless there are no others."""
-    return log.take(slice(log.starts[0], None)) if len(log.accounts) else log
+    return log.take(log.account != UNKNOWN) if len(log.accounts) else log
 
 
 def _odd_one_out(logs: Mapping[str, EventLog]) -> str | None:
@@ -77,7 +79,7 @@ def _refuse_if_seen(events: EventLog, trained: EventLog) -> None:
     """Without times, an event that recurs cannot be told from one that was seen, unless all recur."""
     timed = events.time is not None and trained.time is not None
     keys = [event_keys(log if timed else replace(log, time=None)) for log in (events, trained)]
-    seen = int(np.isin(*keys).sum())
+    seen = int(np.isin(keys[0], keys[1]).sum())
     if seen == len(events) or (timed and seen):
         raise InputError(
             f"The fits learned from {seen:,} of the {counted(len(events), 'event')} to be tested on. "

@@ -69,8 +69,9 @@ def statistics(log: EventLog, *, calendar: bool, clock: bool) -> dict[str, float
         figures["days of spread in an account"] = spread.median()
         figures["share of gaps under a day"] = np.mean(np.diff(log.time)[follows] < DAY)
     if clock:
-        hands = pd.Series(np.exp(2j * np.pi * log.time / DAY)).groupby(log.account).sum()
-        figures["concentration by time of day"] = hands.abs().sum() / len(log)
+        angle = 2 * np.pi * log.time / DAY
+        hands = np.hypot(np.bincount(log.account, np.cos(angle)), np.bincount(log.account, np.sin(angle)))
+        figures["concentration by time of day"] = hands.sum() / len(log)
     return figures
 
 
@@ -98,7 +99,7 @@ def predictive_check(
         shared = named(fit.arrays, "hyper_") | {"topic_items": fit.arrays["topic_items"]}
         given = {name: each[draws] for name, each in shared.items()}
     priors = resolve("models.priors:build")(module.Priors(), fit.priors)
-    simulated = resolve("inference.declaration:replicates")(
+    simulated = resolve("inference.replicates:replicates")(
         module,
         priors,
         module.Settings(**fit.settings),

@@ -36,7 +36,7 @@ def predictive(*checks: Check) -> Figure:
 @styled()
 def calibration(found: Calibration) -> Figure:
     """How often `assign` was right at each stated probability, and how many events each point stands for."""
-    bins = found.bins[found.bins["events"] >= min(LEAST_EVENTS, found.bins["events"].max())]
+    bins = found.bins.loc[found.bins["events"] >= min(LEAST_EVENTS, found.bins["events"].max())]
     made, ((curve,), (counts,)) = figure(2, width=4.6, height=5.2, sharex=True, height_ratios=(4, 1))
     curve.plot([0, 1], [0, 1], color=GREY, linestyle=":", label="perfect")
     reach = np.abs(bins[["low", "high"]].to_numpy().T - bins["accuracy"].to_numpy())

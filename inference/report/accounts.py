@@ -50,7 +50,7 @@ def _typical(fit: Fit) -> list[str]:
     order = np.argsort(np.abs(lengths - middle), kind="stable")
     persons = np.diff(fit.arrays["person_starts"])[order] if fit.traits.persons else np.zeros(len(order))
     codes = [*(code for count in (2, 3, 1) for code in order[persons == count][:1]), *order[:TYPICAL]]
-    return [fit.log.accounts.ids[code] for code in dict.fromkeys(codes)][:TYPICAL]
+    return [str(fit.log.accounts.ids[code]) for code in dict.fromkeys(codes)][:TYPICAL]
 
 
 def account_sections(fit: Fit, accounts: list[str], names: np.ndarray) -> Iterator[Html]:
@@ -90,7 +90,7 @@ def _persons(fit: Fit, account: str, names: np.ndarray) -> Iterator[Html]:
     )
     people = people.assign(
         confidence=people["confidence"].map("{:.0%}".format),
-        recommended=people["person"].map(lists.agg(" · ".join)),
+        recommended=people["person"].map(lists.agg(" · ".join).to_dict()),
     )
     shown = ("person", "events", "confidence", "usual_hours", "device", "known_as", "recommended")
     yield table(people.filter(shown).rename(columns=lambda name: name.replace("_", " ")))

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Mapping
 from html import escape
 
 import pandas as pd
@@ -36,7 +37,7 @@ def table(frame: pd.DataFrame, *, row_names: bool = False) -> Html:
     return tag("div", tag("table", tag("thead", tag("tr", *head)), tag("tbody", *rows)), class_="scroll")
 
 
-def facts(pairs: dict[str, object]) -> Html:
+def facts(pairs: Mapping[str, object]) -> Html:
     """Names and their values."""
     return tag("dl", *(tag("div", tag("dt", name), tag("dd", value)) for name, value in pairs.items()))
 

@@ -1,6 +1,7 @@
 """One self-contained HTML page about one fit or several."""
 
-from importlib import metadata, resources
+from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from ...data.errors import InputError
@@ -87,7 +88,7 @@ def _page(parts: dict[str, tuple[str, Html]]) -> str:
         f'<meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{POLICY}">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
     )
-    style = Html(resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8"))
+    style = Html(Path(__file__).with_suffix(".css").read_text(encoding="utf-8"))
     links = [tag("a", title, href=f"#{key}") for key, (title, _) in parts.items() if len(parts) > 1]
     body = tag(
         "body",

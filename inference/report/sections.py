@@ -89,7 +89,7 @@ def _persons(fit: Fit) -> Iterator[Html]:
         scores = score_persons(fit)
         yield folded(
             "Against the known persons",
-            facts(dict(scores.rows())),
+            facts(scores.rows()),
             picture(
                 plots.calibration(scores.calibration),
                 "Stated probabilities, after the best matching of labels.",
@@ -104,7 +104,7 @@ def _checks(fit: Fit) -> Iterator[Html]:
         return
     prior, posterior = predictive_check(fit, "prior"), predictive_check(fit, "posterior")
     figures = posterior.table
-    missed = ", ".join(figures.index[~figures["inside"].fillna(True)])
+    missed = ", ".join(str(name) for name, inside in figures["inside"].dropna().items() if not inside)
     yield tag(
         "p",
         f"Households simulated from the fit differ from the real ones in: {missed}."

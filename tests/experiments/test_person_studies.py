@@ -30,16 +30,17 @@ def fitting(monkeypatch, plant):
 def test_a_fit_that_is_sure_and_wrong_is_badly_calibrated(fitting, small_events):
     largest = small_events.groupby(["account", "person"]).size().groupby("account").max().sum()
     wrong = 1 - largest / len(small_events)
-    assert "error is 0.000" in person_studies.calibration_study(small_events).summary
-    study = person_studies.calibration_study(small_events, at_most=1)
+    assert "error is 0.000" in person_studies.calibration_study(small_events, person_column="person").summary
+    study = person_studies.calibration_study(small_events, person_column="person", at_most=1)
     assert study.table[["probability", "accuracy"]].to_numpy().tolist() == [approx([1, 1 - wrong])]
     assert f"{wrong:.3f}" in study.summary and f"{wrong:.3f}" in study.figure.axes[0].get_title("left")
     assert not any(options["anchors"] for _, options in fitting)
 
 
-def test_a_log_without_known_persons_is_merged_first(fitting, small_log):
+def test_a_log_without_known_persons_is_merged_first(fitting, small_log, caplog):
     person_studies.calibration_study(replace(small_log, person=None, persons=None))
     merged = fitting[0][0]
+    assert "taken for one user" in caplog.text
     assert len(merged.accounts) < len(merged.persons) == len(small_log.accounts)
 
 
