@@ -22,6 +22,7 @@ PACK = 32  # targets that share their negatives, and the most items of a basket 
 STEPS_AN_EPOCH = 16  # a small log gets smaller batches, so as to have this many
 EPOCHS, STEPS = (5, 40), 1000  # unless told, the epochs within these bounds that make this many steps
 VALIDATION_BASKETS = (20, 1000)  # fewer say nothing, and more are better trained on
+RANKED_AMONG = 1024  # negatives from which a validation target's rank is estimated
 
 
 class Packs(NamedTuple):
@@ -58,21 +59,21 @@ class Examples:
         self.packs = max(min(settings.batch_size, len(seen.items) // STEPS_AN_EPOCH) // PACK, 1)
         self.steps = -(-len(seen.items) // (self.packs * PACK))
 
-    def batches(self, which: np.ndarray) -> Iterator[Packs]:
-        """One pass over the baskets at a mask, in a new order and with new negatives."""
+    def batches(self, which: np.ndarray, count: int) -> Iterator[Packs]:
+        """One pass over the baskets at a mask, in a new order, with `count` negatives for each target."""
         baskets, rng = self.baskets, self.rng
         entries = np.flatnonzero(which[baskets.basket])
         places = rng.permutation(len(baskets))[baskets.basket[entries]] + rng.random(len(entries))
         padding = np.full(-len(entries) % (self.packs * PACK), UNKNOWN)
         entries = np.append(entries[np.argsort(places)], padding).reshape(-1, self.packs, PACK)
         logistic = self.settings.loss == "logistic"
-        shape = (len(entries), self.packs, self.settings.negatives, *[PACK] * logistic)
+        shape = (len(entries), self.packs, count, *[PACK] * logistic)
         counts = rng.multinomial(math.prod(shape), self.chances)
         draws = rng.permutation(np.repeat(np.arange(len(counts), dtype=np.int32), counts)).reshape(shape)
         for some, negatives in zip(entries, draws, strict=True):
             basket = np.where(some == UNKNOWN, UNKNOWN, baskets.basket[some])
             account, weight = baskets.account[basket], self.weights[basket] * (some != UNKNOWN)
-            expected = self.settings.negatives * self.chances[negatives]
+            expected = count * self.chances[negatives]
             bought = self._bought(account, negatives) if logistic else None
             yield Packs(baskets.items[some], basket, account, weight, negatives, expected, bought)
 
@@ -84,29 +85,50 @@ class Examples:
         return bought
 
 
-def losses(network: Network, weights: Any, packs: Packs) -> jax.Array:
-    """Each target's loss [pack, slot]."""
-    together, itself = packs.basket[:, :, None] == packs.basket[:, None], jnp.eye(PACK, dtype=bool)
+def _together(packs: Packs) -> Any:
+    return packs.basket[:, :, None] == packs.basket[:, None]
 
-    def scores(items: Any, holds: Any, others: Any) -> tuple[jax.Array, jax.Array]:
-        """Of each slot's own item, and of the `others`, given the rest of the slot's basket."""
-        inputs = (packs.account, items, holds & ~itself, jnp.concatenate([items, others], 1))
-        table: Any = network.apply({"params": weights}, *inputs, method="packed")
-        return (table[..., :PACK] * itself).sum(-1), table[..., PACK:]
 
-    if packs.bought is not None:
-        # A negative example is a basket of the same size, made of items that the account has never had.
-        def against(items: Any, bought: Any) -> jax.Array:
-            return jax.nn.softplus(scores(items, together & ~bought[:, None], items[:, :0])[0]) * ~bought
+def _scores(network: Network, weights: Any, packs: Packs, holds: Any, others: Any) -> tuple[Any, Any]:
+    """Of each slot's own item, and of the `others`, given the rest of what the slot `holds`."""
+    itself = jnp.eye(PACK, dtype=bool)
+    inputs = (packs.account, packs.item, holds & ~itself, jnp.concatenate([packs.item, others], 1))
+    table: Any = network.apply({"params": weights}, *inputs, method="packed")
+    return (table[..., :PACK] * itself).sum(-1), table[..., PACK:]
 
-        target = scores(packs.item, together, packs.item[:, :0])[0]
-        return jax.nn.softplus(-target) + jax.vmap(against, 1)(packs.negatives, packs.bought).sum(0)
-    target, others = scores(packs.item, together, packs.negatives)
+
+def _margins(network: Network, weights: Any, packs: Packs) -> jax.Array:
+    """[pack, slot, negative]: how far each negative scores above the target. Its own basket's never do."""
+    together = _together(packs)
+    target, others = _scores(network, weights, packs, together, packs.negatives)
     drawn_again = packs.item[:, :, None] == packs.negatives[:, None]
     in_basket = jnp.matmul(together.astype(jnp.float32), drawn_again.astype(jnp.float32)) > 0
-    # Dividing by the expected count makes the sum an unbiased estimate of the other items' Σ exp(score).
-    others = jnp.where(in_basket, -1e30, others - jnp.log(packs.expected)[:, None])
-    return jax.nn.softplus(jax.nn.logsumexp(others, -1) - target)
+    return jnp.where(in_basket, -1e30, others - target[..., None])
+
+
+def losses(network: Network, weights: Any, packs: Packs) -> jax.Array:
+    """Each target's loss [pack, slot]."""
+    if packs.bought is None:
+        # Dividing by the expected count makes the sum an unbiased estimate of the other items' Σ exp(score).
+        corrected = _margins(network, weights, packs) - jnp.log(packs.expected)[:, None]
+        return jax.nn.softplus(jax.nn.logsumexp(corrected, -1))
+    together, nothing = _together(packs), packs.item[:, :0]
+
+    # A negative example is a basket of the same size, made of items that the account has never had.
+    def against(items: Any, bought: Any) -> jax.Array:
+        score = _scores(network, weights, packs._replace(item=items), together & ~bought[:, None], nothing)[0]
+        return jax.nn.softplus(score) * ~bought
+
+    target = _scores(network, weights, packs, together, nothing)[0]
+    return jax.nn.softplus(-target) + jax.vmap(against, 1)(packs.negatives, packs.bought).sum(0)
+
+
+def rank_losses(network: Network, weights: Any, packs: Packs) -> jax.Array:
+    """One minus each target's reciprocal rank, estimated from the negatives.
+
+    Validation goes by this, since the softmax loss rises from overconfidence while the lists still improve.
+    """
+    return 1 - 1 / (1 + ((_margins(network, weights, packs) >= 0) / packs.expected[:, None]).sum(-1))
 
 
 def objective(network: Network, settings: Settings, weights: Any, packs: Packs) -> jax.Array:
@@ -135,8 +157,9 @@ def train(job: Job) -> Outcome:
     if settings.loss == "softmax":
         weights["item_bias"] = np.log(examples.popularity / examples.popularity.mean()).astype(np.float32)
 
-    checks = list(examples.batches(aside)) if aside.any() else []
-    check = jax.jit(lambda weights, packs: (losses(network, weights, packs) * packs.weight).sum())
+    judge, count = (rank_losses, RANKED_AMONG) if settings.loss == "softmax" else (losses, settings.negatives)
+    checks = list(examples.batches(aside, count)) if aside.any() else []
+    check = jax.jit(lambda weights, packs: (judge(network, weights, packs) * packs.weight).sum())
 
     def validate(weights: Any) -> float:
         return sum(float(check(weights, each)) for each in checks) / sum(each.weight.sum() for each in checks)
@@ -147,7 +170,7 @@ def train(job: Job) -> Outcome:
         partial(objective, network, settings),
         weights,
         optax.adam(rate) if settings.optimiser == "adam" else optax.sgd(rate),
-        partial(examples.batches, ~aside),
+        partial(examples.batches, ~aside, settings.negatives),
         epochs=epochs,
         validate=validate if checks else None,
         patience=settings.patience,

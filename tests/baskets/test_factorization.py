@@ -62,7 +62,7 @@ def first_pack(log, **settings):
     baskets = baskets_of(log)
     everything = np.ones(len(baskets), bool)
     examples = Examples(baskets, everything, bfm.Settings(batch_size=PACK, **settings), seed=0)
-    pack = next(examples.batches(everything))
+    pack = next(examples.batches(everything, settings["negatives"]))
     network = Network(baskets.account_count, baskets.item_count, 4, heads=2, head_size=2)
     weights = random_weights(network)
     items, basket = pack.item[0], pack.basket[0]
