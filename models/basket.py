@@ -15,6 +15,7 @@ from ..data.events import EventLog
 from ..data.queries import Queries
 from ..data.vocabulary import UNKNOWN
 from .baselines import ease
+from .persons.groups import owners
 from .persons.settings import CheckedSettings
 from .ranking.association import lifting, most_popular, together
 from .ranking.catalogue import FACTS, categories_of
@@ -29,7 +30,7 @@ from .scorer import Arrays
 
 @dataclass(frozen=True)
 class Settings(CheckedSettings):
-    """The first seven switch a signal off."""
+    """Each switch, if false, takes one kind of signal away."""
 
     own_items: bool = True  # what the customer has bought, and in which baskets
     recency: bool = True  # and when
@@ -44,8 +45,8 @@ class Settings(CheckedSettings):
     neighbours: int = 64  # links kept for each item, in each table
     solved_items: int = 4000  # the commonest items, for which EASE is solved
     penalty: float = 50.0  # EASE's λ
-    shortlist: int = 128
-    examples: int = 60_000
+    shortlist: int = 128  # items that the network and attention score
+    examples: int = 60_000  # the most that are made for training
     epochs: int = 6
     learning_rate: float = 0.005
 
@@ -126,7 +127,9 @@ def count(log: EventLog, baskets: Baskets, settings: Settings, start: np.ndarray
         category, categories = categories_of(log.item_category, size)
         tables["related_categories"] = together(category[items], basket, categories, lags, 64, weights)
     anonymous = baskets.matrix[np.flatnonzero(baskets.account == UNKNOWN)]
-    topics = recount(sparse.vstack([baskets.own_counts.sqrt(), anonymous], format="csr"), start, steps)
+    topics = recount(
+        sparse.csr_array(sparse.vstack([baskets.own_counts.power(0.5), anonymous])), start, steps
+    )
     topics = topics._replace(tastes=topics.tastes[: baskets.account_count])
     return knowledge(log, recipe, items, days, baskets.own_counts, topics, tables)
 
@@ -136,8 +139,7 @@ def refresh(old_log: EventLog, new_log: EventLog, arrays: Arrays, settings: dict
     old = arrays[f"{PREFIX}topic_items"]
     start, codes = np.tile(old.mean(0), (len(new_log.items), 1)), new_log.items.codes(old_log.items.ids)
     start[codes[codes != UNKNOWN]] = old[codes != UNKNOWN]
-    counted = count(new_log, baskets_of(new_log), Settings(**settings), start, LATER_STEPS)
-    return arrays | counted
+    return arrays | count(new_log, baskets_of(new_log), Settings(**settings), start, LATER_STEPS)
 
 
 def evidence_of(log: EventLog, baskets: Baskets, arrays: Arrays, settings: dict) -> Evidence:
@@ -151,18 +153,14 @@ def evidence_of(log: EventLog, baskets: Baskets, arrays: Arrays, settings: dict)
 
 def ask(queries: Queries, tastes: np.ndarray, timed: bool) -> Asking:
     """Queries whose baskets are sets, with each customer's `tastes`; an unknown one has even tastes."""
-    rows = np.repeat(np.arange(len(queries), dtype=np.int64), np.diff(queries.starts))
-    pairs = np.unique(rows << 32 | queries.items)
+    pairs = np.unique(owners(queries.starts) << 32 | queries.items)
     starts = np.searchsorted(pairs >> 32, np.arange(len(queries) + 1))
     time = queries.time if timed else np.full(len(queries), np.nan)
     known = queries.account != UNKNOWN
     taste = np.full((len(queries), tastes.shape[1]), 1 / tastes.shape[1], np.float32)
     taste[known] = tastes[queries.account[known]]
-    return Asking.of(
-        replace(queries, time=time, starts=starts, items=pairs & 0xFFFFFFFF),
-        np.ones((len(queries), 1)),
-        taste,
-    )
+    sets = replace(queries, time=time, starts=starts, items=pairs & 0xFFFFFFFF)
+    return Asking.of(sets, np.ones((len(queries), 1)), taste)
 
 
 class Scorer(BlendedScorer):

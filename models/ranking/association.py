@@ -47,7 +47,7 @@ def successors(
 
     def moments(lag_weights: np.ndarray) -> np.ndarray:
         table = pair_counts(codes[items], groups, np.ones(len(items)), lag_weights, ones, len(ones), True)
-        return table.toarray()[:-1, :-1]
+        return table.toarray()[:-1, :-1].astype(float)
 
     gram = moments(np.correlate(decay, decay, "full"))
     gram[np.diag_indices_from(gram)] += penalty
@@ -121,7 +121,7 @@ def _count_pairs(
     values: np.ndarray,
 ) -> None:
     size, reach = len(column_scale), len(lag_weights) // 2
-    sums, scaled, met = np.zeros(size, np.float32), np.zeros(size, np.float32), np.zeros(size, np.int32)
+    sums, scaled, met = np.zeros(size, np.float64), np.zeros(size, np.float32), np.zeros(size, np.int32)
     for item in range(size):
         count = 0
         for event in item_events[item_starts[item] : item_starts[item + 1]]:

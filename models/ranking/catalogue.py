@@ -37,7 +37,8 @@ def item_facts(
     # A hundred imagined events keep a quiet day from saying much.
     recent = [np.bincount(items, 0.5 ** (ages / each), size) + 100 * overall for each in HALF_LIVES]
     recent = [each / each.sum() for each in recent]
-    repeats, bought = (owners - owners.sign()).sum(0), owners.sum(0)
+    bought = owners.sum(0)
+    repeats = bought - np.bincount(owners.indices, minlength=size)
     repeat_rate = (repeats + 3 * repeats.sum() / max(bought.sum(), 1)) / (bought + 3)
     oldest, newest = np.zeros(size), np.full(size, ages.max())
     np.maximum.at(oldest, items, ages)

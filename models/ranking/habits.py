@@ -1,5 +1,7 @@
 """One query's reading of its account's history: a row of habit signals for each of the account's items."""
 
+from typing import Any
+
 import numpy as np
 from numba.extending import register_jitable
 
@@ -61,7 +63,7 @@ def admit(item: int, slots: np.ndarray, touched: np.ndarray, rows: np.ndarray) -
 
 @register_jitable
 def append(
-    kind: int, key: int, weight: float, keys: np.ndarray, weights: np.ndarray, sizes: np.ndarray
+    kind: int, key: Any, weight: Any, keys: np.ndarray, weights: np.ndarray, sizes: np.ndarray
 ) -> None:
     """Add to one of a query's weighted lists, if it has room."""
     if sizes[kind] < keys.shape[1]:

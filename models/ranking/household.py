@@ -97,9 +97,8 @@ def count(log: EventLog, events: np.ndarray, person: np.ndarray, arrays: Arrays,
     owners = count_pairs(person, items, (int(arrays["person_starts"][-1]), size))
     head, tables = most_popular(items, SOLVED_ITEMS), {}
     if recipe.needs("near"):
-        tables["near"] = together(
-            items, person, size, DECAY ** np.abs(np.arange(-NEAR, NEAR + 1)), NEIGHBOURS
-        )
+        lags = DECAY ** np.abs(np.arange(-NEAR, NEAR + 1))
+        tables["near"] = together(items, person, size, lags, NEIGHBOURS)
     if recipe.needs("follows"):
         lags = np.append(np.zeros(FOLLOWS + 1), 0.5 ** np.arange(FOLLOWS))
         tables["follows"] = together(items, person, size, lags, NEIGHBOURS)
@@ -108,9 +107,8 @@ def count(log: EventLog, events: np.ndarray, person: np.ndarray, arrays: Arrays,
         np.fill_diagonal(solved, 0)
         tables["successors"] = lifting(solved, 2 * NEIGHBOURS, head, size)
     if recipe.needs("regression"):
-        tables["regression"] = lifting(
-            ease.solve(owners.sign()[:, head], EASE_PENALTY), 2 * NEIGHBOURS, head, size
-        )
+        solved = ease.solve(owners.sign()[:, head], EASE_PENALTY)
+        tables["regression"] = lifting(solved, 2 * NEIGHBOURS, head, size)
     first_chain = arrays["topic_items"][arrays["draw_chain"] == 0]
     topics = recount(owners, first_chain.mean(0).T, TOPIC_STEPS)
     return knowledge(log, recipe, items, days, owners, topics, tables)
@@ -138,14 +136,13 @@ def ask(queries: Queries, persons: PersonScorer, tastes: np.ndarray, settings: d
     if not settings["rank_persons"]:
         sizes = np.minimum(sizes, 1)
     exists = np.arange(sizes.max(initial=1)) < sizes[:, None]
-    presence = exists * 1e-20
+    presence = exists * 1e-20  # even, should the first stage be sure of a newcomer
     if exists.shape[1] > 1:
         for start in range(0, len(queries), QUERIES_AT_ONCE):
             inferred = persons.presence(queries.between(start, start + QUERIES_AT_ONCE))
             presence[start : start + QUERIES_AT_ONCE, : inferred.shape[1]] += inferred**TEMPERING
-    presence /= (
-        presence.cumsum(1)[:, -1:] + 1e-300
-    )  # unlike `sum`, a running sum does not depend on the width
+    # Unlike `sum`, a running sum has the same bits however wide the batch's largest account makes the row.
+    presence /= presence.cumsum(1)[:, -1:] + 1e-300
     taste = np.repeat(~known[:, None] / tastes.shape[1], tastes.shape[1], axis=1)
     for label, chances in enumerate(presence.T):
         taste += chances[:, None] * tastes.take(first + label, axis=0, mode="clip")

@@ -96,13 +96,14 @@ class Wording:
                 history.person[events], context.presence[history.person[events]] + 1e-9
             ).argmax()
             words, events = f"{context.names[label]} has had it", events[history.person[events] == label]
-        words += " once" if len(events) == 1 else f" {len(events)} times"
+        words += {1: " once", 2: " twice"}.get(len(events), f" {len(events)} times")
         if context.has_clock and len(events) > 1 and signals[HOUR] > 1.5 * signals[OWN]:
             words += ", often at this hour"
         earlier = history.day[events][history.day[events] <= context.day]
         if len(earlier):
             days = int(context.day // 1 - earlier.max() // 1)
-            words += ", last " + {0: "on the same day", 1: "the day before"}.get(days, f"{days} days before")
+            words += ", last " if len(events) > 1 else ", "
+            words += {0: "on the same day", 1: "the day before"}.get(days, f"{days} days before")
         return words
 
     def association(self, item: int, signals: np.ndarray) -> str:

@@ -73,15 +73,11 @@ class BlendedScorer(ABC):
         signals, matches = signals[: max(np.count_nonzero(listed >= 0), 1)], listed == items[:, None]
         own = signals[matches.argmax(1)]
         lift = lifts(evidence.recipe, own, np.median(signals, axis=0), quick, self.gains)
-        day = (
-            asking.day[0]
-            if self.log.time is None
-            else np.nan_to_num(asking.day[0], nan=evidence.tables.last_day)
-        )
+        day = np.nan_to_num(asking.day[0], nan=evidence.tables.last_day)
         context = Context(
             visit=asking.items[asking.starts[0] : asking.starts[1]],
             events=np.arange(*evidence.history.starts[account : account + 2]) if account >= 0 else items[:0],
-            day=float(day),
+            day=np.nan if self.log.time is None else float(day),
             keys=keys,
             weights=weights,
             names=self.person_names(account) if account >= 0 else [],
