@@ -72,6 +72,8 @@ def run(arguments: argparse.Namespace) -> None:
         "progress": not arguments.quiet,
     }
     options = {name: _value(text) for name, text in _pairs(arguments.set).items()}
+    for name in options.keys() & {"events", "priors", "progress", "config", "start_from"}:
+        raise InputError(f"{name} is not a setting. `housemates fit --help` says how to give it.")
     from ..inference.fitting import fit
 
     result = fit(

@@ -24,7 +24,8 @@ def write_file(path: PathLike, header: dict[str, Any], groups: dict[str, Arrays]
 
     # HDF5 does not survive a full disk, so it writes to memory and Python writes to the disk.
     image = io.BytesIO()
-    with h5netcdf.File(image, "w") as file:
+    # The layout of HDF5 1.10 is far smaller for small arrays, and has checksums on all of its own records.
+    with h5netcdf.File(image, "w", libver=("v110", "v110")) as file:
         file.attrs["format"], file.attrs["format_version"] = np.bytes_(FORMAT), VERSION
         for name, value in header.items():
             file.attrs[name] = np.bytes_(json.dumps(value, default=lambda each: each.tolist()))

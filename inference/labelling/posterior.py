@@ -70,22 +70,22 @@ def _variables(
         "topic_items": (("topic", "item"), topic_items),
         **{
             name: (("person", AXES.get(name, f"{name}_bin"))[: each.ndim], each[row])
-            for name, each in _person_parameters(draw, rng).items()
+            for name, each in person_parameters(draw, rng).items()
         },
     }
 
 
-def _person_parameters(draw: Draw, rng: np.random.Generator) -> Arrays:
+def person_parameters(draw: Draw, rng: np.random.Generator) -> Arrays:
     """True draws of what Gibbs sums out, from the conjugate posteriors of which it keeps the means."""
     persons, hyper = dict(draw.persons), draw.hyperparameters
     for name in [name for name in draw.strengths if name in persons]:
         mean, strength = persons[name], draw.strengths[name]
         if name == "weight":
             persons[name] = _weights(mean, strength, draw.person_account, rng)
-        elif mean.ndim == 1:
-            persons[name] = _dirichlet(np.column_stack([mean, 1 - mean]), strength, rng)[:, 0]
         else:
             persons[name] = _dirichlet(mean, strength, rng)
+    if "repeat_share" in persons:
+        persons["own_share"] = persons.pop("repeat_share")  # a hyperparameter has that name
     dof = persons.pop("time_dof", None)
     if dof is not None and np.isfinite(dof).all():
         # The Student-t has η′ = η + n degrees of freedom and squared scale ρ′(ξ′ + 1) / (ξ′η′), ξ′ = ξ + n.
