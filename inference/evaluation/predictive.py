@@ -14,19 +14,21 @@ import pandas as pd
 from ...data.baskets import DAY
 from ...data.errors import InputError
 from ...data.events import EventLog
+from ...data.vocabulary import UNKNOWN
 from ...models.catalog import BAYESIAN, resolve
 from ...models.persons.groups import places
+from ...models.persons.habits import hour_of
 from ...models.persons.observed import Calendar
 from ...models.persons.stored import named
+from ..resources import use_compilation_cache
 from .persons import person_rows
 
 if TYPE_CHECKING:
     from ..result import Fit
 
-MOST_EVENTS = 8_000
+MOST_EVENTS = 4_000
 MOST_ACCOUNTS = 100
-LONGEST_ACCOUNT = 1_000
-PERSONS = "persons in an account"
+LONGEST_ACCOUNT = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,29 +52,36 @@ class Check:
         return table.assign(inside=inside.mask(table["observed"].isna())).rename_axis("statistic")
 
 
-def statistics(log: EventLog, *, calendar: bool, clock: bool) -> dict[str, float]:
-    """What a model of households ought to reproduce. `log` is sorted by account and time."""
+def item_statistics(log: EventLog) -> dict[str, float]:
+    """How accounts repeat themselves and each other. A step is two items in a row."""
     width = np.int64(len(log.items))
     counts = np.sort(np.bincount(log.item, minlength=width))[::-1]
-    follows = log.account[1:] == log.account[:-1]
+    steps = (log.item[:-1] * width + log.item[1:])[np.diff(log.account) == 0]
     figures = {
         "share of repeats": 1 - len(np.unique(log.account * width + log.item)) / len(log),
         "share of the top tenth of items": counts[: -(-width // 10)].sum() / len(log),
     }
-    if follows.any():
-        steps = (log.item[:-1] * width + log.item[1:])[follows]
+    if len(steps):
         figures["share of steps taken before"] = 1 - len(np.unique(steps)) / len(steps)
-    if log.time is None or not follows.any():
-        return figures
-    if calendar:
-        spread = pd.Series(log.time / DAY).groupby(log.account).std()
-        figures["days of spread in an account"] = spread.median()
-        figures["share of gaps under a day"] = np.mean(np.diff(log.time)[follows] < DAY)
-    if clock:
-        angle = 2 * np.pi * log.time / DAY
-        hands = np.hypot(np.bincount(log.account, np.cos(angle)), np.bincount(log.account, np.sin(angle)))
-        figures["concentration by time of day"] = hands.sum() / len(log)
     return figures
+
+
+def calendar_statistics(log: EventLog) -> dict[str, float]:
+    """How an account's events spread over the calendar, and how they bunch."""
+    follows = np.diff(log.account) == 0
+    if log.time is None or not follows.any():
+        return {}
+    return {
+        "days of spread in an account": np.nanmedian(pd.Series(log.time / DAY).groupby(log.account).std()),
+        "share of gaps under a day": np.mean(np.diff(log.time)[follows] < DAY),
+    }
+
+
+def clock_statistics(account: np.ndarray, hour: np.ndarray) -> dict[str, float]:
+    """The length of an account's mean clock hand: 1 if it keeps to one hour, near 0 if it keeps to none."""
+    angle = 2 * np.pi * hour / 24
+    hands = np.hypot(np.bincount(account, np.cos(angle)), np.bincount(account, np.sin(angle)))
+    return {"concentration by time of day": hands.sum() / len(account)}
 
 
 def why_not_checked(fit: "Fit") -> str | None:
@@ -85,42 +94,54 @@ def why_not_checked(fit: "Fit") -> str | None:
 
 
 def predictive_check(
-    fit: "Fit", kind: Literal["prior", "posterior"] = "posterior", *, copies: int = 40, seed: int = 0
+    fit: "Fit", kind: Literal["prior", "posterior"] = "posterior", *, copies: int = 24, seed: int = 0
 ) -> Check:
     """Simulate `copies` of some of the fit's accounts, and set their statistics beside the real ones'."""
     if reason := why_not_checked(fit):
         raise InputError(reason)
     if kind not in ("prior", "posterior") or copies < 1:
         raise InputError("A predictive check is of kind prior or posterior, with at least one copy.")
+    from ...models.priors import build
+    from ..replicates import log_of, simulations
+
+    use_compilation_cache()
     module, log = resolve(fit.traits.module), _some_accounts(fit.log)
+    priors, settings = build(module.Priors(), fit.priors), module.Settings(**fit.settings)
     given = None
     if kind == "posterior":
         draws = np.arange(copies) * len(fit.arrays["draw_chain"]) // copies
         shared = named(fit.arrays, "hyper_") | {"topic_items": fit.arrays["topic_items"]}
         given = {name: each[draws] for name, each in shared.items()}
-    priors = resolve("models.priors:build")(module.Priors(), fit.priors)
-    simulated = resolve("inference.replicates:replicates")(
-        module,
-        priors,
-        module.Settings(**fit.settings),
-        log,
-        copies,
-        seed,
-        given,
-        Calendar(*fit.arrays["calendar"]),
+    # household explains the time of only some events, so only the hours of those can be held against it.
+    seen = module.observe(log, settings)
+    calendar = (
+        Calendar(*fit.arrays["calendar"]) if seen.timed.all() and hasattr(priors, "time_spread") else None
     )
-    parts = {
-        "calendar": "row_time_mean" in fit.arrays,
-        "clock": fit.log.has_clock and "row_time_mean" in fit.arrays,
-    }
-    rows = [statistics(each, **parts) | _persons(each) for each in simulated]
-    return Check(kind, statistics(log, **parts) | _persons(log), pd.DataFrame(rows))
+    clocked = seen.order[seen.cues["hour"].bins != UNKNOWN] if "hour" in seen.cues else None
+
+    def statistics(copy: EventLog, hour: np.ndarray | None = None) -> dict[str, float]:
+        figures = item_statistics(copy) | (calendar_statistics(copy) if calendar else {})
+        if log.has_clock and (calendar or clocked is not None):
+            if hour is None:
+                assert copy.time is not None
+                hour = hour_of(copy.time)
+            which = slice(None) if clocked is None else clocked
+            figures |= clock_statistics(log.account[which], hour[which])
+        return figures | (_persons(copy) if hasattr(priors, "concentration") else {})
+
+    rows = [
+        statistics(log_of(sites, log, calendar), sites.get("event_hour"))
+        for sites in simulations(module, priors, settings, log, copies, seed, given)
+    ]
+    return Check(kind, statistics(log), pd.DataFrame(rows))
 
 
 def _persons(log: EventLog) -> dict[str, float]:
     if log.person is None or log.person.min() < 0:
         return {}
-    return {PERSONS: len(person_rows(log.account, log.person)[1]) / len(np.unique(log.account))}
+    return {
+        "persons in an account": len(person_rows(log.account, log.person)[1]) / len(np.unique(log.account))
+    }
 
 
 def _some_accounts(log: EventLog) -> EventLog:

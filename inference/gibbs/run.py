@@ -15,6 +15,7 @@ from ...models.persons.draws import Draw, Sample
 from ...models.persons.groups import places
 from ...models.persons.observed import Observed, topic_count
 from ...models.persons.stored import narrow
+from ..declaration import for_gibbs
 from ..evaluation.running import HeldOutScore
 from ..job import Job
 from .chain import Sampler, State
@@ -39,9 +40,9 @@ class Chain:
 def sample(job: Job) -> Sample:
     """Fit a model of persons by collapsed Gibbs."""
     with ThreadPoolExecutor(_cores()) as shard_pool, ThreadPoolExecutor(_cores()) as chain_pool:
-        run = Run(job, shard_pool)
+        run = Run(for_gibbs(job), shard_pool)
         numbers = range(job.settings.chains or USUAL_CHAINS)
-        chains = [Chain(run.start(number)) for number in numbers]
+        chains = [Chain(state) for state in chain_pool.map(run.start, numbers)]
         for sweep in tqdm(range(run.schedule.sweeps), "Sampling", unit="sweep", disable=not job.progress):
             list(chain_pool.map(run.advance, chains, numbers, [sweep] * len(chains)))
     return run.sample_of(chains)
@@ -60,10 +61,12 @@ class Run:
 
     def start(self, number: int) -> State:
         job, rng = self.job, np.random.default_rng([self.job.seed, number])
-        given = job.start_labels if job.anchors is None else job.anchors
-        person = first_persons(job.log, self.observed, given) * self.layout.has_persons
+        values = self.sampler.hyperpriors.start(rng)
+        person = np.zeros(len(job.log), np.int32)
+        if self.layout.has_persons:
+            person = first_persons(job, self.observed, values, rng, self.sampler.pool)
         topic = rng.integers(self.layout.topics, size=len(job.log), dtype=np.int32)
-        return self.sampler.start(person, topic, self.sampler.hyperpriors.start(rng))
+        return self.sampler.start(person, topic, values)
 
     def advance(self, chain: Chain, number: int, sweep: int) -> None:
         sampler, schedule, state = self.sampler, self.schedule, chain.state
@@ -71,10 +74,9 @@ class Run:
         for _ in range(schedule.passes(sweep)):
             state = sampler.draw_topics(state, rng)
         if self.layout.has_persons:
-            heat = schedule.heat(sweep) if self.job.start_labels is None else 1.0
             for _ in range(schedule.proposals(sweep)):
-                state = sampler.split_or_merge(state, rng, heat)
-            state = sampler.draw_persons(state, rng, heat)
+                state = sampler.split_or_merge(state, rng)
+            state = sampler.draw_persons(state, rng)
         chain.state = state
         if schedule.learns(sweep):
             chain.state, log_joint = sampler.draw_hyperparameters(state, rng)

@@ -40,7 +40,8 @@ class Optimiser:
         self.step, self.draw = compiled(self._step, brief), compiled(self._draw, brief)
 
     def _start(self, seed: int, minibatch: Minibatch) -> tuple[Any, Local]:
-        state = self.svi.init(jax.random.key(seed), minibatch)
+        # On a CPU the default generator takes five times as long, which is half of a step.
+        state = self.svi.init(jax.random.key(seed, impl="philox4x32"), minibatch)
         return state, _local(state)
 
     def _step(self, state: Any, local: Local, minibatch: Minibatch, rate: Any) -> tuple[Any, Local, Any]:

@@ -64,9 +64,15 @@ class Latent:
         if self.hint is None or self.hint.weight is None:
             return 0.0, 3.0
         start = transform.inv(self.hint.value)
-        # At the very edge of a bounded support, the transform is too flat to give a gradient.
-        start = jnp.clip(start, -4, 4) if hasattr(self.prior.support, "upper_bound") else start
         return jnp.where(jnp.isfinite(start), start, 0.0), self.hint.weight
+
+
+def prior_of(site: dict[str, Any]) -> Any:
+    """A site's distribution, before its plates expanded it."""
+    prior = site["fn"]
+    while isinstance(prior, dist.ExpandedDistribution):
+        prior = prior.base_dist
+    return prior
 
 
 def is_local(site: dict[str, Any]) -> bool:
@@ -85,9 +91,7 @@ class Computed(Messenger):
     def process_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] != "sample" or msg["is_observed"]:
             return
-        name, prior, shape, local = msg["name"], msg["fn"], msg["fn"].shape(), is_local(msg)
-        while isinstance(prior, dist.ExpandedDistribution):
-            prior = prior.base_dist
+        name, prior, shape, local = msg["name"], prior_of(msg), msg["fn"].shape(), is_local(msg)
         if prior.is_discrete:
             raise InputError(
                 f"The site {name} is discrete. Sum it out in the model, as persons and topics are."

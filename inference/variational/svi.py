@@ -22,7 +22,8 @@ from .truncation import with_enough_room
 
 DRAWS = 40  # of the labels and scalars, from each restart
 MOST_PASSES = 2000
-WINDOW_PASSES, WINDOW_STEPS = 20, 80  # the least of each between two looks at the bound
+BATCH_EVENTS, EVENTS_PER_ITEM = 20_000, 4  # every step draws all the topics, which must not be most of it
+WINDOW_PASSES, WINDOW_EVENTS = (20, 80), 400_000  # between two looks at the bound; a small log's is noisy
 RATES = (1.0, 0.3, 0.1)  # of the learning rate, until each plateau in turn
 DEADLINES = (0.6, 0.85)  # the shares of the allowed passes at which the rate falls anyway
 BRIEF_EVENTS = 3000
@@ -31,7 +32,8 @@ BRIEF_EVENTS = 3000
 def sample(job: Job) -> Sample:
     """Fit a model of persons by SVI."""
     began = time.perf_counter()
-    layout = Layout.of(job.log, job.module.observe(job.log, job.settings), job.settings.batch_events)
+    size = job.settings.batch_events or max(BATCH_EVENTS, EVENTS_PER_ITEM * len(job.log.items))
+    layout = Layout.of(job.log, job.module.observe(job.log, job.settings), size)
     score = HeldOutScore(job) if job.held_out is not None and len(job.held_out) else None
 
     def run(guesses: list[Guess], persons: int) -> list[Chain]:
@@ -90,7 +92,7 @@ class Restart:
 
     def run(self, began: float, score: HeldOutScore | None, bar: tqdm, stop: threading.Event) -> Chain:
         job, settings = self.job, self.job.settings
-        window = max(WINDOW_PASSES, WINDOW_STEPS // len(self.batches))
+        window = int(np.clip(WINDOW_EVENTS // len(job.log), *WINDOW_PASSES))
         plateaus = Plateaus(window, settings.tolerance * len(job.log), settings.sweeps or MOST_PASSES)
         count = max(DRAWS, settings.keep_draws)
         chain = Chain(job, self.layout, count)

@@ -11,7 +11,7 @@ from numpyro.distributions import constraints
 from numpyro.distributions.transforms import PowerTransform
 
 from .batch import Cells
-from .gamma import log_gamma_draw
+from .gamma import log_gamma_sample
 
 TINY = 1e-30  # a floor under probabilities, whose reciprocal still fits in float32
 
@@ -73,8 +73,8 @@ class CellDirichlet(dist.Distribution):
         return masses / jax.ops.segment_sum(masses, account, groups)[account] + TINY
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
-        noise = jax.random.uniform(key, (3, *self.shape(sample_shape)), minval=1e-7)
-        return jnp.vectorize(self.shares, signature="(c,p)->(c,p)")(log_gamma_draw(noise, self.concentration))
+        logs = log_gamma_sample(key, self.concentration, self.shape(sample_shape))
+        return jnp.vectorize(self.shares, signature="(c,p)->(c,p)")(logs)
 
     def log_prob(self, value: Any) -> jax.Array:
         terms = self.totals((self.concentration - 1) * jnp.log(value) - gammaln(self.concentration))

@@ -17,18 +17,25 @@ def normal(uniform: Any) -> jax.Array:
 
 
 def log_gamma_draw(noise: Any, shape: Any) -> jax.Array:
-    """The log of a Gamma(shape, 1) draw, from three arrays of uniform noise. Its CDF is off by under 0.005.
+    """The log of a Gamma(shape, 1) draw, from uniform `noise` [1 + steps, ...].
 
-    G(a) = G(a + 2) · U^(1/a) · V^(1/(a + 1)) exactly, and the cube root of G(a + 2) is nearly normal
-    (Wilson and Hilferty).
+    G(a) = G(a + 1) · U^(1/a) exactly, so each step raises the shape, and the cube root of a Gamma with a
+    large shape is nearly normal (Wilson and Hilferty). With two steps the CDF is off by under 0.005.
     """
-    fixed = jax.lax.stop_gradient(shape)
-    inverse = 1 / (fixed + 2)
+    fixed, steps = jax.lax.stop_gradient(shape), len(noise) - 1
+    inverse = 1 / (fixed + steps)
     shift = jnp.sqrt(inverse) * jnp.maximum(normal(noise[0]), -3.9) / 3
     root = 1 - inverse / 9 + shift
-    first, second = jnp.log(noise[1]) / fixed, jnp.log(noise[2]) / (fixed + 1)
-    slope = inverse * (1 + (inverse / 3 - 1.5 * shift) / root) - first / fixed - second / (fixed + 1)
-    return jnp.log((fixed + 2) * root**3) + first + second + slope * (shape - fixed)
+    draw, slope = jnp.log((fixed + steps) * root**3), inverse * (1 + (inverse / 3 - 1.5 * shift) / root)
+    for step in range(steps):
+        factor = jnp.log(noise[1 + step]) / (fixed + step)
+        draw, slope = draw + factor, slope - factor / (fixed + step)
+    return draw + slope * (shape - fixed)
+
+
+def log_gamma_sample(key: Any, shape: Any, size: tuple[int, ...]) -> jax.Array:
+    """`log_gamma_draw` with enough steps for simulation: its CDF is off by under 0.001."""
+    return log_gamma_draw(jax.random.uniform(key, (9, *size), minval=1e-7), shape)
 
 
 def dirichlet_divergence(prior: Any, counts: Any) -> jax.Array:

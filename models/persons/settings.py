@@ -47,6 +47,6 @@ class PersonSettings(CheckedSettings):
     truncation: int | None = None  # persons an account has room for at first
 
     # SVI
-    batch_events: int = 20_000
+    batch_events: int | None = None
     learning_rate: float = 0.25
     tolerance: float = 0.005  # the gain in the ELBO, in nats an event, that counts as a plateau

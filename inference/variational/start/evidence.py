@@ -31,9 +31,10 @@ class Part(Protocol):
         ...
 
 
-def group_sums(group: np.ndarray, statistics: Any) -> Any:
+def group_sums(group: np.ndarray, statistics: Any, groups: int = 0) -> Any:
     """The rows of `statistics` added up by group."""
-    return sparse.csr_array((np.ones(len(group)), (group, np.arange(len(group))))) @ statistics
+    shape = (max(groups, group.max() + 1), len(group))
+    return sparse.csr_array((np.ones(len(group)), (group, np.arange(len(group)))), shape) @ statistics
 
 
 @dataclass(frozen=True, eq=False)

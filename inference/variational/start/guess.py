@@ -11,7 +11,7 @@ from ..layout import Layout
 from .evidence import Counts, Part, Period, Seating, Values, group_sums
 from .hyperparameters import first_values, improve
 from .persons import Grouping, number_groups
-from .topics import draw_topics, learn_topics, shares
+from .topics import draw_topics, learn_topics, random_topics, shares
 
 ROUGH_ROUNDS, TOPIC_ROUNDS = 25, 200  # of EM, before and after the persons are found
 SEARCHES, SPLIT_ROUNDS, MOVE_ROUNDS = 4, 30, 10
@@ -33,11 +33,10 @@ def first_guess(job: Job, layout: Layout, topics: int, room: int, rng: np.random
     account, item, priors = job.log.account, layout.item, job.priors
     values = first_values(priors)
     repeated = _repeated(layout, rng)
-    popularity = np.bincount(item, minlength=len(job.log.items))[:, None]
-    random_topics = (popularity * shares(rng.gamma(5, size=(len(popularity), topics)))).astype(np.float32)
+    at_random = random_topics(job.log, topics, rng)
 
     def topics_by(document: np.ndarray, rounds: int) -> tuple[np.ndarray, np.ndarray, Counts]:
-        by_document, by_item = learn_topics(document, item, ~repeated, random_topics, rounds)
+        by_document, by_item = learn_topics(document, item, ~repeated, at_random, rounds)
         topic = draw_topics(rng, document, item, by_document + 1e-3, shares(by_item + 1e-3, axis=0))
         return by_document, by_item, Counts(np.where(repeated, UNKNOWN, topic), np.ones(topics), "alpha")
 
@@ -54,7 +53,7 @@ def first_guess(job: Job, layout: Layout, topics: int, room: int, rng: np.random
     group = number_groups(account, label)[0]
     person_topics, item_topics, tastes = topics_by(group, TOPIC_ROUNDS)
     values = _improve(priors, values, group, [tastes])
-    items = Counts(np.where(repeated, UNKNOWN, item), np.ones(len(popularity)), "beta")
+    items = Counts(np.where(repeated, UNKNOWN, item), np.ones(len(job.log.items)), "beta")
     values = _improve(priors, values, np.maximum(tastes.category, 0), [items])
     if layout.cells is not None:
         own, rest = repeated.sum(), (~repeated).sum()

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import sparse
 
+from ....data.events import EventLog
+
 CHUNK = 4096  # events at a time, so that their rows of topics stay in the cache
 SMOOTHING = 0.25  # EM lets each event vote for its own topic. With less, topics set hard around noise.
 
@@ -29,6 +31,12 @@ def expected_counts(
 
 def shares(counts: np.ndarray, axis: int = -1) -> np.ndarray:
     return counts / counts.sum(axis, keepdims=True)
+
+
+def random_topics(log: EventLog, topics: int, rng: np.random.Generator) -> np.ndarray:
+    """Counts [item, topic], with each item's events dealt unevenly among the topics."""
+    popularity = np.bincount(log.item, minlength=len(log.items))[:, None]
+    return (popularity * shares(rng.gamma(5, size=(len(log.items), topics)))).astype(np.float32)
 
 
 def learn_topics(

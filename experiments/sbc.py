@@ -1,0 +1,210 @@
+"""Simulation-based calibration (Talts, Betancourt, Simpson, Vehtari and Gelman, 2018).
+
+Parameters and a log are drawn from the shared-account model's declaration, and the log is fitted under the
+same priors. If the fit is the posterior, the true value's rank among its draws is uniform.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from scipy import stats
+from tqdm import tqdm
+
+from ..data.building import Coded, build_log
+from ..data.errors import InputError
+from ..data.events import EventLog
+from ..inference.fitting import SAMPLERS
+from ..inference.job import Job
+from ..inference.labelling.posterior import person_parameters
+from ..inference.plots.style import GREY, colour, legend, panels, styled
+from ..inference.replicates import log_of, simulations
+from ..inference.resources import use_compilation_cache
+from ..models import shared_account
+from ..models.catalog import method_of, resolve
+from ..models.persons.draws import Draw
+from ..models.persons.observed import Calendar, Observed, observe_events
+from ..models.priors import build
+from .person_studies import Study
+
+DRAWS, BINS = 19, 10  # ranks run from 0 to 19, and 1 to 18 are the central 90%
+ITEMS, TOPICS = 6, 2
+CALENDAR = Calendar(0.0, 86400.0)
+# Narrower than the defaults, under which most simulated logs would be degenerate.
+PRIORS = {
+    "concentration": "Gamma(3, 5)",
+    "alpha": "LogNormal(-0.7, 0.5)",
+    "beta": "LogNormal(-0.7, 0.5)",
+    "time_strength": "LogNormal(-2, 0.5)",
+    "time_dof": "LogNormal(1.6, 0.3)",
+    "time_spread": "LogNormal(-0.5, 0.5)",
+}
+Ranks = dict[str, np.ndarray]  # [replicate, account], or [replicate, 1] for a hyperparameter
+
+
+def simulation_study(
+    *,
+    methods: Sequence[str] = ("gibbs", "svi"),
+    replicates: int = 100,
+    sweeps: int = 400,
+    priors: dict[str, Any] | None = None,
+    seed: int = 0,
+    progress: bool = False,
+    accounts: int = 6,
+    events: int = 8,
+) -> Study:
+    """For each method and quantity, whether its ranks are uniform and how often its 90% interval holds."""
+    if replicates < 3 or sweeps < 4 * DRAWS or min(accounts, events) < 1 or accounts * events < ITEMS:
+        raise InputError(
+            f"Calibration needs at least 3 replicates, {4 * DRAWS} sweeps and {ITEMS} events a log."
+        )
+    use_compilation_cache()
+    declared = build(shared_account.Priors(), PRIORS | (priors or {}))
+    ranks = {
+        method: ranks_of(method, declared, replicates, sweeps, accounts, events, seed=seed, progress=progress)
+        for method in methods
+    }
+    table = pd.DataFrame(
+        {
+            "method": method,
+            "quantity": name,
+            "ranks": each.size,
+            "coverage": coverage(each),
+            "p_uniform": uniformity(each),
+        }
+        for method, by_name in ranks.items()
+        for name, each in by_name.items()
+    )
+    summary = " ".join(
+        f"{method}: 90% intervals held the truth {rows['coverage'].min():.0%} to {rows['coverage'].max():.0%} of the "
+        f"time, and the least of {len(rows)} p-values for uniform ranks is {rows['p_uniform'].min():.2g}."
+        for method, rows in table.groupby("method", sort=False)
+    )
+    return Study(table, _histograms(ranks), summary)
+
+
+def ranks_of(
+    method: str,
+    priors: Any,
+    replicates: int,
+    sweeps: int,
+    accounts: int,
+    events: int,
+    *,
+    fitted_priors: Any = None,
+    seed: int = 0,
+    progress: bool = False,
+) -> Ranks:
+    """Each quantity's ranks, with ties broken by lot. `fitted_priors`, if given, make the fit wrong on purpose."""
+    sample, module, rng = (
+        resolve(SAMPLERS[method_of("shared-account", method)]),
+        _in_days(),
+        np.random.default_rng(seed),
+    )
+    settings = shared_account.Settings(
+        topics=TOPICS, sweeps=sweeps, chains=1, keep_draws=DRAWS, lanes=1, truncation=12
+    )
+    index = np.arange(accounts * events, dtype=np.int32)
+    like = build_log(
+        {
+            "account": Coded.numbered(index // events),
+            "item": Coded.numbered(index % ITEMS),
+            "time": 1.0 * index,
+        }
+    )
+    learned = [
+        name for name, each in vars(priors).items() if each is not None and not isinstance(each, float)
+    ]
+    ranks = defaultdict(list)
+    runs = simulations(module, priors, replace(settings, truncation=24), like, replicates, seed)
+    for sites in tqdm(runs, method, replicates, unit="log", disable=not progress):
+        log = log_of(sites, like, CALENDAR)
+        (draws,) = sample(Job(log, module, settings, fitted_priors or priors, int(rng.integers(2**31)))).draws
+        truth = _quantities(log, _true_draw(log, sites), learned, rng)
+        found = [_quantities(log, draw, learned, rng) for draw in draws]
+        for name, value in truth.items():
+            values = np.array([each[name] for each in found])
+            ranks[name].append((values < value).sum(0) + rng.integers((values == value).sum(0) + 1))
+    return {name: np.array(each) for name, each in ranks.items()}
+
+
+def coverage(ranks: np.ndarray) -> float:
+    return float(np.mean((ranks > 0) & (ranks < DRAWS)))
+
+
+def uniformity(ranks: np.ndarray) -> float:
+    """The p-value of Hotelling's test that ranks [replicate, account] have the uniform mean and variance.
+
+    Accounts of one log share its parameters, so each replicate counts once.
+    """
+    centred, count = ranks - DRAWS / 2, len(ranks)
+    moments = np.column_stack([centred.mean(1), (centred**2).mean(1) - DRAWS * (DRAWS + 2) / 12])
+    squared = count * moments.mean(0) @ np.linalg.pinv(np.cov(moments.T)) @ moments.mean(0)
+    return float(stats.f.sf(squared * (count - 2) / (2 * count - 2), 2, count - 2))
+
+
+def _binned(ranks: np.ndarray) -> np.ndarray:
+    return np.bincount(ranks.ravel() * BINS // (DRAWS + 1), minlength=BINS)
+
+
+def _in_days() -> ModuleType:
+    """The model on a fixed scale of time. Standardising by each simulated log would change its prior."""
+
+    def observe(log: EventLog, settings: Any) -> Observed:
+        assert log.time is not None
+        return replace(observe_events(log), time=CALENDAR.standardise(log.time))
+
+    module = ModuleType("shared_account_in_days")
+    vars(module).update(model=shared_account.model, observe=observe)
+    return module
+
+
+def _true_draw(log: EventLog, sites: dict[str, np.ndarray]) -> Draw:
+    assert log.person is not None
+    (account, place), person = np.unique([log.account, log.person], axis=1, return_inverse=True)
+    persons = {name: sites[name][account, place] for name in ("topic_weights", "time_mean", "time_scale")}
+    return Draw(person.ravel(), account, persons, sites["topic_items"], sites)
+
+
+def _quantities(
+    log: EventLog, draw: Draw, learned: list[str], rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """What does not depend on labels. The first person is the one who made an account's earliest event."""
+    persons, first = person_parameters(draw, rng), draw.event_person[log.starts[:-1]]
+    return {name: np.atleast_1d(draw.hyperparameters[name]) for name in learned} | {
+        "persons": np.bincount(draw.person_account),
+        "first person's events": np.bincount(draw.event_person)[first],
+        "first person's time_mean": persons["time_mean"][first],
+        "first person's time_scale": persons["time_scale"][first],
+        "first person's top topic weight": persons["topic_weights"][first].max(axis=1),
+    }
+
+
+@styled()
+def _histograms(ranks: dict[str, Ranks]) -> Figure:
+    names = list(next(iter(ranks.values())))
+    made, axes = panels(len(names), 3, 1.5)
+    for name, each in zip(names, axes, strict=True):
+        size = next(iter(ranks.values()))[name].size
+        band = np.array(stats.binom.interval(0.99, size, 1 / BINS)) / size
+        each.axhspan(
+            *band, color=GREY, alpha=0.25, linewidth=0, label="99% range of independent uniform ranks"
+        )
+        for number, (method, by_name) in enumerate(ranks.items()):
+            each.stairs(
+                _binned(by_name[name]) / size,
+                np.linspace(0, 1, BINS + 1),
+                baseline=None,
+                color=colour(number),
+                label=method,
+            )
+        each.set(title=name, ylim=(0, None))
+    made.supxlabel("Rank of the true value among the draws")
+    made.supylabel("Share of ranks")
+    legend(made, axes[0])
+    return made

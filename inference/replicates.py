@@ -1,0 +1,130 @@
+"""Logs simulated by a model's declaration, for predictive checks and simulation-based calibration."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from types import ModuleType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from numpyro import handlers
+from numpyro.distributions.transforms import ComposeTransform
+
+from ..data.building import sort_order
+from ..data.events import EventLog
+from ..models.persons.batch import Batch, Cells
+from ..models.persons.gamma import log_gamma_sample
+from ..models.persons.observed import Calendar, topic_count
+from .variational.compiling import compiled
+from .variational.layout import Layout
+from .variational.sites import prior_of
+
+PERSONS = 12  # the truncation
+ATOMS = 256  # items that an account's persons may return to
+
+
+def simulations(
+    module: ModuleType,
+    priors: Any,
+    settings: Any,
+    log: EventLog,
+    draws: int,
+    seed: int,
+    given: Mapping[str, np.ndarray] | None = None,
+) -> Iterator[dict[str, np.ndarray]]:
+    """The value of every site in each of `draws` runs of the model, on accounts shaped like `log`'s.
+
+    Sites named `event_...` follow the log's order, and an account's sites its codes. `given` holds values
+    [draw, ...] for some of the shared sites.
+    """
+    layout, rng = Layout.of(log, module.observe(log, settings)), np.random.default_rng(seed)
+    persons = (settings.truncation or PERSONS) if hasattr(priors, "concentration") else 1
+    batch = replace(layout.batch(0, persons, topic_count(log, settings.topics)), values={})
+    if layout.observed.popularity is not None:
+        batch = replace(batch, cells=_open_cells(batch, layout.observed.popularity, rng))
+
+    def simulate(seed: int, pinned: dict[str, Any], batch: Batch) -> list[dict[str, Any]]:
+        drawn = handlers.substitute(
+            module.model, substitute_fn=lambda site: pinned.get(site["name"], _quick_draw(site))
+        )
+        model = handlers.seed(drawn, jax.random.key(seed, impl="philox4x32"))
+        kinds: list[dict[str, Any]] = [{}, {}, {}]
+        for name, site in handlers.trace(model).get_trace(batch, priors).items():
+            local = name == "weight" or any(
+                each.name == "account" for each in site.get("cond_indep_stack", ())
+            )
+            if site["type"] != "plate":
+                kinds[2 if name.startswith("event_") else int(local)][name] = site["value"]
+        return kinds
+
+    run = compiled(simulate, brief=len(log) * draws < 100_000)
+    for draw in range(draws):
+        pinned = {name: each[draw] for name, each in (given or {}).items()}
+        shared, of_accounts, of_events = jax.device_get(
+            run(rng.integers(2**31, dtype=np.int32), pinned, batch)
+        )
+        shared |= {name: layout.by_account(each[None]) for name, each in of_accounts.items()}
+        yield shared | {name: layout.by_event(each[None]) for name, each in of_events.items()}
+
+
+def log_of(sites: Mapping[str, np.ndarray], like: EventLog, calendar: Calendar | None) -> EventLog:
+    """One simulation as a log with its true persons. Without a `calendar` it has no times."""
+    time = None if calendar is None else calendar.center + calendar.scale * sites["event_time"].astype(float)
+    item, person = sites["event_item"].astype(np.int32), sites["event_person"].astype(np.int32)
+    log = replace(like, item=item, person=person, time=time, persons=None)
+    return log if time is None else log.take(sort_order([log.account, time]))
+
+
+def replicates(
+    module: ModuleType,
+    priors: Any,
+    settings: Any,
+    log: EventLog,
+    draws: int,
+    seed: int,
+    given: Mapping[str, np.ndarray] | None = None,
+    calendar: Calendar | None = None,
+) -> list[EventLog]:
+    """Simulated copies of `log`. They have times only if the model draws the time of every event."""
+    timed = hasattr(priors, "time_spread") and module.observe(log, settings).timed.all()
+    calendar = (calendar or Calendar.of(log)) if timed else None
+    return [
+        log_of(sites, log, calendar)
+        for sites in simulations(module, priors, settings, log, draws, seed, given)
+    ]
+
+
+def _quick_draw(site: dict[str, Any]) -> Any:
+    """A draw of a Dirichlet, Beta or Gamma site, whose own sampler takes XLA seconds to compile."""
+    if site["type"] != "sample":
+        return None
+    prior, shape = prior_of(site), site["fn"].shape()
+    if isinstance(prior, dist.Dirichlet):
+        return jax.nn.softmax(log_gamma_sample(numpyro.prng_key(), prior.concentration, shape))
+    if isinstance(prior, dist.Beta):
+        yes, no = (
+            log_gamma_sample(numpyro.prng_key(), each, shape)
+            for each in (prior.concentration1, prior.concentration0)
+        )
+        return jax.nn.sigmoid(yes - no)
+    gamma: Any = prior.base_dist if isinstance(prior, dist.TransformedDistribution) else prior
+    if not isinstance(gamma, dist.Gamma):
+        return None
+    value = (
+        jnp.exp(jnp.maximum(log_gamma_sample(numpyro.prng_key(), gamma.concentration, shape), -60))
+        / gamma.rate
+    )
+    return value if gamma is prior else ComposeTransform(prior.transforms)(value)
+
+
+def _open_cells(batch: Batch, popularity: np.ndarray, rng: np.random.Generator) -> Cells:
+    """Cells for persons whose items are still to be drawn: every item, or `ATOMS` drawn by popularity."""
+    if len(popularity) <= ATOMS:
+        item, base = np.tile(np.arange(len(popularity)), batch.accounts), np.tile(popularity, batch.accounts)
+    else:
+        item = rng.choice(len(popularity), batch.accounts * ATOMS, p=popularity)
+        base = np.full(len(item), 1 / ATOMS)
+    return Cells(np.arange(batch.accounts).repeat(len(item) // batch.accounts), item, base, None)
