@@ -84,11 +84,11 @@ class Sampler:
             first = first + (counts - state.item_topics)
         return replace(state, topic=topic, item_topics=first)
 
-    def draw_persons(self, state: State, rng: np.random.Generator, heat: float = 1.0) -> State:
-        return self._move(persons.draw_persons, state, rng, heat)
+    def draw_persons(self, state: State, rng: np.random.Generator) -> State:
+        return self._move(persons.draw_persons, state, rng)
 
-    def split_or_merge(self, state: State, rng: np.random.Generator, heat: float = 1.0) -> State:
-        return self._move(persons.split_or_merge, state, rng, heat)
+    def split_or_merge(self, state: State, rng: np.random.Generator) -> State:
+        return self._move(persons.split_or_merge, state, rng)
 
     def draw_hyperparameters(self, state: State, rng: np.random.Generator) -> tuple[State, float]:
         """Also returns the log joint density at the new values."""
@@ -114,7 +114,7 @@ class Sampler:
             *(term for each in by_shard for term in each),
         ]
 
-    def _move(self, kernel: Callable[..., Any], state: State, rng: np.random.Generator, heat: float) -> State:
+    def _move(self, kernel: Callable[..., Any], state: State, rng: np.random.Generator) -> State:
         layout, values, seeds, rooms = self.layout, state.values, self._seeds(rng), list(state.rooms)
         strengths = [
             values["alpha"] * layout.topics,
@@ -124,7 +124,6 @@ class Sampler:
             *(np.float32(values["concentration"]), np.float32(values["discount"])),
             strengths=np.array(strengths, np.float32),  # pyright: ignore[reportArgumentType]
             time_prior=np.array([values[name] for name in TIME_NAMES]),  # pyright: ignore[reportArgumentType]
-            heat=np.float32(heat),  # pyright: ignore[reportArgumentType]
         )
 
         def run(index: int) -> Any:

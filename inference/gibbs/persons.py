@@ -22,7 +22,6 @@ class Weights(NamedTuple):
     discount: Array
     strengths: Array  # [1 + urn]: the topics' αZ, then each urn's
     time_prior: Array  # ν, ξ, η, ρ
-    heat: Array  # 1 for the posterior; see `_parts`
 
 
 @kernel
@@ -30,7 +29,7 @@ def draw_persons(
     shard: Shard, person: Array, topic: Array, weights: Weights, seed: Array, form: Form
 ) -> tuple[Array, Array]:
     """Draw each visit's person in turn (eq. 3 and 4). Also says whether an account ran out of room."""
-    link_key, heat_key, key = jax.random.split(jax.random.key(seed), 3)
+    link_key, key = jax.random.split(jax.random.key(seed))
     goes_on = _bonds(shard, person, link_key)
     uniform = jax.random.uniform(key, person.shape, jnp.float32)
     visit = jnp.cumsum(~goes_on, dtype=jnp.int32) - 1 if form.has_visits else None
@@ -48,7 +47,7 @@ def draw_persons(
         label = jnp.where(known < 0, _draw(density, uniform), known)
         return label, (label[:, None] == slots).astype(jnp.float32), occupied[:, 0]
 
-    model = _parts(shard, topic, weights, heat_key, form)
+    model = _parts(shard, topic, weights, form)
     given = (uniform, jnp.where(pinned, person, -1))
     visits = goes_on if form.has_visits else None
     label, occupied = walk(model, form.room, person, visits, shard.lane_starts, choose, given)
@@ -64,22 +63,29 @@ def split_or_merge(
     Two visits are picked. If one person made both, that person's visits are dealt between the two in turn.
     If not, the two persons are merged, and the same walk gives the chance of dealing them as they are.
     """
-    link_key, heat_key, pair_key, deal_key, accept_key = jax.random.split(jax.random.key(seed), 5)
+    link_key, power_key, person_key, event_key, deal_key, accept_key = jax.random.split(
+        jax.random.key(seed), 6
+    )
     goes_on = _bonds(shard, person, link_key)
     account, starts = jnp.asarray(shard.account), jnp.asarray(shard.account_starts)
-    lengths, index = jnp.diff(starts), jnp.arange(len(person), dtype=jnp.int32)
-    pair = starts[:-1] + jax.random.randint(
-        pair_key, (2, len(lengths)), 0, jnp.maximum(lengths, 1), jnp.int32
-    )
-    left, right = person[pair]
+    accounts, index = len(starts) - 1, jnp.arange(len(person), dtype=jnp.int32)
+    members = jnp.zeros((accounts, form.room), jnp.float32).at[account, person].add(1, **UNCHECKED)
+    # Events are picked evenly, which favours large persons, or persons are, which finds the small ones.
+    power = jax.random.bernoulli(power_key).astype(jnp.float32)
+    appeal = jnp.where(members > 0, members ** (1 - power), 0)
+    left, right = jax.random.categorical(person_key, jnp.log(appeal), shape=(2, accounts)).astype(jnp.int32)
+    lots = (jax.random.bits(event_key, (2, len(person)), jnp.uint32).astype(jnp.int64) >> 1 << 32) + index
+    lots = jnp.where(person == jnp.stack([left[account], right[account]]), lots, 0)
+    pair = jnp.stack([jnp.zeros(accounts, jnp.int64).at[account].max(each, **UNCHECKED) for each in lots])
+    pair = pair.astype(jnp.int32)
     splitting = left == right
 
     # The two visits go first, so that each side starts from one.
     opener = lax.cummax(jnp.where(goes_on, 0, index)) if form.has_visits else index
     firsts = opener[pair]
-    distinct = firsts[0] != firsts[1]
+    distinct = (firsts[0] != firsts[1]) & (jnp.diff(starts) > 0)
     seeds = (opener == firsts[:, account]) & distinct[account]
-    sizes = jax.ops.segment_sum(seeds.T.astype(jnp.int32), account, len(lengths)).T[:, account]
+    sizes = jax.ops.segment_sum(seeds.T.astype(jnp.int32), account, accounts).T[:, account]
     ahead = starts[account] + index - opener
     later = index + (sizes * (index < firsts[:, account])).sum(0, dtype=jnp.int32)
     place = jnp.where(seeds[0], ahead, jnp.where(seeds[1], ahead + sizes[0], later))
@@ -100,17 +106,21 @@ def split_or_merge(
         added = (jnp.arange(3) != 1 - side[:, None]) & counted[:, None]
         return side, added.astype(jnp.float32), jnp.where(counted, apart - density[:, 2], 0)
 
-    per_event = ("link", "weighed", "time", "timed", "cell")
+    per_event = ("weighed", "time", "timed", "cell")
     moved = shard._replace(**{name: pick(jnp.asarray(getattr(shard, name)), order) for name in per_event})
-    model = _parts(moved, topic[order], weights, heat_key, form)
+    model = _parts(moved, topic[order], weights, form)
     visits = goes_on[order] if form.has_visits else None
     side, gain = walk(model, 3, None, visits, shard.lane_starts, choose, given)
     leaves = involved & (side[place] == 1)
 
-    occupied = jnp.zeros((len(lengths), form.room), bool).at[account, person].set(True, **UNCHECKED)
-    merged = occupied.sum(1) - ~splitting
-    odds = jax.ops.segment_sum(gain, account, len(lengths))
-    odds += jnp.log(weights.concentration + weights.discount * merged)
+    occupied, rows = members > 0, jnp.arange(accounts)
+    odds = jax.ops.segment_sum(gain, account, accounts)
+    odds += jnp.log(weights.concentration + weights.discount * (occupied.sum(1) - ~splitting))
+    # The chance of picking the same two events in the split state, against that in the merged one.
+    whole = members[rows, left] + ~splitting * members[rows, right]
+    half = jax.ops.segment_sum(leaves.astype(jnp.float32), account, accounts)
+    persons = occupied.sum(1) + splitting
+    odds += power * jnp.log(whole**2 / (half * (whole - half)) * ((persons - 1) / persons) ** 2)
     accept = jnp.log(jax.random.uniform(accept_key, odds.shape)) < jnp.where(splitting, odds, -odds)
     accept &= distinct & ~jnp.zeros_like(accept).at[account].max(leaves & shard.pinned, **UNCHECKED)
     target = jnp.where(splitting, jnp.argmin(occupied, axis=1), left).astype(person.dtype)
@@ -123,20 +133,12 @@ def _bonds(shard: Shard, person: Array, key: Array) -> Array:
     return (person == jnp.roll(person, 1)) & (jax.random.uniform(key, person.shape, jnp.float32) < shard.link)
 
 
-def _parts(shard: Shard, topic: Array, weights: Weights, key: Array, form: Form) -> list[Part]:
-    """The model's parts.
-
-    Below heat 1, as in early warm-up, only that share of events shows its topic and its cues or, inside a
-    visit, is weighed. Persons then form around their own items, not around weeks, which trap them in eras.
-    """
+def _parts(shard: Shard, topic: Array, weights: Weights, form: Form) -> list[Part]:
     account, accounts, cells = jnp.asarray(shard.account), len(shard.account_starts) - 1, len(shard.cell_base)
     cell, weighed = jnp.asarray(shard.cell), jnp.asarray(shard.weighed)
     from_topic = (topic < form.topics) & (account < accounts - 1)
     if form.has_repeats:
-        shown = jax.random.uniform(key, topic.shape, jnp.float32) < weights.heat
-        from_topic &= shown
-        cell = jnp.concatenate([cell[:, :1] * ~from_topic[:, None], cell[:, 1:] * shown[:, None]], axis=1)
-        weighed &= shown | (shard.link < 1)
+        cell = cell.at[:, 0].multiply(~from_topic)
     topic_cell = jnp.where(from_topic, cells + account * form.topics + topic, 0)
     even = jnp.full((len(topic), 1), 1 / form.topics, jnp.float32)
     urns = parts.Urns(

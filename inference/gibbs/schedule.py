@@ -38,13 +38,9 @@ class Schedule:
     def passes(self, sweep: int) -> int:
         return max(self.topic_passes, SETTLING_PASSES if sweep == 0 and self.has_persons else 0)
 
-    def heat(self, sweep: int) -> float:
-        """0 for the first quarter of the warm-up, and 1 from two thirds of it."""
-        return float(np.interp(sweep + 1, [self.warm_up / 4, self.warm_up * 2 / 3], [0, 1]))
-
     def proposals(self, sweep: int) -> int:
         """Splits or merges in each account: most are needed while persons are still being found."""
-        return 0 if not self.split_merge else 2 if self.heat(sweep) < 1 else sweep % 2
+        return 0 if not self.split_merge else 2 if sweep < self.warm_up / 2 else 1
 
     def learns(self, sweep: int) -> bool:
         """Whether hyperparameters are drawn, and the chain's figures noted."""

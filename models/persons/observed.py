@@ -68,6 +68,13 @@ class Observed:
     cues: dict[str, Cue]
     popularity: np.ndarray | None = None  # [item] the base of a person's own items, if they have any
 
+    def between(self, first: int, last: int) -> "Observed":
+        """Events `first:last`, which should be whole accounts."""
+        part = slice(first, last)
+        cues = {name: Cue(cue.bins[part], cue.base) for name, cue in self.cues.items()}
+        columns = (self.order[part], self.link[part], self.weighed[part], self.time[part], self.timed[part])
+        return Observed(*columns, cues, self.popularity)
+
 
 def observe_events(log: EventLog) -> Observed:
     """The first paper's view: every event draws its own person and time."""

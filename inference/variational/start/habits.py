@@ -31,7 +31,7 @@ def search_habits(
     parts: list[Part] = [Seating(observed.weighed, grouping.account), *items, *cues.values()]
     if observed.timed.any():
         parts.append(Period(observed.time, observed.timed))
-    # With the cues, halves settle into eras and times of day. But without visits, only weeks tie items together.
+    # With cues, halves settle into eras and times of day. But without visits, only weeks tie items together.
     has_visits = bool((observed.link == 1).any())
     ties = items if has_visits or "week" not in cues else [*items, cues["week"]]
 
