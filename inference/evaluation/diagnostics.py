@@ -16,7 +16,8 @@ Grade = Literal["good", "fair", "poor", "unchecked"]
 
 MOST_R_HAT = 1.05
 LEAST_ESS = 100
-MOST_DRIFT = 2.0  # standard deviations that the log joint may rise after warm-up
+MOST_DRIFT = 2.0  # standard deviations that the log joint may move after warm-up
+SETTLED_DRAWS = 40  # of a chain, below which drift cannot be told from noise
 MOST_DISAGREEMENT = 0.05  # of events, between runs, beyond that between draws of one run
 MOST_ELBO_GAIN = 0.01  # nats an event, over the last tenth of a run
 MOST_ELBO_SPREAD = 0.05  # nats an event, between restarts
@@ -96,7 +97,7 @@ def _of_chains(fit: "Fit") -> Verdict:
         return Verdict(
             "unchecked", f"Convergence cannot be judged from under {LEAST_DRAWS} draws.", (), advice
         )
-    chains = len(next(iter(fit.scalars.values())))
+    chains, draws = next(iter(fit.scalars.values())).shape
     r_hat, size = table["r_hat"].fillna(np.inf), table["ess_bulk"].fillna(0)
     agreed = agreement(fit)
     runs = f"{chains} chains" if chains > 1 else "the halves of one chain"
@@ -113,8 +114,13 @@ def _of_chains(fit: "Fit") -> Verdict:
         return Verdict(
             "good", "Converged.", evidence, "" if chains > 1 else "--chains 2 would check it harder."
         )
-    if _drift(fit.scalars.get("log_joint")) > MOST_DRIFT:
-        headline = "Not converged: the log joint was still rising after warm-up."
+    if draws < SETTLED_DRAWS:
+        headline = f"Not converged: {draws} draws after warm-up are too few to show that a chain has settled."
+        return Verdict("poor", headline, evidence, "Raise --sweeps.")
+    if abs(drift := _drift(fit.scalars.get("log_joint"))) > MOST_DRIFT:
+        headline = (
+            f"Not converged: the log joint was still {'rising' if drift > 0 else 'falling'} after warm-up."
+        )
         return Verdict("poor", headline, evidence, "Raise --sweeps.")
     if apart:
         headline = "Not converged: the chains found different persons."

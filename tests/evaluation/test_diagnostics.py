@@ -58,6 +58,8 @@ def test_fixed_and_unscored_quantities_are_left_out():
         ({"log_joint": chains() + np.linspace(0, 9, 1000)}, "poor", "still rising"),
         ({"log_joint": chains(1) + np.linspace(0, 9, 1000)}, "poor", "still rising"),
         ({"log_joint": chains(), "diverging": np.eye(2, 1000)}, "poor", "2 of the transitions diverged"),
+        ({"log_joint": chains() - np.linspace(0, 9, 1000)}, "poor", "still falling"),
+        ({"log_joint": chains(2, 12)}, "poor", "too few"),
         ({"log_joint": chains(2, 3)}, "unchecked", "--sweeps"),
     ],
 )
