@@ -22,6 +22,7 @@ from .configuration import Plan, plan_fit
 from .evaluation.held_out import set_aside
 from .intake import take_in
 from .job import Job
+from .labelling.doubt import with_doubt
 from .labelling.summary import summarise
 from .resources import require_memory, use_compilation_cache, with_affordable_draws
 from .result import Fit, load
@@ -157,7 +158,7 @@ def _train(job: Job, plan: Plan, numbers: np.ndarray | None) -> tuple[Arrays, Ar
         return outcome.arrays, {}, outcome.curves
     sample = resolve(SAMPLERS[plan.method])(job)
     arrays, scalars, curves = (
-        summarise(job.log, sample, asdict(job.settings), numbers),
+        with_doubt(job, summarise(job.log, sample, asdict(job.settings), numbers)),
         sample.trace,
         sample.curves,
     )

@@ -55,8 +55,9 @@ class Priors(CheckedPriors):
 
     concentration: Positive = 0.003  # γ: how readily an account gains a person
     discount: Fraction = 0.0
-    alpha: Positive = dist.LogNormal(-2.0, 1.0)  # α, for each topic: how broad a person's taste is
-    beta: Positive = dist.LogNormal(-3.0, 1.0)  # β, for each item: how broad a topic is
+    # Without floors on α and β, a topic would learn one person's own items by heart.
+    alpha: Positive = dist.LogUniform(0.05, 10.0)  # α, for each topic: how broad a person's taste is
+    beta: Positive = dist.LogUniform(0.03, 10.0)  # β, for each item: how broad a topic is
     time_center: Number = 0.0  # ν
     time_strength: Positive = 0.05  # ξ
     time_dof: Positive = 4.0  # η

@@ -1,11 +1,11 @@
 """The persons that a chain starts from. Single visits seldom open or close a person, so the start matters."""
 
 from concurrent.futures import Executor
-from itertools import pairwise
 
 import numpy as np
 
 from ...data.vocabulary import UNKNOWN
+from ...models.persons.groups import spans
 from ...models.persons.observed import Observed
 from ..job import Job
 from ..variational.start.habits import search_habits
@@ -21,7 +21,7 @@ def first_persons(
 ) -> np.ndarray:
     """Labels in the log's order: the job's own, else persons with items of their own, else periods."""
     log, person = job.log, np.empty(len(job.log), np.int32)
-    edges = np.unique(log.starts[np.searchsorted(log.starts, [*range(0, len(log), BLOCK_EVENTS), len(log)])])
+    blocks = spans(log.starts, BLOCK_EVENTS)
 
     def search(span: tuple[int, int], rng: np.random.Generator) -> None:
         seen = observed.between(*span)
@@ -37,5 +37,5 @@ def first_persons(
             label = search_habits(grouping, log.item[seen.order], seen, label, values, rng)
         person[seen.order] = label
 
-    list(pool.map(search, pairwise(edges), rng.spawn(len(edges) - 1)))
+    list(pool.map(search, blocks, rng.spawn(len(blocks))))
     return person

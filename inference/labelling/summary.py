@@ -41,14 +41,18 @@ def summarise(
     }
 
 
+def least_events(log: EventLog) -> np.ndarray:
+    """For each account, the size from which a cluster counts as a person."""
+    return np.clip(LEAST_SHARE * np.diff(log.starts), 1, LEAST_EVENTS)
+
+
 def count_persons(log: EventLog, labels: np.ndarray) -> np.ndarray:
     """How many persons each account has, given each event's label."""
     widths = np.ones(len(log.accounts), np.int64)
     np.maximum.at(widths, log.account, labels.astype(np.int64) + 1)
     starts = starts_of(widths)
     account, sizes = owners(starts), np.bincount(starts[log.account] + labels, minlength=starts[-1])
-    least = np.clip(LEAST_SHARE * np.diff(log.starts), 1, LEAST_EVENTS)
-    return np.maximum(np.bincount(account[sizes >= least[account]], minlength=len(widths)), 1)
+    return np.maximum(np.bincount(account[sizes >= least_events(log)[account]], minlength=len(widths)), 1)
 
 
 def number_persons(log: EventLog, labels: np.ndarray, earlier: np.ndarray | None = None) -> Arrays:

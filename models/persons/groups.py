@@ -1,5 +1,7 @@
 """Operations on ragged groups of array rows."""
 
+from itertools import pairwise
+
 import numpy as np
 
 
@@ -31,3 +33,11 @@ def heaviest(group: np.ndarray, weight: np.ndarray, count: int) -> np.ndarray:
     best = np.full(count, len(group))
     np.minimum.at(best, group[rows], rows)
     return best
+
+
+def spans(starts: np.ndarray, rows: int) -> list[tuple[int, int]]:
+    """The first and last row of stretches of whole groups, each of about `rows` rows."""
+    total = int(starts[-1])
+    return list(
+        pairwise(np.unique(starts[np.searchsorted(starts, [*range(0, total, rows), total])]).tolist())
+    )

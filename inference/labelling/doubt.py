@@ -1,0 +1,107 @@
+"""Doubt that the draws do not have: whether two persons are one, and whether a day was someone else's.
+
+A model counts each event of a day as fresh evidence, so its draws are far too sure of both. Here each
+question's Bayes factor is tempered, so that a day's events count as one. The answers lower the
+probabilities in `assign` and widen the posterior over the number of persons. No label changes.
+"""
+
+import numpy as np
+
+from ...data.baskets import gather
+from ...data.building import group_codes
+from ...data.vocabulary import UNKNOWN
+from ...models.persons.groups import owners, spans, starts_of
+from ...models.persons.habits import DAY
+from ...models.persons.observed import Observed
+from ...models.persons.stored import labelled_persons, named, narrow
+from ...models.scorer import Arrays
+from ..job import Job
+from ..variational.start.evidence import Counts, Part, Period, Seating, Values, group_sums
+from .summary import least_events
+
+BLOCK_EVENTS = 2**16
+MOST_ENTRIES = 2**22  # of the statistics that are copied at once
+
+
+def with_doubt(job: Job, arrays: Arrays) -> Arrays:
+    """`arrays`, with `event_probability` and `person_counts` tempered."""
+    log, values = job.log, {name: each.mean() for name, each in named(arrays, "hyper_").items()}
+    if "concentration" not in values or log.time is None:
+        return arrays
+    observed: Observed = job.module.observe(log, job.settings)
+    person, probability = labelled_persons(log, arrays), arrays["event_probability"].copy()
+    account, sizes = owners(arrays["person_starts"]), np.bincount(person)
+    known = np.zeros(len(log), bool) if job.anchors is None else job.anchors != UNKNOWN
+    merge_odds, topic_of = np.zeros(len(sizes)), arrays["topic_items"][0].argmax(axis=0)
+    for span in spans(log.starts, BLOCK_EVENTS):
+        seen = observed.between(*span)
+        events = seen.order
+        parts = _parts(
+            seen, log.account[events], log.item[events], topic_of, arrays["topic_items"].shape[1], values
+        )
+        first, last = person[events].min(), person[events].max() + 1
+        who = person[events] - first
+        day = group_codes([who, (log.time[events] // DAY).astype(np.int64)])
+        odds = _merge_odds(parts, values, who, day, account[first:last] - account[first])
+        merge_odds[first:last] = odds * (np.bincount(who, known[events]) == 0)
+        odds = np.maximum(
+            merge_odds[person[events]], _guest_odds(parts, values, who, day)[day] * ~known[events]
+        )
+        probability[events] = np.minimum(probability[events], 1 / (1 + odds))
+
+    counts, rng = arrays["person_counts"].astype(np.int32), np.random.default_rng(job.seed)
+    doubted = np.flatnonzero((merge_odds > 1e-4) & (sizes >= least_events(log)[account]))
+    for draw in counts.reshape(-1, counts.shape[-1]):
+        merged = rng.random(len(doubted)) * (1 + merge_odds[doubted]) < merge_odds[doubted]
+        np.subtract.at(draw, account[doubted[merged]], 1)
+    return arrays | {"event_probability": probability, "person_counts": narrow(np.maximum(counts, 1))}
+
+
+def _parts(
+    seen: Observed, account: np.ndarray, item: np.ndarray, topic_of: np.ndarray, topics: int, values: Values
+) -> list[Part]:
+    """An item stands for itself where persons repeat, and otherwise for its main topic."""
+    parts: list[Part] = [Seating(seen.weighed, account)]
+    if seen.popularity is not None:
+        parts.append(Counts(item, seen.popularity, "repeat_strength"))
+    elif "alpha" in values:
+        parts.append(Counts(topic_of[item], np.ones(topics), "alpha"))
+    parts += [Counts(cue.bins, cue.base, f"{name}_strength") for name, cue in seen.cues.items()]
+    parts += [Period(seen.time, seen.timed)] if seen.timed.any() else []
+    return [part for part in parts if all(name in values for name in part.hyperparameters)]
+
+
+def _merge_odds(
+    parts: list[Part], values: Values, who: np.ndarray, day: np.ndarray, account: np.ndarray
+) -> np.ndarray:
+    """For each person, the odds that they are the likeliest of the account's larger persons."""
+    sizes = np.bincount(who)
+    starts, larger = gather(starts_of(np.bincount(account)), account)
+    smaller = owners(starts)
+    rank = sizes - np.arange(len(sizes)) / len(sizes)
+    smaller, larger = (each[rank[smaller] < rank[larger]] for each in (smaller, larger))
+    gain = np.zeros(len(smaller))
+    for part in parts:
+        sums = group_sums(who, part.statistics)
+        alone = part.evidence(sums, values)
+        gain += part.evidence(sums[smaller] + sums[larger], values) - alone[smaller] - alone[larger]
+    day_size, odds = np.bincount(who, np.bincount(day)[day]) / sizes, np.zeros(len(sizes))
+    np.maximum.at(odds, smaller, np.exp(np.minimum(gain / day_size[smaller], 0)))
+    return odds
+
+
+def _guest_odds(parts: list[Part], values: Values, who: np.ndarray, day: np.ndarray) -> np.ndarray:
+    """For each day of a person, the odds that a newcomer made it. Most of a person's events define them."""
+    sizes, host = np.bincount(day), np.empty(day.max() + 1, np.int64)
+    host[day] = who
+    host_sizes = np.bincount(who)[host]
+    minor, gain = np.flatnonzero(2 * sizes < host_sizes), np.zeros(len(sizes))
+    for part in parts:
+        whole, days = group_sums(who, part.statistics), group_sums(day, part.statistics)
+        together = part.evidence(whole, values)
+        for some in np.array_split(minor, host_sizes[minor].sum() // MOST_ENTRIES + 1):
+            apart = part.evidence(whole[host[some]] - days[some], values) + part.evidence(days[some], values)
+            gain[some] += apart - together[host[some]]
+    odds = np.zeros(len(sizes))
+    odds[minor] = np.exp(np.minimum(gain[minor] / sizes[minor], 0))
+    return odds
