@@ -81,8 +81,9 @@ def simulation_study(
         for name, each in by_name.items()
     )
     summary = " ".join(
-        f"{method}: 90% intervals held the truth {rows['coverage'].min():.0%} to {rows['coverage'].max():.0%} of the "
-        f"time, and the least of {len(rows)} p-values for uniform ranks is {rows['p_uniform'].min():.2g}."
+        f"{method}: 90% intervals held the truth {rows['coverage'].min():.0%} to "
+        f"{rows['coverage'].max():.0%} of the time, and the least of {len(rows)} p-values for uniform ranks "
+        f"is {rows['p_uniform'].min():.2g}."
         for method, rows in table.groupby("method", sort=False)
     )
     return Study(table, _histograms(ranks), summary)
@@ -100,7 +101,7 @@ def ranks_of(
     seed: int = 0,
     progress: bool = False,
 ) -> Ranks:
-    """Each quantity's ranks, with ties broken by lot. `fitted_priors`, if given, make the fit wrong on purpose."""
+    """Each quantity's ranks, with ties broken by lot. `fitted_priors` make the fit wrong on purpose."""
     sample, module, rng = (
         resolve(SAMPLERS[method_of("shared-account", method)]),
         _in_days(),

@@ -48,7 +48,7 @@ def simulations(
 
     def simulate(seed: int, pinned: dict[str, Any], batch: Batch) -> list[dict[str, Any]]:
         drawn = handlers.substitute(
-            module.model, substitute_fn=lambda site: pinned.get(site["name"], _quick_draw(site))
+            module.model, substitute_fn=lambda site: pinned.get(site["name"], quick_draw(site))
         )
         model = handlers.seed(drawn, jax.random.key(seed, impl="philox4x32"))
         kinds: list[dict[str, Any]] = [{}, {}, {}]
@@ -97,7 +97,7 @@ def replicates(
     ]
 
 
-def _quick_draw(site: dict[str, Any]) -> Any:
+def quick_draw(site: dict[str, Any]) -> Any:
     """A draw of a Dirichlet, Beta or Gamma site, whose own sampler takes XLA seconds to compile."""
     if site["type"] != "sample":
         return None

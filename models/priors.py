@@ -159,8 +159,8 @@ def _parse(text: str) -> Any:
 def _read(value: Any) -> Any:
     if isinstance(value, list):
         parts = [_read(each) for each in value]
-        nested = any(isinstance(each, Distribution | transforms.Transform) for each in parts)
-        return parts if nested else np.asarray(parts, dtype=float)
+        numeric = all(isinstance(each, Real | np.ndarray) for each in parts)
+        return np.asarray(parts, dtype=float) if numeric else parts
     if not isinstance(value, Mapping):
         return value
     named = dict(value)

@@ -8,7 +8,7 @@ import numpyro
 
 
 def compiled(function: Callable[..., Any], brief: bool) -> Callable[..., Any]:
-    """`function` under `jit`. For `brief` work, optimising the kernels would take longer than running them."""
+    """`function` under `jit`. For `brief` work, optimising the kernels takes longer than running them."""
 
     def unchecked(*arguments: Any) -> Any:
         # Under `jit` NumPyro's checks cannot raise, and only add kernels.

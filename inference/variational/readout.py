@@ -34,8 +34,8 @@ def read_trace(trace: Trace, batch: Batch, key: Any) -> Reading:
     """Under `jit`. Where a guide is a Dirichlet, its mean and total say more than its draw."""
     if missing := [name for name in NEEDED if name not in trace]:
         raise InputError(
-            f"The model has no site named {missing[0]}. Queries need topic_items and topic_weights, as sampled "
-            "or deterministic sites, and the model must end by calling `events`."
+            f"The model has no site named {missing[0]}. Queries need the sites topic_items and "
+            "topic_weights, sampled or deterministic, and the model must end by calling `events`."
         )
     values, strengths = {}, {}
     for name in trace.keys() & {"topic_items", *OF_PERSONS}:

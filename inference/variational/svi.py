@@ -110,7 +110,8 @@ class Restart:
         chain.curves["elbo"] = plateaus.bounds
         if not np.isfinite(np.median(plateaus.bounds[-window:])):
             raise InputError(
-                "The ELBO is not finite. Check that the model gives every event some chance, or lower the setting learning_rate."
+                "The ELBO is not finite. Check that the model gives every event some chance, "
+                "or lower the setting learning_rate."
             )
         for number in range(count):
             chain.add(self._read(number))

@@ -78,7 +78,7 @@ class Period:
         """The center, strength, degrees of freedom and spread, given each row's events."""
         center, strength, dof, spread = (values[name] for name in self.hyperparameters)
         count, total, squares = sums.T
-        mean = total / np.maximum(count, 1)
+        mean = total / np.maximum(count, 1e-12)
         scatter = np.maximum(squares - total * mean, 0)
         pull = count / (strength + count)
         shift = mean - center
@@ -99,7 +99,7 @@ class Period:
 
 @dataclass(frozen=True, eq=False)
 class Seating:
-    """The Chinese restaurant's chance of a grouping. `seats` is 1 for an event at which a person is picked."""
+    """The Chinese restaurant's chance of a grouping. `seats` marks the events that pick a person."""
 
     seats: np.ndarray
     account: np.ndarray

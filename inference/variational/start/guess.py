@@ -9,12 +9,13 @@ from ....data.vocabulary import UNKNOWN
 from ...job import Job
 from ..layout import Layout
 from .evidence import Counts, Part, Period, Seating, Values, group_sums
+from .habits import MOVE_ROUNDS, search_habits
 from .hyperparameters import first_values, improve
 from .persons import Grouping, number_groups
 from .topics import draw_topics, learn_topics, random_topics, shares
 
 ROUGH_ROUNDS, TOPIC_ROUNDS = 25, 200  # of EM, before and after the persons are found
-SEARCHES, SPLIT_ROUNDS, MOVE_ROUNDS = 4, 30, 10
+SEARCHES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,18 +99,15 @@ def _find_persons(
     for given in (job.start_labels, job.anchors):
         if given is not None:
             label = grouping.impose(label, given[observed.order])
-    values = learn(label)
+    if by_habit:
+        label = search_habits(grouping, layout.item, observed, label, values, rng)
+        return label, learn(label)
     for _ in range(SEARCHES):
-        if by_habit:
-            # By items alone, with one seat a run: with the cues, halves settle into eras and times of day.
-            for _ in range(2):
-                label = grouping.split(label, urns, values, SPLIT_ROUNDS, rng)
-            label = grouping.move(label, urns, grouping.opens, values, 2 * MOVE_ROUNDS, rng)
-        label = grouping.merge(label, parts, values)
         values = learn(label)
-        if cues or by_habit:
+        label = grouping.merge(label, parts, values)
+        if cues:
             label = grouping.move(label, urns + cues, observed.weighed, values, MOVE_ROUNDS, rng)
-    label = grouping.merge(label, parts, values)
+    label = grouping.merge(label, parts, learn(label))
     return label, learn(label)
 
 

@@ -87,7 +87,7 @@ class Grouping:
         rounds: int,
         rng: np.random.Generator,
     ) -> np.ndarray:
-        """Stochastic EM: half the runs at a time pick a person, by how well the others' events predict them."""
+        """Stochastic EM: half the runs at a time pick a person, by how well the other runs predict them."""
         room, runs = int(label.max()) + 1, self.run[-1] + 1
         run_account, run_label = self.account[self.opens], label[self.opens]
         # Each term is (+1 or -1, the shown events, their cell, and the prior mass of the cell).
