@@ -3,6 +3,7 @@
 import argparse
 import logging
 import tomllib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..data.errors import InputError
@@ -58,6 +59,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     known.add_argument("--score-persons", action="store_true", help="score the fit against the known persons")
     add("--start-from", metavar="OLD.nc", help="start from an earlier fit, whose persons keep their numbers")
+    team = parser.add_argument_group("one Gibbs fit on several machines")
+    team.add_argument("--coordinator", metavar="HOST:PORT", help="an address of process 0")
+    team.add_argument("--processes", type=int, metavar="N", help="how many take part")
+    team.add_argument(
+        "--process", type=int, metavar="I", help="this one's number, from 0; process 0 saves the model"
+    )
     add_reading_options(parser)
 
 
@@ -70,16 +77,30 @@ def run(arguments: argparse.Namespace) -> None:
         "repeats": repeats_of(arguments),
         "priors": _pairs(arguments.prior),
         "progress": not arguments.quiet,
+        "checkpoint": Path(f"{arguments.output}.checkpoint"),
     }
     options = {name: _value(text) for name, text in _pairs(arguments.set).items()}
-    for name in options.keys() & {"events", "priors", "progress", "config", "start_from"}:
+    for name in options.keys() & {"events", "priors", "progress", "config", "start_from", "checkpoint"}:
         raise InputError(f"{name} is not a setting. `housemates fit --help` says how to give it.")
+    team = (arguments.coordinator, arguments.processes, arguments.process)
+    if team != (None, None, None):
+        if None in team:
+            raise InputError("--coordinator, --processes and --process go together.")
+        from ..inference.team import assemble
+
+        assemble(*team)
+
     from ..inference.fitting import fit
 
     result = fit(
         arguments.events, **options | {name: each for name, each in named.items() if each is not None}
     )
+    if arguments.process:
+        named["checkpoint"].unlink(missing_ok=True)
+        return
     result.save(arguments.output)
+    if result.method == "gibbs":
+        named["checkpoint"].unlink(missing_ok=True)
     logger.info(f"Saved {arguments.output}.")
     conclude(result)
     if arguments.score_persons:

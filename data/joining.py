@@ -26,10 +26,11 @@ class Joined:
     new_items: int
 
 
-def join(old: EventLog, new: EventLog) -> Joined:
+def join(old: EventLog, new: EventLog, keep_repeated: bool = False) -> Joined:
     """The old log with the events that it lacks, in the old log's columns.
 
     Equal events are counted: if the old log has an event twice and the new one three times, one is added.
+    With `keep_repeated`, as for two parts of one log, all three are.
     The new events' `row` goes on from the old input's last.
     """
     if old.time is not None and new.time is None:
@@ -48,7 +49,7 @@ def join(old: EventLog, new: EventLog) -> Joined:
     if old.time is not None and new.time is not None:
         both["time"] = np.concatenate([old.time, new.time])
         keys.append(both["time"])
-    kept = np.flatnonzero(np.append(np.ones(size, bool), _beyond(keys, size)))
+    kept = np.flatnonzero(np.append(np.ones(size, bool), _beyond(keys, size) | keep_repeated))
     rows_before = max(old.source.get("rows", 0), int(old.row.max(initial=-1)) + 1)
     rows = rows_before + max(new.source.get("rows", 0), int(new.row.max(initial=-1)) + 1)
     if "category" in both:

@@ -26,6 +26,7 @@ from .labelling.doubt import with_doubt
 from .labelling.summary import summarise
 from .resources import require_memory, use_compilation_cache, with_affordable_draws
 from .result import Fit, load
+from .team import Team
 
 logger = logging.getLogger("housemates")
 
@@ -56,6 +57,7 @@ def fit(
     repeats: bool | None = None,
     anchors: bool | None = None,
     start_from: Fit | PathLike | None = None,
+    checkpoint: PathLike | None = None,
     progress: bool = False,
     **options: Any,
 ) -> Fit:
@@ -65,11 +67,14 @@ def fit(
     names to numbers or NumPyro distributions. `hold_out` is a share of each account's newest visits to set
     aside. `repeats` says whether lists may hold items that the account has had; left out, the log decides.
     With `anchors`, events keep their known persons. `start_from` is an earlier fit whose persons keep their
-    numbers. `options` are the model's settings, such as `topics`, and the reader's, such as `until`.
+    numbers. A long Gibbs fit keeps its progress in the file `checkpoint`, and goes on from it.
+    `options` are the model's settings, such as `topics`, and the reader's, such as `until`.
     """
     choices = {"model": model, "method": method, "preset": preset, "seed": seed, "hold_out": hold_out}
     arguments = choices | {"repeats": repeats, "anchors": anchors} | options
     plan = plan_fit(arguments, priors, config)
+    if Team.current().size > 1 and plan.method != "gibbs":
+        raise InputError(f"Only Gibbs is shared between processes. Run {plan.method} in one.")
     earlier = start_from if start_from is None or isinstance(start_from, Fit) else load(start_from)
     log, held_out = take_in(events, plan.reading), None
     if plan.model_is_default and (log.time is None or not len(log.accounts)):
@@ -99,6 +104,7 @@ def fit(
         held_out,
         start_labels,
         _anchors(log, plan),
+        checkpoint,
     )
     arrays, scalars, curves = _train(job, plan, numbers)
     chosen = {"topics": arrays["topic_items"].shape[1]} if traits.persons else {}

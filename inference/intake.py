@@ -10,6 +10,7 @@ from ..data.reading import read_events
 from ..data.summary import describe
 from ..data.vocabulary import UNKNOWN
 from .configuration import READING
+from .team import Team
 
 logger = logging.getLogger("housemates")
 
@@ -17,7 +18,12 @@ logger = logging.getLogger("housemates")
 def take_in(events: Any, options: ReadOptions, like: EventLog | None = None) -> EventLog:
     """Read a frame or a file, or accept a log, and say what it holds."""
     if not isinstance(events, EventLog):
-        log = read_events(events, options, like)
+        team = Team.current()
+        log = (
+            team.read(events, options)
+            if team.size > 1 and like is None
+            else read_events(events, options, like)
+        )
     elif given := [name for name in READING if getattr(options, name) is not None]:
         raise InputError(f"`{given[0]}` applies as a log is read, and this one has been read already.")
     elif events.starts[0] and len(events.accounts) and not options.keep_anonymous:

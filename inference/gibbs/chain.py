@@ -1,13 +1,16 @@
 """One chain: a pure `start` and steps over a small state. The loop lives in `run.py`."""
 
+import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from itertools import chain, cycle
 from typing import Any
 
 import jax
 import numpy as np
 
+from ..team import Team
 from . import persons, topics, topics_cpu
 from .evidence import TIME_NAMES, Term, Values, item_term, shard_terms
 from .hyperparameters import Hyperpriors
@@ -31,18 +34,30 @@ class Sampler:
     """The steps of a sweep. Each takes its randomness from `rng` before any thread starts.
 
     In the topic step, shards fall into `views` groups. A group runs on its own copy of the shared counts,
-    and the changes are added up after each pass. With one view and one lane, the step is exact.
+    and the changes are added up after each pass. With one view and one lane, the step is exact. A team's
+    processes share the views out, and exchange only those changes and the likelihoods' totals.
     """
 
     def __init__(
-        self, layout: Layout, priors: Any, pool: Executor, views: int, devices: list[Any] | None = None
+        self,
+        layout: Layout,
+        priors: Any,
+        pool: Executor,
+        views: int,
+        devices: list[Any] | None = None,
+        team: Team | None = None,
     ) -> None:
         """With `devices`, both steps run on them in JAX. Without, topics are drawn by the CPU kernel."""
         self.layout, self.hyperpriors, self.pool, self.devices = layout, Hyperpriors(priors), pool, devices
-        self.indices = range(len(layout.shards))
-        self.views = [self.indices[view::views] for view in range(views)]
-        with jax.enable_x64(True):
-            self.shards = [self._place(shard, index) for index, shard in enumerate(layout.shards)]
+        self.team, every = team or Team(), range(len(layout.shards))
+        self.views = [every[view::views] for view in range(views)]
+        self.own_views = self.views[self.team.rank :: self.team.size]
+        self.own = sorted(index for view in self.own_views for index in view)
+        self.shards = {index: layout.shards[index] for index in self.own}
+        if devices:
+            with jax.enable_x64(True):
+                for index, device in zip(self.own, cycle(devices)):
+                    self.shards[index] = jax.device_put(self.shards[index], device)
 
     def start(self, person: np.ndarray, topic: np.ndarray, values: Values) -> State:
         """A state from each event's person and topic, in the log's order."""
@@ -77,12 +92,10 @@ class Sampler:
                 topic[index], counts = kernel(
                     self.shards[index], state.person[index], topic[index], counts, prior, seeds[index], form
                 )
-            return np.asarray(counts)
+            return np.asarray(counts) - state.item_topics
 
-        first, *others = self._map(run, self.views)
-        for counts in others:
-            first = first + (counts - state.item_topics)
-        return replace(state, topic=topic, item_topics=first)
+        change = sum(self._map(run, self.own_views), np.zeros_like(state.item_topics))
+        return replace(state, topic=topic, item_topics=state.item_topics + self.team.total(change))
 
     def draw_persons(self, state: State, rng: np.random.Generator) -> State:
         return self._move(persons.draw_persons, state, rng)
@@ -92,27 +105,38 @@ class Sampler:
 
     def draw_hyperparameters(self, state: State, rng: np.random.Generator) -> tuple[State, float]:
         """Also returns the log joint density at the new values."""
-        terms = self.terms(state)
+        shared, *own = self.terms(state)
 
-        def likelihood(name: str, values: Values) -> float:
-            return sum(term.log_density(values) for term in terms if name in term.names)
+        def likelihood(name: str | None, values: Values) -> float:
+            def of(terms: list[Term]) -> float:
+                return math.fsum(term.log_density(values) for term in terms if name in (None, *term.names))
+
+            return of([shared]) + float(self.team.total(of(own)))
 
         values = self.hyperpriors.update(state.values, likelihood, rng)
-        log_joint = (
-            sum(term.log_density(values) for term in terms) + self.hyperpriors.log_densities(values).sum()
-        )
+        log_joint = likelihood(None, values) + self.hyperpriors.log_densities(values).sum()
         return replace(state, values=values), float(log_joint)
 
     def terms(self, state: State) -> list[Term]:
+        """The term of the shared counts, then those of this process's shards."""
+
         def of(index: int) -> list[Term]:
             person, topic = np.asarray(state.person[index]), np.asarray(state.topic[index])
             return shard_terms(self.layout, self.layout.shards[index], person, topic, state.rooms[index])
 
-        by_shard = self._map(of, self.indices)
-        return [
-            item_term(state.item_topics, self.layout.topics),
-            *(term for each in by_shard for term in each),
-        ]
+        return [item_term(state.item_topics, self.layout.topics), *chain(*self._map(of, self.own))]
+
+    def count_persons(self, state: State) -> int:
+        def of(index: int) -> int:
+            slot = self.layout.shards[index].account * state.rooms[index] + np.asarray(state.person[index])
+            return int(np.count_nonzero(np.bincount(slot[: len(self.layout.events[index])])))
+
+        return int(self.team.total(sum(self._map(of, self.own))))
+
+    def whole(self, parts: list[Any]) -> np.ndarray:
+        """A state's persons or topics in the log's order, with those that other processes hold."""
+        own = [each if index in self.shards else np.zeros_like(each) for index, each in enumerate(parts)]
+        return self.team.total(self.layout.gather(own))
 
     def _move(self, kernel: Callable[..., Any], state: State, rng: np.random.Generator) -> State:
         layout, values, seeds, rooms = self.layout, state.values, self._seeds(rng), list(state.rooms)
@@ -126,25 +150,21 @@ class Sampler:
             time_prior=np.array([values[name] for name in TIME_NAMES]),  # pyright: ignore[reportArgumentType]
         )
 
-        def run(index: int) -> Any:
+        person = list(state.person)
+
+        def run(index: int) -> None:
             arguments = (self.shards[index], state.person[index], state.topic[index], weights, seeds[index])
             with jax.enable_x64(True):
                 # With the same seed and more room, the step comes out as it would with no limit at all.
                 while (result := kernel(*arguments, layout.form(rooms[index])))[1]:
                     rooms[index] = _grown(rooms[index])
-            return np.array(result[0]) if self.devices is None else result[0]
+            person[index] = np.array(result[0]) if self.devices is None else result[0]
 
-        return replace(state, person=self._map(run, self.indices), rooms=rooms)
+        self._map(run, self.own)
+        return replace(state, person=person, rooms=rooms)
 
     def _seeds(self, rng: np.random.Generator) -> np.ndarray:
-        return rng.integers(2**32, size=len(self.indices), dtype=np.uint32)
-
-    def _place(self, arrays: Any, index: int) -> Any:
-        return (
-            arrays
-            if self.devices is None
-            else jax.device_put(arrays, self.devices[index % len(self.devices)])
-        )
+        return rng.integers(2**32, size=len(self.layout.shards), dtype=np.uint32)
 
     def _map(self, function: Callable[[Any], Any], tasks: Iterable[Any]) -> list[Any]:
         tasks = list(tasks)

@@ -73,7 +73,7 @@ def split_or_merge(
     # Events are picked evenly, which favours large persons, or persons are, which finds the small ones.
     power = jax.random.bernoulli(power_key).astype(jnp.float32)
     appeal = jnp.where(members > 0, members ** (1 - power), 0)
-    left, right = jax.random.categorical(person_key, jnp.log(appeal), shape=(2, accounts)).astype(jnp.int32)
+    left, right = (_draw(jnp.log(appeal), each) for each in jax.random.uniform(person_key, (2, accounts)))
     lots = (jax.random.bits(event_key, (2, len(person)), jnp.uint32).astype(jnp.int64) >> 1 << 32) + index
     lots = jnp.where(person == jnp.stack([left[account], right[account]]), lots, 0)
     pair = jnp.stack([jnp.zeros(accounts, jnp.int64).at[account].max(each, **UNCHECKED) for each in lots])

@@ -1,60 +1,69 @@
 """Run the chains, and gather what they leave into a `Sample`."""
 
+import logging
 import time
-from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 
 import jax
+import numba
 import numpy as np
-import psutil
 from tqdm import tqdm
 
 from ...data.vocabulary import UNKNOWN
-from ...models.persons.draws import Draw, Sample
+from ...models.persons.draws import Sample
 from ...models.persons.groups import places
 from ...models.persons.observed import Observed, topic_count
 from ...models.persons.stored import narrow
 from ..declaration import for_gibbs
 from ..evaluation.running import HeldOutScore
 from ..job import Job
+from ..team import Team
 from .chain import Sampler, State
+from .checkpoint import Chain, Checkpoint
 from .layout import Layout, lay_out, shape_for
 from .means import draw_of, person_rows
 from .schedule import Schedule
 from .start import first_persons
 
+logger = logging.getLogger("housemates")
+
 USUAL_CHAINS = 2
-
-
-@dataclass
-class Chain:
-    """A chain's state, and what has been noted of it."""
-
-    state: State
-    figures: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
-    labels: list[np.ndarray] = field(default_factory=list)
-    draws: list[Draw] = field(default_factory=list)
+MOST_VIEWS, PROCESS_VIEWS = 16, 4
+CORES: int = numba.config.NUMBA_NUM_THREADS  # pyright: ignore[reportAttributeAccessIssue]
 
 
 def sample(job: Job) -> Sample:
     """Fit a model of persons by collapsed Gibbs."""
-    with ThreadPoolExecutor(_cores()) as shard_pool, ThreadPoolExecutor(_cores()) as chain_pool:
-        run = Run(for_gibbs(job), shard_pool)
-        numbers = range(job.settings.chains or USUAL_CHAINS)
-        chains = [Chain(state) for state in chain_pool.map(run.start, numbers)]
-        for sweep in tqdm(range(run.schedule.sweeps), "Sampling", unit="sweep", disable=not job.progress):
-            list(chain_pool.map(run.advance, chains, numbers, [sweep] * len(chains)))
-    return run.sample_of(chains)
+    team, numbers = Team.current(), range(job.settings.chains or USUAL_CHAINS)
+    at_once = CORES if team.size == 1 else 1  # a team's exchanges must come in one order
+    with _pool(CORES) as shard_pool, _pool(at_once) as chain_pool:
+        run = Run(for_gibbs(job), shard_pool, team)
+        checkpoint = Checkpoint(run.job, run.sampler) if job.checkpoint else None
+        done, chains = checkpoint.resume() if checkpoint else (0, [])
+        sweeps = run.schedule.sweeps
+        with tqdm(desc="Sampling", total=sweeps, initial=done, unit="sweep", disable=not job.progress) as bar:
+            chains = chains or [Chain(state) for state in chain_pool.map(run.start, numbers)]
+            for sweep in range(done, sweeps):
+                list(chain_pool.map(run.advance, chains, numbers, [sweep] * len(chains)))
+                if checkpoint:
+                    checkpoint.save_if_due(sweep + 1, chains)
+                bar.update()
+        if team.size > 1:
+            logger.info(
+                f"This process sent {team.bytes_added / sweeps / len(chains):,.0f} bytes a sweep of a chain."
+            )
+        return run.sample_of(chains)
 
 
 class Run:
     """One fit. A sweep's randomness depends only on the seed, the chain and the sweep's number."""
 
-    def __init__(self, job: Job, pool: ThreadPoolExecutor) -> None:
+    def __init__(self, job: Job, pool: Executor, team: Team) -> None:
         self.job, self.began = job, time.perf_counter()
         self.observed: Observed = job.module.observe(job.log, job.settings)
-        self.sampler = sampler_for(job, self.observed, pool)
+        self.sampler = sampler_for(job, self.observed, pool, team)
         self.layout: Layout = self.sampler.layout
         self.schedule = Schedule.of(job.settings, len(job.log), self.layout.has_persons)
         self.score = HeldOutScore(job) if job.held_out is not None and len(job.held_out) else None
@@ -64,7 +73,7 @@ class Run:
         values = self.sampler.hyperpriors.start(rng)
         person = np.zeros(len(job.log), np.int32)
         if self.layout.has_persons:
-            person = first_persons(job, self.observed, values, rng, self.sampler.pool)
+            person = first_persons(job, self.observed, values, rng, self.sampler.pool, self.sampler.team)
         topic = rng.integers(self.layout.topics, size=len(job.log), dtype=np.int32)
         return self.sampler.start(person, topic, values)
 
@@ -86,17 +95,17 @@ class Run:
         log, layout, schedule, values = self.job.log, self.layout, self.schedule, chain.state.values
         figures = {"sweep": sweep, "seconds": time.perf_counter() - self.began, "log_joint": log_joint}
         figures |= {name: values[name] for name in self.sampler.hyperpriors.learned}
-        if layout.has_persons or self.score or sweep in schedule.whole_sweeps:
-            person = layout.gather(chain.state.person)
-            row, account = person_rows(log.account, person)
-            if layout.has_persons:
-                figures["persons"] = len(account)
+        if layout.has_persons:
+            figures["persons"] = self.sampler.count_persons(chain.state)
+        wants_draw = self.score or sweep in schedule.whole_sweeps
+        if wants_draw or sweep in schedule.label_sweeps:
+            person = self.sampler.whole(chain.state.person)
             if sweep in schedule.label_sweeps:
+                row, account = person_rows(log.account, person)
                 chain.labels.append(narrow(places(account))[row])
-            if self.score or sweep in schedule.whole_sweeps:
-                draw = draw_of(
-                    log, self.observed, person, layout.gather(chain.state.topic), values, layout.topics
-                )
+            if wants_draw:
+                topic = self.sampler.whole(chain.state.topic)
+                draw = draw_of(log, self.observed, person, topic, values, layout.topics)
                 if self.score:
                     figures["held_out"] = self.score(draw)
                 if sweep in schedule.whole_sweeps:
@@ -120,18 +129,26 @@ class Run:
         return Sample([chain.draws for chain in chains], labels, trace, curves)
 
 
-def sampler_for(job: Job, observed: Observed, pool: ThreadPoolExecutor) -> Sampler:
+def sampler_for(job: Job, observed: Observed, pool: Executor, team: Team) -> Sampler:
     """The sampler for the hardware that JAX has."""
     log, lanes, topics = job.log, job.settings.lanes, topic_count(job.log, job.settings.topics)
     devices = None if jax.default_backend() == "cpu" else jax.local_devices()
-    shape = shape_for(log, topics, lanes, len(devices or ()))
+    if lanes is None and devices is None and team.size > 1:
+        lanes = PROCESS_VIEWS * team.size
+    shape = shape_for(log, topics, lanes, len(devices or ()) * team.size)
     pinned = None if job.anchors is None else job.anchors != UNKNOWN
     layout = lay_out(log, observed, topics, shape, hasattr(job.priors, "concentration"), pinned)
     # Each view copies the shared counts, which must not cost more than its share of the pass.
-    affordable = max(min(4 * len(log) // (len(log.items) * topics), 16), 2)
+    affordable = max(min(2 * len(log) // (len(log.items) * topics), MOST_VIEWS), 2)
     views = shape[0] if devices else min(shape[0], lanes or 1 << affordable.bit_length() - 1)
-    return Sampler(layout, job.priors, pool, views, devices)
+    return Sampler(layout, job.priors, pool, views, devices, team)
 
 
-def _cores() -> int:
-    return psutil.cpu_count() or 1
+@contextmanager
+def _pool(threads: int) -> Iterator[Executor]:
+    """Threads that drop their waiting tasks on the way out, so that Ctrl-C is heard at once."""
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

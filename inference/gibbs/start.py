@@ -8,6 +8,7 @@ from ...data.vocabulary import UNKNOWN
 from ...models.persons.groups import spans
 from ...models.persons.observed import Observed
 from ..job import Job
+from ..team import Team
 from ..variational.start.habits import search_habits
 from ..variational.start.persons import Grouping
 from .evidence import Values
@@ -17,10 +18,10 @@ PERIODS = 5
 
 
 def first_persons(
-    job: Job, observed: Observed, values: Values, rng: np.random.Generator, pool: Executor
+    job: Job, observed: Observed, values: Values, rng: np.random.Generator, pool: Executor, team: Team
 ) -> np.ndarray:
     """Labels in the log's order: the job's own, else persons with items of their own, else periods."""
-    log, person = job.log, np.empty(len(job.log), np.int32)
+    log, person = job.log, np.zeros(len(job.log), np.int32)
     blocks = spans(log.starts, BLOCK_EVENTS)
 
     def search(span: tuple[int, int], rng: np.random.Generator) -> None:
@@ -37,5 +38,6 @@ def first_persons(
             label = search_habits(grouping, log.item[seen.order], seen, label, values, rng)
         person[seen.order] = label
 
-    list(pool.map(search, blocks, rng.spawn(len(blocks))))
-    return person
+    mine = slice(team.rank, None, team.size)
+    list(pool.map(search, blocks[mine], rng.spawn(len(blocks))[mine]))
+    return team.total(person)

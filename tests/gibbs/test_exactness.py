@@ -5,10 +5,9 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
-from scipy import stats
-
 from housemates.inference.gibbs import persons
 from housemates.models.persons import parts
+from scipy import stats
 
 LIMIT = -np.log(1e-4)  # a right sampler fails one seed in 10,000
 OFF, EVEN = [-1] * 4, [0.5, 0.5]
@@ -90,7 +89,7 @@ def many_chains(tiny, topic, move, pinned=None, start=(0, 0, 0, 0), copies=1000)
     """Given the topics, copies of an account are independent chains."""
     sampler, rng = tiny.sampler(copies, (1, 32), pinned=pinned), np.random.default_rng(1)
     (shard,) = sampler.layout.shards
-    sampler.shards = [shard._replace(cell_base=np.resize(shard.cell_base, 2**14))]
+    sampler.shards[0] = shard._replace(cell_base=np.resize(shard.cell_base, 2**14))
     state = sampler.start(np.tile(start, copies), np.tile(topic, copies), tiny.values)
     ends = []
     for sweep in range(60):

@@ -1,0 +1,87 @@
+"""Several processes that fit one model, through `jax.distributed`. One process alone is a team of one."""
+
+import io
+import sys
+from dataclasses import dataclass
+from functools import cache, reduce
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from ..data.arrays import log_from_arrays, log_to_arrays
+from ..data.errors import InputError
+from ..data.events import EventLog
+from ..data.joining import join
+from ..data.options import ReadOptions
+from ..data.reading import read_events
+
+
+@dataclass
+class Team:
+    """Every member must make the same calls in the same order."""
+
+    rank: int = 0
+    size: int = 1
+    bytes_added: int = 0  # all that this member has given to `total`
+
+    @classmethod
+    def current(cls) -> Self:
+        jax = sys.modules.get("jax")
+        if jax is None or not jax.distributed.is_initialized():
+            return cls()
+        return cls(jax.process_index(), jax.process_count())
+
+    def total(self, mine: Any) -> Any:
+        """The sum over members, the same on each."""
+        if self.size == 1:
+            return mine
+        import jax
+
+        mine = np.asarray(mine)
+        self.bytes_added += mine.nbytes
+        sharding, add = _adder()
+        with jax.enable_x64(True):
+            return np.array(add(jax.make_array_from_process_local_data(sharding, mine[None])))
+
+    def read(self, folder: Any, options: ReadOptions) -> EventLog:
+        """Each member reads its share of a folder's Parquet files, and all get the whole log, as codes."""
+        import pyarrow.parquet as pq
+
+        files = sorted(Path(folder).rglob("*.parquet")) if isinstance(folder, str | Path) else []
+        if len(files) < self.size:
+            raise InputError(f"{self.size} processes need a folder of at least {self.size} Parquet files.")
+        mine = files[self.rank * len(files) // self.size : (self.rank + 1) * len(files) // self.size]
+        packed = io.BytesIO()
+        np.savez(packed, allow_pickle=False, **log_to_arrays(read_events(pq.read_table(mine), options)))
+        logs = [log_from_arrays(np.load(io.BytesIO(each))) for each in self._shared(packed.getvalue())]
+        return reduce(lambda old, new: join(old, new, keep_repeated=True).log, logs)
+
+    def _shared(self, mine: bytes) -> list[bytes]:
+        """Every member's bytes."""
+        sizes = self.total(len(mine) * (np.arange(self.size) == self.rank))
+        return [
+            self.total(np.frombuffer(mine if rank == self.rank else bytes(int(size)), np.uint8)).tobytes()
+            for rank, size in enumerate(sizes)
+        ]
+
+
+def assemble(coordinator: str, processes: int, process: int) -> None:
+    """Wait for the other processes. Call it before anything else uses JAX."""
+    import jax
+
+    if not 0 <= process < processes:
+        raise InputError(f"--process counts from 0, so it must be under {processes}.")
+    jax.distributed.initialize(coordinator, processes, process, coordinator_bind_address=coordinator)
+
+
+@cache
+def _adder() -> tuple[Any, Any]:
+    import jax
+    from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+    one_each = {device.process_index: device for device in jax.devices()}
+    mesh = Mesh(np.array([one_each[rank] for rank in sorted(one_each)]), ("process",))
+    everywhere = NamedSharding(mesh, PartitionSpec())
+    add = jax.jit(lambda parts: parts.sum(0, dtype=parts.dtype), out_shardings=everywhere)
+    return NamedSharding(mesh, PartitionSpec("process")), add

@@ -1,0 +1,148 @@
+"""What a run promises besides exactness: room, threads, lanes, checkpoints and teams."""
+
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+
+import housemates
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from housemates.data.errors import InputError
+from housemates.inference.gibbs import checkpoint, run
+from housemates.inference.gibbs.hyperparameters import Hyperpriors
+from housemates.models import lda
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+SHORT = {"model": "shared-account", "sweeps": 12, "topics": 4}
+
+
+def same(one, other):
+    return one.arrays.keys() == other.arrays.keys() and all(
+        np.array_equal(each, other.arrays[name]) for name, each in one.arrays.items()
+    )
+
+
+def test_room_grows_and_changes_no_draw(problem):
+    crowd = problem(item=[0] * 24, time=list(np.repeat(np.arange(12.0), 2)))
+    crowd.values |= {"time_spread": 1e-4, "time_strength": 1e-6, "concentration": 5.0}
+    sampler = crowd.sampler()
+    tight = sampler.start(np.zeros(24, int), np.zeros(24, int), crowd.values)
+    ends = []
+    for state in (tight, replace(tight, rooms=[16])):
+        rng = np.random.default_rng(0)
+        for _ in range(30):
+            state = sampler.draw_persons(state, rng)
+        ends.append(sampler.whole(state.person))
+    assert tight.rooms == [8] and len(set(ends[0])) >= 11
+    np.testing.assert_array_equal(*ends)
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=30), st.integers(1, 3), st.integers(1, 5))
+def test_every_account_lies_whole_in_one_lane_and_lanes_are_even(problem, lengths, shards, lanes):
+    account = np.repeat(np.arange(len(lengths)), lengths)
+    tiny = problem(account=list(account), item=[0] * len(account), time=[0] * len(account))
+    layout = tiny.sampler(shape=(shards, lanes)).layout
+    np.testing.assert_array_equal(layout.gather(layout.scatter(account, np.int32)), account)
+    held = [
+        account[events[first:last]]
+        for shard, events in zip(layout.shards, layout.events, strict=True)
+        for first, last in zip(shard.lane_starts, shard.lane_starts[1:], strict=False)
+    ]
+    assert sum(len(set(each)) for each in held) == len(lengths)
+    assert np.ptp([len(each) for each in held]) <= max(lengths)
+
+
+def test_a_hyperparameter_follows_its_posterior():
+    hyperpriors = Hyperpriors(lda.Priors(alpha=dist.Gamma(2.0, 1.0), beta=dist.Uniform(0.5, 1.5)))
+    rng, draws = np.random.default_rng(0), []
+    values = hyperpriors.start(rng)
+    for _ in range(1200):
+        values = hyperpriors.update(values, lambda name, at: 3 * np.log(at[name]) - 2 * at[name], rng)
+        draws.append((values["alpha"], values["beta"]))
+    alpha, beta = np.array(draws[::4]).T
+    assert stats.kstest(alpha, stats.gamma(5, scale=1 / 3).cdf).pvalue > 1e-3
+    free = stats.gamma(4, scale=1 / 2).cdf
+    assert stats.kstest(beta, lambda x: (free(x) - free(0.5)) / (free(1.5) - free(0.5))).pvalue > 1e-3
+
+
+def test_threads_change_nothing_and_the_seed_does(small_log, monkeypatch):
+    fits = []
+    for cores, seed in ((1, 0), (3, 0), (3, 1)):
+        monkeypatch.setattr(run, "CORES", cores)
+        fits.append(housemates.fit(small_log, **SHORT, lanes=2, seed=seed))
+    assert same(fits[0], fits[1]) and not same(fits[0], fits[2])
+
+
+def test_a_killed_fit_goes_on_to_the_same_result(small_log, monkeypatch, tmp_path):
+    whole, path, advance, sweeps = (
+        housemates.fit(small_log, **SHORT),
+        tmp_path / "progress",
+        run.Run.advance,
+        [],
+    )
+
+    def dying(self, chain, number, sweep):
+        if sweep == 9 and 9 not in sweeps:
+            sweeps[:] = [9]
+            raise KeyboardInterrupt
+        sweeps.append(sweep)
+        advance(self, chain, number, sweep)
+
+    monkeypatch.setattr(run, "CORES", 1)
+    monkeypatch.setattr(checkpoint, "INTERVAL", 0)
+    monkeypatch.setattr(run.Run, "advance", dying)
+    with pytest.raises(KeyboardInterrupt):
+        housemates.fit(small_log, **SHORT, checkpoint=path)
+    assert same(housemates.fit(small_log, **SHORT, checkpoint=path), whole)
+    assert min(sweeps) == 9
+    housemates.fit(small_log, **SHORT, checkpoint=path, seed=1)
+    assert min(sweeps) == 0
+
+
+def test_a_foreign_file_is_not_overwritten_by_a_checkpoint(small_log, tmp_path):
+    (path := tmp_path / "notes").write_text("mine")
+    with pytest.raises(InputError, match="not a checkpoint"):
+        housemates.fit(small_log, **SHORT, checkpoint=path)
+    assert path.read_text() == "mine"
+
+
+def test_two_processes_fit_the_model_that_one_does(small_events, tmp_path):
+    (folder := tmp_path / "events").mkdir()
+    events = small_events[["account", "item", "time"]]
+    events.iloc[:300].to_parquet(folder / "0.parquet")
+    events.iloc[300:].to_parquet(folder / "1.parquet")
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    command = [
+        sys.executable,
+        "-m",
+        "housemates.cli",
+        "fit",
+        folder,
+        "-o",
+        tmp_path / "team.nc",
+        "--hold-out",
+    ]
+    command += [word for name, value in SHORT.items() for word in (f"--{name}", str(value))]
+    command += ["--set", "lanes=2", "--coordinator", address, "--processes", "2", "--process"]
+    members = [
+        subprocess.Popen([*command, str(rank)], cwd=tmp_path, stderr=subprocess.DEVNULL) for rank in (0, 1)
+    ]
+    try:
+        assert [member.wait(240) for member in members] == [0, 0]
+    finally:
+        for member in members:
+            member.kill()
+            member.wait()
+    team, alone = (
+        housemates.load(tmp_path / "team.nc"),
+        housemates.fit(folder, **SHORT, lanes=2, hold_out=0.1),
+    )
+    np.testing.assert_allclose(team.scalars["held_out"], alone.scalars["held_out"], rtol=1e-6)
+    assert team.assign().equals(alone.assign())
