@@ -9,10 +9,10 @@ from pathlib import Path
 import housemates
 import pytest
 from housemates.data.simulate import simulate
-from housemates.models.catalog import MODELS
+from housemates.models.catalog import MODELS, resolve
 
 FOLDER = Path(__file__).parent / "saved"
-TINY = {"topics": 3, "sweeps": 20, "chains": 1, "keep_draws": 2}
+TINY = {"topics": 3, "sweeps": 20, "chains": 1, "keep_draws": 2, "dimensions": 4}
 
 
 def answers(fit):
@@ -39,6 +39,7 @@ if __name__ == "__main__":
     events = simulate(4, events=160, items=12, genres=3)
     for name, traits in MODELS.items():
         if not (FOLDER / f"{name}.nc").exists():
-            fitted = housemates.fit(events, name, **TINY if traits.persons else {})
+            known = vars(resolve(traits.module).Settings()).keys()
+            fitted = housemates.fit(events, name, **{key: TINY[key] for key in TINY.keys() & known})
             fitted.save(FOLDER / f"{name}.nc")
             (FOLDER / f"{name}.json").write_text(json.dumps(answers(fitted)) + "\n")
