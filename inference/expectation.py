@@ -14,9 +14,9 @@ from ..models.persons.groups import places
 from ..models.persons.observed import observe_events, topic_count
 from ..models.persons.stored import narrow
 from .job import Job
-from .variational.start.evidence import Period, group_sums
-from .variational.start.persons import Grouping, number_groups
-from .variational.start.topics import expected_counts, item_chances, random_topics, shares
+from .search.evidence import Period, group_sums
+from .search.grouping import Grouping, number_groups
+from .search.topics import expected_counts, item_chances, random_topics, shares
 
 LABEL_DRAWS = 40  # of who made each event, given the estimate
 LEAST_CHANCE = 1e-4  # under this, an event adds nothing to a person's topic counts

@@ -78,25 +78,6 @@ def log_of(sites: Mapping[str, np.ndarray], like: EventLog, calendar: Calendar |
     return log if time is None else log.take(sort_order([log.account, time]))
 
 
-def replicates(
-    module: ModuleType,
-    priors: Any,
-    settings: Any,
-    log: EventLog,
-    draws: int,
-    seed: int,
-    given: Mapping[str, np.ndarray] | None = None,
-    calendar: Calendar | None = None,
-) -> list[EventLog]:
-    """Simulated copies of `log`. They have times only if the model draws the time of every event."""
-    timed = hasattr(priors, "time_spread") and module.observe(log, settings).timed.all()
-    calendar = (calendar or Calendar.of(log)) if timed else None
-    return [
-        log_of(sites, log, calendar)
-        for sites in simulations(module, priors, settings, log, draws, seed, given)
-    ]
-
-
 def quick_draw(site: dict[str, Any]) -> Any:
     """A draw of a Dirichlet, Beta or Gamma site, whose own sampler takes XLA seconds to compile."""
     if site["type"] != "sample":

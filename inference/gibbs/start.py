@@ -8,9 +8,9 @@ from ...data.vocabulary import UNKNOWN
 from ...models.persons.groups import spans
 from ...models.persons.observed import Observed
 from ..job import Job
+from ..search.grouping import Grouping
+from ..search.habits import search_habits
 from ..team import Team
-from ..variational.start.habits import search_habits
-from ..variational.start.persons import Grouping
 from .evidence import Values
 
 BLOCK_EVENTS = 2**17  # searched at a time, in whole accounts

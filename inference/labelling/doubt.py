@@ -16,7 +16,7 @@ from ...models.persons.observed import Observed
 from ...models.persons.stored import labelled_persons, named, narrow
 from ...models.scorer import Arrays
 from ..job import Job
-from ..variational.start.evidence import Counts, Part, Period, Seating, Values, group_sums
+from ..search.evidence import Counts, Part, Period, Seating, Values, group_sums
 from .summary import least_events
 
 BLOCK_EVENTS = 2**16

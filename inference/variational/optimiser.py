@@ -18,6 +18,10 @@ from .guide import Bound, guide
 from .readout import Reading, read_trace
 from .sites import Minibatch
 
+# With a tiny concentration, the likelihood's gradient comes in rare spikes. If Adam scaled the faint pull of
+# the prior up to full steps, it would drain the counts in between.
+FAINT = 0.2  # nats
+
 Local = dict[str, Any]  # one minibatch's parameters and Adam's moments for them, by their path in the state
 
 
@@ -26,7 +30,10 @@ class Optimiser:
 
     def __init__(self, model: Callable[..., None], priors: Any, batches: int, brief: bool) -> None:
         # Shared parameters move at every minibatch, and each gives a noisier gradient for them.
-        adams = {"local": optax.adam(1.0, b2=0.99), "shared": optax.adam(batches**-0.5, b2=0.99)}
+        adams = {
+            "local": optax.adam(1.0, b2=0.99, eps=FAINT * batches),
+            "shared": optax.adam(batches**-0.5, b2=0.99, eps=FAINT),
+        }
         rule = optax.chain(
             optax.zero_nans(),
             optax.clip(1e15),  # so that Adam's squares stay finite

@@ -11,9 +11,9 @@ from ...models.persons.draws import Draw, Sample
 from ...models.persons.mixture import draw_persons
 from ...models.persons.stored import narrow
 from ..job import Job
+from ..search.grouping import number_groups
 from .layout import Layout
 from .sites import Trace
-from .start.persons import number_groups
 
 NEEDED = ("topic_items", "topic_weights", "beliefs")
 OF_PERSONS = ("weight", "topic_weights", "time_mean", "time_scale", "hour", "weekday", "device")

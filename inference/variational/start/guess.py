@@ -7,12 +7,12 @@ import numpy as np
 
 from ....data.vocabulary import UNKNOWN
 from ...job import Job
+from ...search.evidence import Counts, Part, Period, Seating, Values, group_sums
+from ...search.grouping import Grouping, number_groups
+from ...search.habits import MOVE_ROUNDS, search_habits
+from ...search.topics import draw_topics, learn_topics, random_topics, shares
 from ..layout import Layout
-from .evidence import Counts, Part, Period, Seating, Values, group_sums
-from .habits import MOVE_ROUNDS, search_habits
 from .hyperparameters import first_values, improve
-from .persons import Grouping, number_groups
-from .topics import draw_topics, learn_topics, random_topics, shares
 
 ROUGH_ROUNDS, TOPIC_ROUNDS = 25, 200  # of EM, before and after the persons are found
 SEARCHES = 3

@@ -4,9 +4,9 @@ import jax
 import numpy as np
 
 from ....data.vocabulary import UNKNOWN
+from ...search.evidence import Period
 from ..layout import Layout
 from ..sites import Hint, Minibatch
-from .evidence import Period
 from .guess import Guess
 
 MOST_WEIGHT = 100  # of a hyperparameter's hint, which may be far off however large the log

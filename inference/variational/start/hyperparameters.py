@@ -11,7 +11,7 @@ import numpy as np
 from numpyro.distributions import Distribution, biject_to
 from scipy.optimize import minimize
 
-from .evidence import Values
+from ...search.evidence import Values
 
 GRID = np.linspace(-20, 12, 641)  # in unconstrained space
 

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ....data.baskets import gather
-from ....data.building import group_codes
-from ....data.vocabulary import UNKNOWN
-from ....models.persons.groups import heaviest, owners, places, starts_of
+from ...data.baskets import gather
+from ...data.building import group_codes
+from ...data.vocabulary import UNKNOWN
+from ...models.persons.groups import heaviest, owners, places, starts_of
 from .evidence import Counts, Part, Values, group_sums
 
 PAIRS = 1 << 14  # scored at a time

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from ....data.events import EventLog
+from ...data.events import EventLog
 
 CHUNK = 4096  # events at a time, so that their rows of topics stay in the cache
 SMOOTHING = 0.25  # EM lets each event vote for its own topic. With less, topics set hard around noise.

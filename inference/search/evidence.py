@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import gammaln
 
-from ....data.vocabulary import UNKNOWN
-from ....models.persons.groups import starts_of
+from ...data.vocabulary import UNKNOWN
+from ...models.persons.groups import starts_of
 
 Values = Mapping[str, float]
 
