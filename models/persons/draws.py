@@ -19,7 +19,8 @@ class Draw:
     - `repeat_share` [person]: chance that an event comes from the person's own items, not from a topic
 
     Gibbs sums these out, so it gives their means, and in `strengths` each Dirichlet row's total
-    (`topic_items` too), from which true draws can be made. The other methods give draws, and no strengths.
+    (`topic_items` too), from which true draws can be made. SVI does the same where its guide is a
+    Dirichlet. Otherwise the methods give draws, and no strengths.
     """
 
     event_person: np.ndarray  # [event], a row
