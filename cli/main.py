@@ -13,7 +13,7 @@ from ..data.errors import InputError
 # Each is a module here with a docstring, `configure(parser)` and `run(arguments)`, and imports lazily.
 COMMANDS = (
     *("demo", "inspect", "fit", "people", "assign", "who", "recommend", "update", "report", "compare"),
-    "experiment",
+    *("experiment", "benchmark"),
 )
 
 

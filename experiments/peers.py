@@ -41,17 +41,24 @@ class LdaSettings:
         require_at_least(self, topics=1, sweeps=1, alpha=1e-9, beta=1e-9)
 
 
-def _als(log: EventLog, settings: AlsSettings, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def implicit_model(log: EventLog, settings: AlsSettings, seed: int) -> Any:
+    """implicit's ALS, fitted."""
     from implicit.cpu.als import AlternatingLeastSquares  # pyright: ignore[reportMissingImports]
     from threadpoolctl import threadpool_limits  # pyright: ignore[reportMissingImports]
 
     with threadpool_limits(1, "blas"):  # implicit runs threads of its own
         model: Any = AlternatingLeastSquares(**asdict(settings), random_state=seed)
         model.fit(sparse.csr_matrix(counts_of(log)), show_progress=False)
+    return model
+
+
+def _als(log: EventLog, settings: AlsSettings, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    model = implicit_model(log, settings, seed)
     return model.user_factors, model.item_factors.T
 
 
-def _lda(log: EventLog, settings: LdaSettings, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def tomotopy_model(log: EventLog, settings: LdaSettings, seed: int) -> Any:
+    """tomotopy's LDA with a document for each account, not yet trained."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "builtin type .* has no __module__", DeprecationWarning)
         import tomotopy  # pyright: ignore[reportMissingImports]
@@ -59,11 +66,21 @@ def _lda(log: EventLog, settings: LdaSettings, seed: int) -> tuple[np.ndarray, n
     model: Any = tomotopy.LDAModel(k=settings.topics, alpha=settings.alpha, eta=settings.beta, seed=seed)
     for items in np.split(log.item.astype(str), log.starts)[1:-1]:
         model.add_doc(items.tolist())
-    model.train(settings.sweeps, workers=1)  # more workers would make the seed useless
-    topic_items = np.zeros((settings.topics, len(log.items)))
+    return model
+
+
+def tomotopy_factors(model: Any, log: EventLog) -> tuple[np.ndarray, np.ndarray]:
+    """[account, topic] and [topic, item]."""
+    topic_items = np.zeros((model.k, len(log.items)))
     columns = np.array(list(model.used_vocabs), int)
-    topic_items[:, columns] = [model.get_topic_word_dist(topic) for topic in range(settings.topics)]
+    topic_items[:, columns] = [model.get_topic_word_dist(topic) for topic in range(model.k)]
     return np.array([account.get_topic_dist() for account in model.docs]), topic_items
+
+
+def _lda(log: EventLog, settings: LdaSettings, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    model = tomotopy_model(log, settings, seed)
+    model.train(settings.sweeps, workers=1)  # more workers would make the seed useless
+    return tomotopy_factors(model, log)
 
 
 class Peer(NamedTuple):

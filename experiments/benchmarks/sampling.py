@@ -1,0 +1,114 @@
+"""The Gibbs kernel beside tomotopy's LDA: events per second, and time to a held-out likelihood."""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+
+import jax
+import numpy as np
+
+from ...data.events import EventLog
+from ...inference.gibbs.checkpoint import Chain
+from ...inference.gibbs.means import draw_of
+from ...inference.gibbs.run import CORES, Run
+from ...inference.job import Job
+from ...inference.team import Team
+from ...models.catalog import resolve, traits_of
+from ..peers import LdaSettings, tomotopy_factors, tomotopy_model
+from .measuring import Row, Workload, seconds
+
+RATE = "million events a second"
+SETTLING, TIMED = 40, 10  # passes before the clock starts, and on it
+
+
+def rates(workload: Workload) -> Iterator[Row]:
+    """One chain on every core. A whole sweep adds a split or merge, and the hyperparameters when due."""
+    even, usual = workload.simulated(), workload.topics[len(workload.topics) // 2]
+    others = [workload.simulated(unevenness=1.5), workload.main()]
+    for (name, log), topics in [*product([even], workload.topics), *product(others, [usual])]:
+        name, peer = f"{name}, {topics} topics", tomotopy_model(log, LdaSettings(topics), 0)
+        peer.train(workload.scaled(SETTLING), workers=CORES)
+        theirs = len(log) * TIMED / seconds(lambda peer=peer: peer.train(TIMED, workers=CORES)) / 1e6
+        for model in workload.models:
+            if model == "lda" or (traits_of(model).persons and topics == usual):
+                for work, taken in _sweep_seconds(log, model, topics, workload):
+                    yield Row(
+                        name,
+                        f"{model}, {work}",
+                        RATE,
+                        len(log) / taken / 1e6,
+                        f"tomotopy, {CORES} threads",
+                        theirs,
+                    )
+
+
+def _sweep_seconds(log: EventLog, model: str, topics: int, workload: Workload) -> Iterator[tuple[str, float]]:
+    with ThreadPoolExecutor(CORES) as pool:
+        run, rng = _run(log, model, topics, pool), np.random.default_rng(0)
+        chain, sampler = Chain(run.start(0)), run.sampler
+        count = TIMED if model == "lda" else 1
+        for sweep in range(workload.scaled(SETTLING if model == "lda" else 4)):
+            run.advance(chain, 0, sweep)
+        late = iter(range(run.schedule.warm_up // 2, run.schedule.warm_up))
+
+        def sweeps() -> None:
+            for _ in range(count):
+                run.advance(chain, 0, next(late))
+            jax.block_until_ready(chain.state.topic)
+
+        def steps() -> None:
+            jax.block_until_ready(sampler.draw_persons(sampler.draw_topics(chain.state, rng), rng).person)
+
+        yield "whole sweeps", seconds(sweeps) / count
+        if model != "lda":
+            yield "topics and persons", seconds(steps)
+
+
+def convergence(workload: Workload) -> Iterator[Row]:
+    """Seconds of sampling until a draw predicts a random tenth of the events as well as tomotopy's last."""
+    topics, sweeps = workload.topics[len(workload.topics) // 2], workload.scaled(500)
+    for name, whole in (workload.simulated(), workload.main()):
+        # The first event of each item and account stays in, so that both tools know every id.
+        aside = np.random.default_rng(0).random(len(whole)) < 0.1
+        for codes in (whole.item, whole.account):
+            aside[np.unique(codes, return_index=True)[1]] = False
+        log, held = whole.take(~aside), whole.take(aside)
+
+        def likelihood(tastes: np.ndarray, topic_items: np.ndarray, held: EventLog = held) -> float:
+            return float(
+                np.log(np.einsum("ez,ze->e", tastes[held.account], topic_items[:, held.item])).mean()
+            )
+
+        peer = tomotopy_model(log, LdaSettings(topics), 0)
+        theirs = seconds(lambda peer=peer: peer.train(sweeps, workers=CORES), 1)
+        target, taken, reached = likelihood(*tomotopy_factors(peer, log)), 0.0, -np.inf
+        with ThreadPoolExecutor(CORES) as pool:
+            run = _run(log, "lda", topics, pool)
+            chain = Chain(run.start(0))
+            run.advance(Chain(chain.state), 0, SETTLING - 1)  # compiles
+            for sweep in range(3 * sweeps):
+                started = time.perf_counter()
+                run.advance(chain, 0, sweep)
+                taken += time.perf_counter() - started
+                if sweep % 10 == 9:
+                    person, topic = (
+                        run.sampler.whole(each) for each in (chain.state.person, chain.state.topic)
+                    )
+                    draw = draw_of(log, run.observed, person, topic, chain.state.values, topics)
+                    if (reached := likelihood(draw.persons["topic_weights"], draw.topic_items)) >= target:
+                        break
+        work = f"lda, to a held-out {target:.3f} nats an event" + f" (reached only {reached:.3f})" * (
+            reached < target
+        )
+        ours = taken if reached >= target else np.inf
+        yield Row(f"{name}, {topics} topics", work, "seconds", ours, f"tomotopy, {sweeps} sweeps", theirs)
+
+
+def _run(log: EventLog, model: str, topics: int, pool: ThreadPoolExecutor) -> Run:
+    """A chain that is still warming up, so that it keeps no draws."""
+    module = resolve(traits_of(model).module)
+    settings = module.Settings(
+        topics=topics, sweeps=3000 if model == "lda" else 100, chains=1, topic_passes=1
+    )
+    return Run(Job(log, module, settings, module.Priors()), pool, Team())

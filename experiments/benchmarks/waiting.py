@@ -1,0 +1,113 @@
+"""What users wait for: queries, whole commands, and fits of large logs."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ...data.building import compact
+from ...data.events import EventLog
+from ...data.queries import Queries
+from ...data.vocabulary import UNKNOWN
+from ...data.writing import write_table
+from ...inference.fitting import fit
+from ...inference.result import load
+from ...models.baselines.base import counts_of
+from ...models.catalog import traits_of
+from ..peers import AlsSettings, LdaSettings, implicit_model, tomotopy_model
+from .measuring import Row, Workload, run_command, run_python, seconds
+
+SINGLES = 200
+
+
+def serving(workload: Workload) -> Iterator[Row]:
+    """The top 10 for every account at the log's last moment, and for one account at a time."""
+    name, log = workload.main()
+    log = compact(log)
+    peer, counts = implicit_model(log, AlsSettings(iterations=2), 0), sparse.csr_matrix(counts_of(log))
+    account = np.resize(np.arange(len(log.accounts), dtype=np.int32), workload.scaled(10_000, SINGLES))
+    nobody, when = np.full(len(account), UNKNOWN, np.int32), np.nan if log.time is None else log.time.max()
+    queries = Queries(
+        account, np.full(len(account), when), nobody, nobody, np.zeros(len(account) + 1, np.int64), nobody[:0]
+    )
+    few, at = account[:SINGLES], None if log.time is None else log.timestamps(np.array([when]))[0]
+    batch = seconds(lambda: peer.recommend(account, counts[account], N=10))
+    single = seconds(lambda: [peer.recommend(each, counts[each], N=10) for each in few])
+    for model in workload.models:
+        brief = {"sweeps": workload.scaled(20)} if traits_of(model).persons else {}
+        fitted = fit(log, model, **brief)
+        ours = seconds(lambda fitted=fitted: fitted.rank(queries, 10))
+        yield Row(
+            name, f"{model}, batch", "queries a second", len(account) / ours, "implicit", len(account) / batch
+        )
+        ours = seconds(
+            lambda fitted=fitted: [fitted.top_items(each, at=at) for each in log.accounts.ids[few]]
+        )
+        yield Row(name, f"{model}, one query", "µs", 1e6 * ours / SINGLES, "implicit", 1e6 * single / SINGLES)
+
+
+def commands(workload: Workload) -> Iterator[Row]:
+    """Whole processes, with whatever compiled code is already cached, and the same work from Python."""
+    name, log = workload.main()
+    model = "household" if "household" in workload.models else workload.models[0]
+    with tempfile.TemporaryDirectory() as scratch:
+        events, old, new, small, saved, out = (
+            Path(scratch, each) for each in ("all.csv", "old.csv", "new.csv", "small.csv", "model.nc", "out")
+        )
+        frame = _frame(log).sort_values("time", kind="stable")
+        cut = len(frame) * 9 // 10
+        for part, path in ((frame, events), (frame[:cut], old), (frame[cut:], new), (frame[:100], small)):
+            write_table(part, path)
+        pandas = min(run_python("-c", "import pandas")[0] for _ in range(3))
+        for words in (["--help"], ["inspect", small]):
+            ours = min(run_command(*words)[0] for _ in range(3))
+            yield Row("100 events", str(words[0]), "seconds", ours, "import pandas", pandas)
+
+        peer, sweeps = tomotopy_model(log, LdaSettings(80), 0), workload.scaled(1000)
+        theirs = seconds(lambda: peer.train(sweeps, workers=1), 1)
+        brief = ["--sweeps", 4] if workload.size < 1 else []
+        ours, memory = run_command("fit", events, "-o", saved, "--model", model, *brief)
+        yield Row(name, f"fit, {model}", "seconds", ours, f"tomotopy, {sweeps:,} sweeps, one thread", theirs)
+        yield Row(name, f"fit, {model}", "MB at peak", memory / 1e6)
+        if workload.size < 1:
+            return
+        fitted, account = load(saved), log.accounts.ids[0]
+        yield Row(name, "load, in Python", "seconds", seconds(lambda: load(saved)))
+        yield Row(name, "save, in Python", "seconds", seconds(lambda: fitted.save(f"{out}.nc")))
+        for words, call in (
+            (["recommend", saved, "--account", account], lambda: fitted.recommend(account)),
+            (["people", saved, "-o", f"{out}.csv"], fitted.people),
+            (["assign", saved, "-o", f"{out}.csv"], fitted.assign),
+            (["report", saved, "-o", f"{out}.html"], lambda: fitted.report(f"{out}.html")),
+        ):
+            yield Row(name, f"{words[0]}", "seconds", run_command(*words)[0])
+            yield Row(name, f"{words[0]}, in Python", "seconds", seconds(call, 1))
+        run_command("fit", old, "-o", saved, "--model", model, "--sweeps", 20)
+        yield Row(
+            name,
+            "update with the last tenth",
+            "seconds",
+            run_command("update", saved, new, "-o", f"{out}.nc")[0],
+        )
+
+
+def growth(workload: Workload) -> Iterator[Row]:
+    """A short fit of one chain, from reading to saving, on logs ten times apart."""
+    model = "shared-account" if "shared-account" in workload.models else workload.models[0]
+    for events in (2e6, 2e7):
+        name, log = workload.simulated(events, items=100_000)
+        with tempfile.TemporaryDirectory() as scratch:
+            write_table(_frame(log), path := Path(scratch, "events.parquet"))
+            del log
+            words = ("--model", model, "--topics", 64, "--sweeps", 4, "--chains", 1)
+            taken, memory = run_command("fit", path, "-o", Path(scratch, "model.nc"), *words)
+        yield Row(name, f"fit, {model}, 4 sweeps", "seconds", taken)
+        yield Row(name, f"fit, {model}, 4 sweeps", "MB at peak", memory / 1e6)
+
+
+def _frame(log: EventLog) -> pd.DataFrame:
+    return replace(log, visit=None, device=None, person=None, item_category=None).to_frame()

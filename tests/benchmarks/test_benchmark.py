@@ -1,0 +1,22 @@
+"""The benchmarks run and fill their table. What they measure is not judged here."""
+
+import io
+
+import pandas as pd
+import pytest
+
+
+def test_each_row_has_our_figure_beside_the_peers(command):
+    pytest.importorskip("tomotopy", exc_type=ImportError)
+    pytest.importorskip("implicit")
+    names = ["rates", "convergence", "serving"]
+    result = command("benchmark", *names, "--size", 0.004, "--models", "lda", "--topics", 4)
+    table = pd.read_csv(io.StringIO(result.out))
+    assert list(table.benchmark.unique()) == names
+    assert table[["ours", "theirs", "ratio"]].notna().all(axis=None)
+    assert set(table.peer.str.split(",").str[0]) == {"tomotopy", "implicit"}
+
+
+def test_an_unknown_benchmark_is_named(command):
+    result = command("benchmark", "speed")
+    assert result.code == 2 and "rates" in result.err
