@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import fields
+from itertools import compress
 from typing import Any
 
 import jax
@@ -14,7 +15,9 @@ from scipy.special import expit
 from .evidence import Values
 
 FRACTIONS, UNBOUNDED = ("discount", "repeat_share"), ("time_center",)  # the rest are positive
-START_DRAWS = 15
+# From a smoother start no topics form, and the hyperparameters then learn that there are none.
+SPARSE = {"alpha": 0.1, "beta": 0.05, "repeat_share": 0.3, "repeat_strength": 10.0}
+START_DRAWS, LEEWAY = 15, 8.0  # nats by which the prior may prefer its own median
 STEP, MOST_STEPS, WIDEST = 1.0, 8, 40.0  # on the unconstrained scale
 
 
@@ -42,9 +45,12 @@ class Hyperpriors:
             return np.asarray(self._densities(np.array([values[name] for name in self.learned])))
 
     def start(self, rng: np.random.Generator) -> dict[str, float]:
-        """The median of a few draws from each prior: typical, and different for each chain."""
+        """The median of a few draws from each prior, but `SPARSE` wherever the prior allows it."""
         draws = np.asarray(self._draws(rng.integers(2**31, dtype=np.int32)))
-        return self.fixed | dict(zip(self.learned, np.median(draws, axis=-1).tolist(), strict=True))
+        typical = dict(zip(self.learned, np.median(draws, axis=-1).tolist(), strict=True))
+        allowed = self.log_densities(typical | SPARSE) > self.log_densities(typical) - LEEWAY
+        sparse = {name: SPARSE[name] for name in compress(self.learned, allowed) if name in SPARSE}
+        return self.fixed | typical | sparse
 
     def update(
         self, values: Values, likelihood: Callable[[str, Values], float], rng: np.random.Generator
