@@ -43,6 +43,7 @@ class Form(NamedTuple):
     has_visits: bool
     has_time: bool
     has_repeats: bool
+    one_at_a_time: bool  # whether the CPU's topic step leaves the lanes aside
 
 
 class Urn(NamedTuple):
@@ -62,13 +63,14 @@ class Layout:
     has_persons: bool
     has_visits: bool
     has_time: bool
+    one_at_a_time: bool = False
 
     @property
     def has_repeats(self) -> bool:
         return bool(self.urns) and self.urns[0].name == "repeat"
 
     def form(self, room: int) -> Form:
-        return Form(self.topics, room, self.has_visits, self.has_time, self.has_repeats)
+        return Form(self.topics, room, self.has_visits, self.has_time, self.has_repeats, self.one_at_a_time)
 
     def scatter(self, values: np.ndarray, dtype: type) -> list[np.ndarray]:
         """Per-event values of the log as each shard's padded array."""

@@ -1,18 +1,56 @@
-"""The topic step for CPUs, in Numba: the conditional of `topics.py`, one event at a time through a shard."""
+"""The topic step for CPUs, in Numba: the conditional of `topics.py`, with a few lanes in step.
 
-from typing import Any
+One draw is a long chain of instructions that each wait for the last, so a core is mostly idle unless it has
+several draws in hand.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba import njit
 
 from .layout import Form, Shard
 from .topics import TopicPrior
+from .vectors import WIDTH, passed, prefetch, weigh
 
-WIDTH = 8  # topics weighed at once
-AHEAD = 4  # events whose rows are fetched early
+IN_STEP = 8
+CACHED_COUNTS, LINE = 2**17, 16  # counts that a core's own cache holds, and one line of it
+
+index = np.uintp  # unsigned indices spare Numba its test for negative ones
+
+
+class _Events(NamedTuple):
+    starts: np.ndarray  # of each account
+    account: np.ndarray
+    item: np.ndarray
+    person: np.ndarray
+    topic: np.ndarray
+    cell: np.ndarray
+    cell_base: np.ndarray
+
+
+class _Counts(NamedTuple):
+    """A document is a person in the account that some stream is in. Tables are flat."""
+
+    table: np.ndarray  # [item, topic]
+    totals: np.ndarray  # [topic]
+    scale: np.ndarray  # 1 / (totals + βN), and 0 in spare columns
+    counts: np.ndarray  # [document, topic]
+    tastes: np.ndarray  # counts + α
+    sizes: np.ndarray  # [document]
+    repeats: np.ndarray  # [document]
+    own: np.ndarray  # [cell, person]
+
+
+class _Streams(NamedTuple):
+    """Each walks a run of lanes."""
+
+    at: np.ndarray  # the next event
+    due: np.ndarray  # the end of its account
+    ends: np.ndarray
+    homes: np.ndarray  # the first document
+    sums: np.ndarray  # for `weigh`
+    weights: np.ndarray
 
 
 def draw_topics(
@@ -25,65 +63,40 @@ def draw_topics(
     form: Form,
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `topics.draw_topics`, but `item_topics` is changed in place, and is a multiple of `WIDTH` wide."""
-    topic = topic.copy()
-    events = (shard.account_starts, shard.item, shard.cell, shard.cell_base, person, topic)
-    _sweep(*events, item_topics, *map(np.float32, prior), np.uint64(seed), form.topics, form.room)
+    topic, lanes, (items, width) = topic.copy(), len(shard.lane_starts) - 1, item_topics.shape
+    columns = (shard.account, shard.item, person, topic, shard.cell)
+    events = _Events(shard.account_starts, *(each.view(np.uint32) for each in columns), shard.cell_base)  # pyright: ignore[reportCallIssue]
+
+    number = 1 if form.one_at_a_time else min(lanes, IN_STEP)
+    bounds = shard.lane_starts[np.arange(number + 1) * lanes // number].astype(index)
+    homes, scratch = (
+        np.arange(number, dtype=index) * index(form.room),
+        np.zeros(number * (width + WIDTH), np.float32),
+    )
+    streams = _Streams(
+        bounds[:-1].copy(), bounds[:-1].copy(), bounds[1:], homes, scratch, np.zeros(number, np.float32)
+    )
+
+    totals, documents = item_topics.sum(0, dtype=np.int32), number * form.room
+    counts = _Counts(
+        item_topics.reshape(-1),
+        totals,
+        ((np.arange(width) < form.topics) / (totals + prior.beta * items)).astype(np.float32),
+        np.zeros(documents * width, np.int32),
+        np.zeros(documents * width, np.float32),
+        np.zeros(documents, np.int32),
+        np.zeros(documents, np.int32),
+        np.zeros((len(shard.cell_base) * form.has_repeats, form.room), np.int32),
+    )
+    # Rounding can land a draw on a spare column, or just past the end.
+    topic_at = (
+        np.append(np.arange(width).reshape(-1, WIDTH).T, width).clip(max=form.topics - 1).astype(np.uint32)
+    )
+    numbers = tuple(np.float32([*prior, prior.beta * items]))
+    # A tuple's length is part of its type, so the kernel is compiled for this width, with or without repeats.
+    shape = ((0,) * (width // WIDTH), (0,) * (1 + form.has_repeats))
+    _sweep(events, counts, streams, topic_at, numbers, np.uint64(seed), index(form.topics), *shape)
     return topic, item_topics
-
-
-@intrinsic
-def _weigh(
-    typing: Any, table: Any, row: Any, tastes: Any, taste: Any, scale: Any, beta: Any, out: Any
-) -> Any:
-    """Running sums of (table[row] + β) · tastes[taste] · scale, down `WIDTH` interleaved columns of `out`.
-
-    LLVM does not vectorise a running sum by itself. Rows are given by their offsets.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        floats, integers = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
-        table, tastes, scale, out = (
-            context.make_array(signature.args[place])(context, builder, arguments[place])
-            for place in (0, 2, 4, 6)
-        )
-
-        def blocks(array: Any, start: Any, kind: Any) -> Any:
-            return builder.bitcast(builder.gep(array.data, [start]), kind.as_pointer())
-
-        zero = context.get_constant(types.intp, 0)
-        sources = (blocks(table, arguments[1], integers), blocks(tastes, arguments[3], floats))
-        sources += (blocks(scale, zero, floats),)
-        beta = ir.Constant(floats, None)
-        for lane in range(WIDTH):
-            beta = builder.insert_element(beta, arguments[5], ir.IntType(32)(lane))
-        total = cgutils.alloca_once(builder, floats)
-        builder.store(ir.Constant(floats, None), total)
-        with cgutils.for_range(builder, builder.udiv(scale.nitems, zero.type(WIDTH))) as loop:
-            count, taste, factor = (
-                builder.load(builder.gep(each, [loop.index]), align=4) for each in sources
-            )
-            weight = builder.fmul(
-                builder.fadd(builder.sitofp(count, floats), beta), builder.fmul(taste, factor)
-            )
-            running = builder.fadd(builder.load(total), weight)
-            builder.store(running, total)
-            builder.store(running, builder.gep(blocks(out, zero, floats), [loop.index]), align=4)
-
-    return types.void(table, types.intp, tastes, types.intp, scale, types.float32, out), generate
-
-
-@intrinsic
-def _prefetch(typing: Any, table: Any, offset: Any) -> Any:
-    """Start loading a row of a table that is too large for the cache."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address, word = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(prefetch, [address, word(0), word(3), word(1)])
-
-    return types.void(table, types.intp), generate
 
 
 @njit(inline="always")
@@ -95,99 +108,105 @@ def _uniform(seed: Any, event: Any) -> Any:
     return np.float32(np.int32(bits >> np.uint64(40))) * np.float32(2.0**-24)
 
 
-@njit(inline="always")
-def _find(running: Any, threshold: Any) -> Any:
-    """The column, then the block, at which `_weigh`'s sums pass the threshold. No branch to mispredict."""
-    last, column, before, total = np.uintp(len(running) - WIDTH), np.uintp(0), np.float32(0), np.float32(0)
-    for lane in range(WIDTH - 1):
-        total += running[last + np.uintp(lane)]
-        column += np.uintp(total <= threshold)
-        before = total if total <= threshold else before
-    place, index = column, column
-    while index < last:
-        place += np.uintp(running[index] <= threshold - before) * np.uintp(WIDTH)
-        index += np.uintp(WIDTH)
-    return place
-
-
-@njit(nogil=True, cache=True, error_model="numpy")
+# Without Numba's runtime it cannot allocate, but neither does it count references at every step.
+@njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
 def _sweep(
-    starts: Any,
-    item: Any,
-    cell: Any,
-    cell_base: Any,
-    person: Any,
-    topic: Any,
-    item_topics: Any,
-    alpha: Any,
-    beta: Any,
-    repeat_odds: Any,
-    repeat_strength: Any,
+    events: _Events,
+    tables: _Counts,
+    streams: _Streams,
+    topic_at: Any,
+    numbers: Any,
     seed: Any,
     topics: Any,
-    room: Any,
+    block_marks: Any,
+    source_marks: Any,
 ) -> None:
-    index = np.uintp  # unsigned indices spare Numba its test for negative ones
-    items, width = item_topics.shape
-    table, smoothing = item_topics.reshape(-1), np.float32(beta * items)
-    totals = np.zeros(width, np.int32)
-    for row in range(items):
-        for column in range(width):
-            totals[column] += item_topics[row, column]
-    scale = np.zeros(width, np.float32)
-    scale[:topics] = 1 / (totals[:topics] + smoothing)
-    counts, tastes = np.zeros(room * width, np.int32), np.full(room * width, alpha, np.float32)
-    sizes, repeats = np.zeros(room, np.int32), np.zeros(room, np.int32)
-    own = np.zeros((len(cell_base) if repeat_odds > 0 else 0, room), np.int32)
-    running, last_event = np.zeros(width, np.float32), len(item) - 1
+    starts, account, item, person, topic, cell, cell_base = events
+    table, totals, scale, counts, tastes, sizes, repeats, own = tables
+    at, due, ends, homes, sums, weights = streams
+    alpha, beta, repeat_odds, repeat_strength, smoothing = numbers
+    width, has_repeats, is_large = len(block_marks) * WIDTH, len(source_marks) > 1, len(table) > CACHED_COUNTS
+    row_size, blocks, one = index(width), index(width // WIDTH), index(1)
 
-    def count(event: Any, chosen: Any, change: Any, is_new: Any) -> None:
-        """An event already in the shared counts is not new to them."""
-        who = index(person[event])
-        if chosen == topics:
-            own[index(cell[event, 0]), who] += change
-            repeats[who] += change
-            return
-        place = who * index(width) + chosen
-        counts[place] += change
-        tastes[place] = np.float32(counts[place]) + alpha
-        sizes[who] += change
-        if is_new:
-            table[index(item[event]) * index(width) + chosen] += change
-            totals[chosen] += change
-            scale[chosen] = np.float32(1) / (np.float32(totals[chosen]) + smoothing)
+    def count_own(stream: Any, event: Any, change: Any) -> None:
+        own[cell[event, 0], person[event]] += change
+        repeats[homes[stream] + person[event]] += change
 
-    for account in range(len(starts) - 1):
-        for event in range(starts[account], starts[account + 1]):
-            count(index(event), index(topic[index(event)]), 1, False)
-        for signed in range(starts[account], starts[account + 1]):
-            event, ahead = index(signed), item[index(min(signed + AHEAD, last_event))] * width
-            for line in range(0, min(width, 96), 16):
-                _prefetch(table, ahead + line)
-            count(event, index(topic[event]), -1, True)
-            who = index(person[event])
-            _weigh(table, item[event] * width, tastes, np.intp(who) * width, scale, beta, running)
-            total = np.float32(0)
-            for lane in range(WIDTH):
-                total += running[index(width - WIDTH + lane)]
-            again = np.float32(0)
-            if repeat_odds > 0:
-                mine = index(cell[event, 0])
-                again = np.float32(
-                    repeat_odds
-                    * (own[mine, who] + repeat_strength * cell_base[mine])
-                    * (sizes[who] + alpha * topics)
-                    / (repeats[who] + repeat_strength)
-                )
-            threshold = _uniform(seed, event) * (total + again)
-            if again > 0 and threshold >= total:
-                chosen = index(topics)
+    def count_topic(stream: Any, event: Any, change: Any) -> None:
+        chosen, row = index(topic[event]), item[event] * row_size
+        place = (homes[stream] + person[event]) * row_size + chosen
+        mine, total = counts[place] + change, totals[chosen] + change
+        counts[place], tastes[place] = mine, np.float32(mine) + alpha
+        totals[chosen], scale[chosen] = total, np.float32(1) / (np.float32(total) + smoothing)
+        table[row + chosen] += change
+
+    def enter(stream: Any) -> None:
+        """Count the account that the stream has come to."""
+        due[stream], highest = starts[account[at[stream]] + one], index(0)
+        for event in range(at[stream], due[stream]):
+            highest = max(highest, index(person[event]))
+        first, last = homes[stream], homes[stream] + highest + one
+        for document in range(first, last):
+            sizes[document], repeats[document] = 0, 0
+        for place in range(first * row_size, last * row_size):
+            counts[place] = 0
+        for event in range(at[stream], due[stream]):
+            sizes[first + person[event]] += 1
+            if topic[event] == topics:
+                count_own(stream, event, 1)
             else:
-                chosen = min(_find(running, threshold), index(topics - 1))
-            count(event, chosen, 1, True)
-            topic[event] = chosen
-        for who in range(room):
-            if sizes[who]:
-                counts[who * width : (who + 1) * width] = 0
-                tastes[who * width : (who + 1) * width] = alpha
-        sizes[:], repeats[:] = 0, 0
+                counts[(first + person[event]) * row_size + topic[event]] += 1
+        for place in range(first * row_size, last * row_size):
+            tastes[place] = np.float32(counts[place]) + alpha
+
+    live = index(len(at))
+    while True:
+        stream, steps = index(0), index(len(item))
+        while stream < live:
+            if at[stream] == ends[stream]:
+                live -= one
+                at[stream], due[stream], ends[stream], homes[stream] = (
+                    at[live],
+                    due[live],
+                    ends[live],
+                    homes[live],
+                )
+                continue
+            if at[stream] == due[stream]:
+                enter(stream)
+            steps, stream = min(steps, due[stream] - at[stream]), stream + one
+        if not live:
+            return
+        for _ in range(steps):
+            for stream in range(live):
+                if has_repeats and topic[at[stream]] == topics:
+                    count_own(stream, at[stream], -1)
+                else:
+                    count_topic(stream, at[stream], -1)
+            for stream in range(live):
+                event = at[stream]
+                if is_large:
+                    for line in range(0, width, LINE):
+                        prefetch(table, item[event + one] * row_size + index(line))
+                taste, out = (homes[stream] + person[event]) * row_size, stream * index(width + WIDTH)
+                weights[stream] = weigh(
+                    table, item[event] * row_size, tastes, taste, scale, beta, sums, out, blocks
+                )
+            for stream in range(live):
+                event, again = at[stream], np.float32(0)
+                if has_repeats:
+                    mine, document = cell[event, 0], homes[stream] + person[event]
+                    again = repeat_odds * (
+                        np.float32(own[mine, person[event]]) + repeat_strength * cell_base[mine]
+                    )
+                    again *= np.float32(sizes[document] - 1 - repeats[document]) + alpha * np.float32(topics)
+                    again /= np.float32(repeats[document]) + repeat_strength
+                threshold = _uniform(seed, event) * (weights[stream] + again)
+                chosen = index(topic_at[passed(sums, stream * index(width + WIDTH), blocks, threshold)])
+                topic[event] = topics if has_repeats and threshold >= weights[stream] else chosen
+            for stream in range(live):
+                if has_repeats and topic[at[stream]] == topics:
+                    count_own(stream, at[stream], 1)
+                else:
+                    count_topic(stream, at[stream], 1)
+                at[stream] += one

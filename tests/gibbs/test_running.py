@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 
 import housemates
+import jax
 import numpy as np
 import numpyro.distributions as dist
 import pytest
@@ -146,3 +147,30 @@ def test_two_processes_fit_the_model_that_one_does(small_events, tmp_path):
     )
     np.testing.assert_allclose(team.scalars["held_out"], alone.scalars["held_out"], rtol=1e-6)
     assert team.assign().equals(alone.assign())
+
+
+@pytest.mark.parametrize("devices", [None, jax.devices()[:1]], ids=["cpu", "jax"])
+def test_lanes_in_step_keep_true_counts_and_find_the_topics_that_one_lane_does(problem, devices):
+    rng = np.random.default_rng(0)
+    account = np.repeat(np.arange(96), rng.integers(10, 60, 96))
+    item = account % 3 * 6 + rng.integers(6, size=len(account))
+    planted = problem(
+        account=list(account),
+        item=list(item),
+        time=[0] * len(item),
+        topics=3,
+        items=18,
+        popularity=[1 / 18] * 18,
+    )
+    planted.values |= {"alpha": 0.1, "repeat_share": 0.1}
+    traces = []
+    for shape, where in (((1, 1), None), ((2, 8), devices)):
+        sampler, trace = planted.sampler(shape=shape, devices=where), []
+        state = sampler.start(np.zeros_like(item), account % 3, planted.values)
+        for _ in range(300):
+            state = sampler.draw_topics(state, rng)
+            trace.append(sum(term.log_density(planted.values) for term in sampler.terms(state)))
+        recount = sampler.start(np.zeros_like(item), sampler.whole(state.topic), planted.values)
+        np.testing.assert_array_equal(state.item_topics, recount.item_topics)
+        traces.append(np.reshape(trace[60:], (12, -1)).mean(1))
+    assert stats.ttest_ind(*traces).pvalue > 1e-3

@@ -1,0 +1,118 @@
+"""Vector instructions for the CPU's topic step, since LLVM does not vectorise a running sum by itself.
+
+Topics are weighed `WIDTH` at a time, so they form `WIDTH` interleaved columns. A draw orders them column by
+column. Arrays are flat, and rows are given by their offsets.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+WIDTH = 8
+WORD = ir.IntType(32)
+FLOATS, WORDS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(WORD, WIDTH)
+
+
+class _Code:
+    """An intrinsic's arguments, and the few operations on them that it needs."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        self.builder = builder
+        self.arguments = [
+            context.make_array(kind)(context, builder, each).data if isinstance(kind, types.Array) else each
+            for kind, each in zip(signature.args, arguments, strict=True)
+        ]
+
+    def block(self, row: Any, index: Any, kind: Any = FLOATS) -> Any:
+        return self.builder.gep(self.builder.bitcast(row, kind.as_pointer()), [index])
+
+    def load(self, row: Any, index: Any, kind: Any = FLOATS) -> Any:
+        return self.builder.load(self.block(row, index, kind), align=4)
+
+    def spread(self, number: Any) -> Any:
+        vector = self.builder.insert_element(ir.Constant(FLOATS, None), number, WORD(0))
+        return self.builder.shuffle_vector(vector, vector, ir.Constant(WORDS, None))
+
+    def shifted(self, vector: Any, by: int) -> Any:
+        """The vector moved towards its end, with zeros before it."""
+        places = ir.Constant(WORDS, [lane - by if lane >= by else WIDTH for lane in range(WIDTH)])
+        return self.builder.shuffle_vector(vector, ir.Constant(vector.type, None), places)
+
+    def running(self, vector: Any, add: Any) -> Any:
+        for step in range((WIDTH - 1).bit_length()):
+            vector = add(vector, self.shifted(vector, 1 << step))
+        return vector
+
+    def last(self, vector: Any) -> Any:
+        return self.builder.extract_element(vector, WORD(WIDTH - 1))
+
+
+@intrinsic
+def weigh(
+    typing: Any,
+    table: Any,
+    row: Any,
+    tastes: Any,
+    taste: Any,
+    scale: Any,
+    beta: Any,
+    sums: Any,
+    at: Any,
+    blocks: Any,
+) -> Any:
+    """The total of (table + β) · tastes · scale over a row.
+
+    `sums` gets the running sums down each column, and in one more block the total before each column.
+    """
+
+    def generate(*given: Any) -> Any:
+        code, builder = _Code(*given), given[1]
+        table, row, tastes, taste, scale, beta, sums, at, blocks = code.arguments
+        table, tastes, sums = builder.gep(table, [row]), builder.gep(tastes, [taste]), builder.gep(sums, [at])
+        beta, total = code.spread(beta), cgutils.alloca_once_value(builder, ir.Constant(FLOATS, None))
+        with cgutils.for_range(builder, blocks) as loop:
+            count = builder.fadd(builder.sitofp(code.load(table, loop.index, WORDS), FLOATS), beta)
+            factor = builder.fmul(code.load(tastes, loop.index), code.load(scale, loop.index))
+            running = builder.fadd(builder.load(total), builder.fmul(count, factor))
+            builder.store(running, total)
+            builder.store(running, code.block(sums, loop.index), align=4)
+        columns = code.running(builder.load(total), builder.fadd)
+        builder.store(code.shifted(columns, 1), code.block(sums, blocks), align=4)
+        return code.last(columns)
+
+    offset = types.uintp
+    return types.float32(table, offset, tastes, offset, scale, types.float32, sums, offset, offset), generate
+
+
+@intrinsic
+def passed(typing: Any, sums: Any, at: Any, blocks: Any, threshold: Any) -> Any:
+    """How many of `weigh`'s running sums do not exceed the threshold. There is no branch to mispredict."""
+
+    def generate(*given: Any) -> Any:
+        code, builder = _Code(*given), given[1]
+        sums, at, blocks, threshold = code.arguments
+        sums, counts = builder.gep(sums, [at]), cgutils.alloca_once_value(builder, ir.Constant(WORDS, None))
+        left = builder.fsub(code.spread(threshold), code.load(sums, blocks))
+        with cgutils.for_range(builder, blocks) as loop:
+            below = builder.sext(builder.fcmp_ordered("<=", code.load(sums, loop.index), left), WORDS)
+            builder.store(builder.sub(builder.load(counts), below), counts)
+        return code.last(code.running(builder.load(counts), builder.add))
+
+    return types.uint32(sums, types.uintp, types.uintp, types.float32), generate
+
+
+@intrinsic
+def prefetch(typing: Any, table: Any, offset: Any) -> Any:
+    """Start loading part of a table that is too large for the cache."""
+
+    def generate(*given: Any) -> None:
+        (table, offset), builder = _Code(*given).arguments, given[1]
+        address = builder.bitcast(builder.gep(table, [offset]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, WORD, WORD, WORD])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, WORD(0), WORD(3), WORD(1)])
+
+    return types.void(table, types.uintp), generate
