@@ -15,6 +15,7 @@ from . import persons, topics, topics_cpu
 from .evidence import TIME_NAMES, Term, Values, item_term, shard_terms
 from .hyperparameters import Hyperpriors
 from .layout import Layout
+from .vectors import WIDTH
 
 FIRST_ROOM = 8
 
@@ -63,7 +64,7 @@ class Sampler:
         """A state from each event's person and topic, in the log's order."""
         layout = self.layout
         persons, topics = layout.scatter(person, np.int32), layout.scatter(topic, np.int32)
-        width = -(-layout.topics // topics_cpu.WIDTH) * topics_cpu.WIDTH
+        width = -(-layout.topics // WIDTH) * WIDTH
         item_topics = np.zeros((layout.items, width), np.int32)
         for shard, drawn, events in zip(layout.shards, topics, layout.events, strict=True):
             shared = np.flatnonzero(drawn[: len(events)] < layout.topics)

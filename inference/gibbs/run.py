@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 
 import jax
 import numba
@@ -30,6 +31,7 @@ from .start import first_persons
 logger = logging.getLogger("housemates")
 
 USUAL_CHAINS = 2
+EXACT_EVENTS = 20_000  # under this, a few events in flight would be a noticeable share of a topic
 MOST_VIEWS, PROCESS_VIEWS = 16, 4
 CORES: int = numba.config.NUMBA_NUM_THREADS  # pyright: ignore[reportAttributeAccessIssue]
 
@@ -138,6 +140,7 @@ def sampler_for(job: Job, observed: Observed, pool: Executor, team: Team) -> Sam
     shape = shape_for(log, topics, lanes, len(devices or ()) * team.size)
     pinned = None if job.anchors is None else job.anchors != UNKNOWN
     layout = lay_out(log, observed, topics, shape, hasattr(job.priors, "concentration"), pinned)
+    layout = replace(layout, one_at_a_time=lanes == 1 or (lanes is None and len(log) < EXACT_EVENTS))
     # Each view copies the shared counts, which must not cost more than its share of the pass.
     affordable = max(min(2 * len(log) // (len(log.items) * topics), MOST_VIEWS), 2)
     views = shape[0] if devices else min(shape[0], lanes or 1 << affordable.bit_length() - 1)
