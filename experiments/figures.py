@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..inference.plots.style import GREY, colour, figure, literal, marker, panels, styled
+from ..inference.plots.style import COLOURS, GREY, colour, figure, literal, marker, panels, styled
 
 
 @styled()
@@ -42,6 +42,7 @@ def top_n_curves(summary: pd.DataFrame, metrics: list[str]) -> Figure:
     for place, (model, rows) in enumerate(summary.groupby("model", sort=False)):
         rows = rows.set_index("metric").loc[metrics]
         look = {"color": colour(place), "marker": marker(place), "markersize": 4}
+        look["linestyle"] = "-" if place < len(COLOURS) else "--"
         axes.plot(lengths, rows["value"], label=literal(model), **look)
         axes.fill_between(lengths, rows["low"], rows["high"], color=colour(place), alpha=0.08, linewidth=0)
     axes.set(xlabel="n", ylabel="top-n accuracy, with 95% band", ylim=(0, None))
