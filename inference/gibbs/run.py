@@ -67,7 +67,9 @@ class Run:
         self.observed: Observed = job.module.observe(job.log, job.settings)
         self.sampler = sampler_for(job, self.observed, pool, team)
         self.layout: Layout = self.sampler.layout
-        self.schedule = Schedule.of(job.settings, len(job.log), self.layout.has_persons)
+        self.schedule = Schedule.of(
+            job.settings, len(job.log), self.layout.has_persons, self.layout.has_visits
+        )
         self.score = HeldOutScore(job) if job.held_out is not None and len(job.held_out) else None
 
     def start(self, number: int) -> State:

@@ -9,7 +9,7 @@ import numpy as np
 SETTLING_PASSES = 25  # on random topics, persons and hyperparameters would learn that nothing differs
 EVENT_BUDGET = 1e7  # sweeps × events of a default fit of persons
 FEWEST_SWEEPS, MOST_SWEEPS = 100, 600
-LDA_FACTOR = 5  # a sweep with no persons costs so much less
+LDA_FACTOR, VISITS_FACTOR = 5, 0.6  # a sweep costs less with no persons, and more with visits
 MOST_RECORDS, MOST_LABELS, LABEL_BYTES = 300, 50, 1e8
 
 
@@ -23,9 +23,10 @@ class Schedule:
     label_draws: int
 
     @classmethod
-    def of(cls, settings: Any, events: int, has_persons: bool) -> Self:
-        usual = int(np.clip(round(EVENT_BUDGET / events, -1), FEWEST_SWEEPS, MOST_SWEEPS))
-        sweeps = settings.sweeps or usual * (1 if has_persons else LDA_FACTOR)
+    def of(cls, settings: Any, events: int, has_persons: bool, has_visits: bool) -> Self:
+        factor = LDA_FACTOR if not has_persons else VISITS_FACTOR if has_visits else 1
+        usual = factor * np.clip(EVENT_BUDGET / events, FEWEST_SWEEPS, MOST_SWEEPS)
+        sweeps = settings.sweeps or int(round(usual, -1))
         labels = int(np.clip(LABEL_BYTES / events, 5, MOST_LABELS)) if has_persons else 1
         return cls(
             sweeps, settings.topic_passes, settings.split_merge, has_persons, settings.keep_draws, labels

@@ -1,17 +1,19 @@
 """Doubt that the draws do not have: whether two persons are one, and whether a day was someone else's.
 
 A model counts each event of a day as fresh evidence, so its draws are far too sure of both. Here each
-question's Bayes factor is tempered, so that a day's events count as one. The answers lower the
-probabilities in `assign` and widen the posterior over the number of persons. No label changes.
+question's Bayes factor is tempered, so that the events of a week, or of that day, count as one. The
+answers lower the probabilities in `assign` and widen the posterior over the number of persons.
+No label changes.
 """
 
 import numpy as np
+from scipy.special import softmax
 
 from ...data.baskets import gather
 from ...data.building import group_codes
 from ...data.vocabulary import UNKNOWN
 from ...models.persons.groups import owners, spans, starts_of
-from ...models.persons.habits import DAY
+from ...models.persons.habits import DAY, week_of
 from ...models.persons.observed import Observed
 from ...models.persons.stored import labelled_persons, named, narrow
 from ...models.scorer import Arrays
@@ -20,6 +22,7 @@ from ..search.evidence import Counts, Part, Period, Seating, Values, group_sums
 from .summary import least_events
 
 BLOCK_EVENTS = 2**16
+GRID, SUREST = 1000, 0.999
 MOST_ENTRIES = 2**22  # of the statistics that are copied at once
 
 
@@ -42,7 +45,8 @@ def with_doubt(job: Job, arrays: Arrays) -> Arrays:
         first, last = person[events].min(), person[events].max() + 1
         who = person[events] - first
         day = group_codes([who, (log.time[events] // DAY).astype(np.int64)])
-        odds = _merge_odds(parts, values, who, day, account[first:last] - account[first])
+        week = group_codes([who, week_of(log.time[events])])
+        odds = _merge_odds(parts, values, who, week, account[first:last] - account[first])
         merge_odds[first:last] = odds * (np.bincount(who, known[events]) == 0)
         odds = np.maximum(
             merge_odds[person[events]], _guest_odds(parts, values, who, day)[day] * ~known[events]
@@ -54,7 +58,23 @@ def with_doubt(job: Job, arrays: Arrays) -> Arrays:
     for draw in counts.reshape(-1, counts.shape[-1]):
         merged = rng.random(len(doubted)) * (1 + merge_odds[doubted]) < merge_odds[doubted]
         np.subtract.at(draw, account[doubted[merged]], 1)
-    return arrays | {"event_probability": probability, "person_counts": narrow(np.maximum(counts, 1))}
+    return arrays | {"event_probability": probability, "person_counts": narrow(_pooled(counts, rng))}
+
+
+def _pooled(counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Counts [chain, draw, account] given that accounts have one chance of being shared, with a flat prior.
+
+    Where few accounts are clearly shared, the doubtful ones are then more likely to be one person's.
+    """
+    own = np.minimum((counts > 1).mean(axis=(0, 1)), SUREST)
+    levels, accounts = np.unique(own, return_counts=True)
+    grid = (np.arange(GRID) + 0.5) / GRID
+    density = softmax(np.log(np.outer(grid, levels) + np.outer(1 - grid, 1 - levels)) @ accounts)
+    for draw in counts.reshape(-1, len(own)):
+        share = rng.choice(grid, p=density)
+        shared = rng.random(len(own)) * (share * own + (1 - share) * (1 - own)) < share * own
+        draw[:] = np.where(shared, np.maximum(draw, 2), 1)
+    return counts
 
 
 def _parts(
@@ -72,7 +92,7 @@ def _parts(
 
 
 def _merge_odds(
-    parts: list[Part], values: Values, who: np.ndarray, day: np.ndarray, account: np.ndarray
+    parts: list[Part], values: Values, who: np.ndarray, week: np.ndarray, account: np.ndarray
 ) -> np.ndarray:
     """For each person, the odds that they are the likeliest of the account's larger persons."""
     sizes = np.bincount(who)
@@ -85,8 +105,8 @@ def _merge_odds(
         sums = group_sums(who, part.statistics)
         alone = part.evidence(sums, values)
         gain += part.evidence(sums[smaller] + sums[larger], values) - alone[smaller] - alone[larger]
-    day_size, odds = np.bincount(who, np.bincount(day)[day]) / sizes, np.zeros(len(sizes))
-    np.maximum.at(odds, smaller, np.exp(np.minimum(gain / day_size[smaller], 0)))
+    week_size, odds = np.bincount(who, np.bincount(week)[week]) / sizes, np.zeros(len(sizes))
+    np.maximum.at(odds, smaller, np.exp(np.minimum(gain / week_size[smaller], 0)))
     return odds
 
 
