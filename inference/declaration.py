@@ -60,7 +60,7 @@ def _conjugate(job: Job) -> Any:
             raise InputError(
                 f"The prior on {name} must be over {sizes[name]} weights, not {prior.event_shape[0]}."
             )
-        priors = replace(priors, **{name: None, SYMMETRIC[name]: float(prior.concentration[0])})
+        priors = replace(priors, **{name: None, SYMMETRIC[name]: float(np.mean(prior.concentration))})
     return priors
 
 

@@ -94,10 +94,9 @@ def quick_draw(site: dict[str, Any]) -> Any:
     gamma: Any = prior.base_dist if isinstance(prior, dist.TransformedDistribution) else prior
     if not isinstance(gamma, dist.Gamma):
         return None
-    value = (
-        jnp.exp(jnp.maximum(log_gamma_sample(numpyro.prng_key(), gamma.concentration, shape), -60))
-        / gamma.rate
-    )
+    value = jnp.exp(
+        jnp.maximum(log_gamma_sample(numpyro.prng_key(), gamma.concentration, shape), -60)
+    ) / jnp.asarray(gamma.rate)
     return value if gamma is prior else ComposeTransform(prior.transforms)(value)
 
 

@@ -4,6 +4,9 @@
 A part that it leaves out, because of a switch or because the log lacks it, drops out of `model` too.
 """
 
+# NumPyro types a draw as perhaps a Python number.
+# pyright: reportIndexIssue=false
+
 from dataclasses import dataclass
 
 import jax.numpy as jnp

@@ -1,5 +1,8 @@
 """Latent Dirichlet allocation (Blei, Ng and Jordan): the shared-account model with one person and no time."""
 
+# NumPyro types a draw as perhaps a Python number.
+# pyright: reportIndexIssue=false
+
 from dataclasses import dataclass
 
 import jax.numpy as jnp

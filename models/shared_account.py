@@ -4,6 +4,9 @@ An account holds an unknown number of persons. Each has a taste over topics and 
 are active. Time is calendar time, standardised by the log's mean and standard deviation.
 """
 
+# NumPyro types a draw as perhaps a Python number.
+# pyright: reportIndexIssue=false
+
 from dataclasses import dataclass
 
 import jax.numpy as jnp

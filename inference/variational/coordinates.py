@@ -27,14 +27,16 @@ def placed(site: Latent) -> Drawn:
         return prior.shares(logs), prior.totals(cost)
     if site.shape and isinstance(prior, dist.Beta):
         share, weight = site.hint or Hint(jnp.array(0.5), 0.0)
-        concentration = jnp.stack(jnp.broadcast_arrays(prior.concentration1, prior.concentration0), axis=-1)
+        concentration = jnp.stack(
+            jnp.broadcast_arrays(site.prior.concentration1, site.prior.concentration0), axis=-1
+        )
         counts = jnp.stack([share * weight, (1 - share) * weight], axis=-1)
         logs, cost = _log_gammas(site, concentration, (*site.shape, 2), counts)
         return jax.nn.softmax(logs)[..., 0], cost
     if site.shape and isinstance(prior, dist.Normal):
         # Centred for a person with many events, and not for one with none, who would make a funnel.
         value, weight = site.hint or Hint(0.0, 0.0)
-        variance = 1 / (1 + weight * prior.scale**2)
+        variance = 1 / (1 + weight * site.prior.scale**2)
         standard = (1 - variance) * (value - prior.loc) / prior.scale + jnp.sqrt(variance) * site.offset(
             "value"
         )

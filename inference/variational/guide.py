@@ -43,7 +43,8 @@ def guide(model: Callable[..., None], priors: Any, minibatch: Minibatch) -> None
         with Computed(tilted_draw, minibatch.hints, take):
             model(minibatch.batch, priors)
 
-    shapes, seed, arrays = array_shapes(run), numpyro.prng_key(), {}
+    seed: Any = numpyro.prng_key()
+    shapes, arrays = array_shapes(run), {}
     for local, scope, source in (
         (False, "shared", seed),
         (True, "local", jax.random.fold_in(seed, minibatch.number)),

@@ -101,7 +101,7 @@ class Sampler:
             step_size=0.05,
             target_accept_prob=0.9,
             max_tree_depth=TREE_DEPTH,
-            trajectory_length=None,
+            trajectory_length=None,  # pyright: ignore[reportArgumentType]
             model_args=(whole,),
             rng_key=key,
         )

@@ -30,7 +30,7 @@ class Optimiser:
 
     def __init__(self, model: Callable[..., None], priors: Any, batches: int, brief: bool) -> None:
         # Shared parameters move at every minibatch, and each gives a noisier gradient for them.
-        adams = {
+        adams: Any = {
             "local": optax.adam(1.0, b2=0.99, eps=FAINT * batches),
             "shared": optax.adam(batches**-0.5, b2=0.99, eps=FAINT),
         }

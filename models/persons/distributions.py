@@ -1,5 +1,8 @@
 """Distributions that the models of persons need and NumPyro lacks."""
 
+# NumPyro declares `support` as a property, and itself assigns it.
+# pyright: reportAssignmentType=false
+
 from typing import Any, ClassVar
 
 import jax

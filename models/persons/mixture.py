@@ -24,9 +24,8 @@ def events(batch: Batch, weights: Any, **parts: dist.Distribution) -> None:
     A part's batch shape is [row, 1, person]. If the batch has values, this adds their likelihood. If not,
     it simulates `event_person`, `event_item` and so on.
     """
-    scores = _where_shown(
-        batch, "person", jnp.log(numpyro.deterministic("weight", weights) + TINY)[batch.account]
-    )
+    numpyro.deterministic("weight", weights)
+    scores = _where_shown(batch, "person", jnp.log(weights + TINY)[batch.account])
     if batch.values:
         for name, part in parts.items():
             scores += _where_shown(batch, name, part.log_prob(batch.values[name][..., None]))
