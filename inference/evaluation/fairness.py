@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from pandas.util import hash_array, hash_pandas_object
+from pandas import util
 
 from ...data.errors import InputError
 from ...data.events import EventLog
@@ -21,12 +21,13 @@ if TYPE_CHECKING:
 
 def event_keys(log: EventLog) -> np.ndarray:
     """A hash of each event's account id, item id and time, which is the same in any log's codes."""
+    hashing: Any = util  # its functions are loaded lazily, and so have no types
     columns = {
-        "account": np.append(hash_array(log.accounts.ids), np.uint64(0))[log.account],
-        "item": hash_array(log.items.ids)[log.item],
+        "account": np.append(hashing.hash_array(log.accounts.ids), np.uint64(0))[log.account],
+        "item": hashing.hash_array(log.items.ids)[log.item],
         "time": np.zeros(len(log)) if log.time is None else log.time,
     }
-    return hash_pandas_object(pd.DataFrame(columns), index=False).to_numpy()
+    return hashing.hash_pandas_object(pd.DataFrame(columns), index=False).to_numpy()
 
 
 def read_by_all(log: EventLog) -> EventLog:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 MOST_EVENTS = 4_000
 MOST_ACCOUNTS = 100
+TOP_ITEMS = 100  # a tenth of the catalogue, up to this many; more would hold every event of the sample
 LONGEST_ACCOUNT = 400
 
 
@@ -59,7 +60,7 @@ def item_statistics(log: EventLog) -> dict[str, float]:
     steps = (log.item[:-1] * width + log.item[1:])[np.diff(log.account) == 0]
     figures = {
         "share of repeats": 1 - len(np.unique(log.account * width + log.item)) / len(log),
-        "share of the top tenth of items": counts[: -(-width // 10)].sum() / len(log),
+        "share of the top items": counts[: min(-(-width // 10), TOP_ITEMS)].sum() / len(log),
     }
     if len(steps):
         figures["share of steps taken before"] = 1 - len(np.unique(steps)) / len(steps)
@@ -71,9 +72,10 @@ def calendar_statistics(log: EventLog) -> dict[str, float]:
     follows = np.diff(log.account) == 0
     if log.time is None or not follows.any():
         return {}
+    spreads = pd.Series(log.time / DAY).groupby(log.account).std()
     return {
-        "days of spread in an account": np.nanmedian(pd.Series(log.time / DAY).groupby(log.account).std()),
-        "share of gaps under a day": np.mean(np.diff(log.time)[follows] < DAY),
+        "days of spread in an account": float(np.nanmedian(spreads)),
+        "share of gaps under a day": float(np.mean(np.diff(log.time)[follows] < DAY)),
     }
 
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from ...data.baskets import DAY
+from ...data.baskets import DAY, count_pairs
 from ...data.errors import InputError
 from ...data.events import EventLog
 from ...data.lists import read_titles
@@ -180,8 +180,13 @@ def _time_profile(panel: dict[str, Axes], own: np.ndarray, whole: np.ndarray, ti
 
 
 @styled()
-def topics(fit: Fit, titles: Any = None, *, count: int = 12, items: int = 6) -> Figure:
-    """The likeliest items of the most used topics, averaged over the first chain's aligned draws."""
+def topics(
+    fit: Fit, titles: Any = None, *, count: int = 12, items: int = 6, least_accounts: int = 0
+) -> Figure:
+    """The likeliest items of the most used topics, averaged over the first chain's aligned draws.
+
+    Items that fewer than `least_accounts` have are not named, for a topic can be one person's own.
+    """
     if "topic_items" not in fit.arrays:
         raise InputError(f"{fit.model} has no topics. For topics, fit household or lda.")
     names, first = item_names(fit.log, titles), np.flatnonzero(fit.arrays["draw_chain"] == 0)
@@ -192,10 +197,12 @@ def topics(fit: Fit, titles: Any = None, *, count: int = 12, items: int = 6) -> 
     rows = row_starts[fit.log.account] + fit.arrays["event_draw_labels"][:, first[-1]]
     weights = fit.arrays["row_topic_weights"]
     use = np.bincount(rows, minlength=len(weights)) @ weights / len(fit.log)
+    had = count_pairs(fit.log.account, fit.log.item, (len(fit.log.accounts), len(fit.log.items)))
+    named = np.flatnonzero(had.sign().sum(axis=0) >= least_accounts)
     chosen = np.argsort(-use, kind="stable")[:count]
     made, axes = panels(len(chosen), 3, 0.17 * items + 0.5)
     for each, topic in zip(axes, chosen, strict=True):
-        top = np.argsort(-table[topic], kind="stable")[:items]
+        top = named[np.argsort(-table[topic, named], kind="stable")[:items]]
         _item_bars(each, table[topic, top], names[top], items, colour(0), 44)
         each.set_title(f"Topic {topic}: {use[topic]:.0%} of tastes")
         each.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")

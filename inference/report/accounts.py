@@ -90,7 +90,7 @@ def _persons(fit: Fit, account: str, names: np.ndarray) -> Iterator[Html]:
     )
     people = people.assign(
         confidence=people["confidence"].map("{:.0%}".format),
-        recommended=people["person"].map(lists.agg(" · ".join).to_dict()),
+        recommended=lists.agg(" · ".join).reindex(people["person"]).to_numpy(),
     )
     shown = ("person", "events", "confidence", "usual_hours", "device", "known_as", "recommended")
     yield table(people.filter(shown).rename(columns=lambda name: name.replace("_", " ")))

@@ -15,6 +15,8 @@ from ..result import Fit
 from .accounts import STRAYS
 from .markup import Html, facts, folded, picture, table, tag
 
+LEAST_ACCOUNTS = 3  # that have an item, for a topic to name it
+
 
 def fit_sections(fit: Fit, names: np.ndarray, checks: bool) -> Iterator[Html]:
     """The verdict first, then what was found, then the evidence."""
@@ -25,7 +27,8 @@ def fit_sections(fit: Fit, names: np.ndarray, checks: bool) -> Iterator[Html]:
         yield from _persons(fit)
         yield tag("h3", "Topics")
         yield picture(
-            plots.topics(fit, names), "The most used topics, and the probability of their likeliest items."
+            plots.topics(fit, names, least_accounts=min(LEAST_ACCOUNTS, len(fit.log.accounts))),
+            "The most used topics, and the probability of their likeliest items.",
         )
         if checks:
             yield from _checks(fit)
@@ -104,7 +107,7 @@ def _checks(fit: Fit) -> Iterator[Html]:
         return
     prior, posterior = predictive_check(fit, "prior"), predictive_check(fit, "posterior")
     figures = posterior.table
-    missed = ", ".join(str(name) for name, inside in figures["inside"].dropna().items() if not inside)
+    missed = ", ".join(map(str, figures.dropna().query("not inside").index))
     yield tag(
         "p",
         f"Households simulated from the fit differ from the real ones in: {missed}."

@@ -33,8 +33,8 @@ def test_the_prior_check_follows_the_priors_and_the_posterior_check_the_draws(ch
     fit, checks = checked
     prior, posterior = checks["prior"].table, checks["posterior"].table
     assert prior.loc["persons in an account", "median"] == 1
-    assert posterior.loc["share of the top tenth of items", "low"] == 1
-    assert prior.loc["share of the top tenth of items", "median"] < 0.9
+    assert posterior.loc["share of the top items", "low"] == 1
+    assert prior.loc["share of the top items", "median"] < 0.9
     assert not posterior.loc["share of repeats", "inside"]
     assert posterior.loc["share of repeats", "observed"] == approx(
         fit.log.to_frame().duplicated(["account", "item"]).mean()

@@ -11,6 +11,7 @@ import pytest
 from housemates import InputError, report
 from housemates.data.simulate import simulate_log
 from housemates.data.vocabulary import Vocabulary
+from housemates.inference.report.sections import fit_sections
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
 MARKUP = '"><script>document.title="ran"</script>'
@@ -107,3 +108,11 @@ def test_too_many_accounts_are_refused(tmp_path):
     fit = housemates.fit(simulate_log(accounts=30, events=300), "unigram")
     with pytest.raises(InputError, match="at most 20 accounts"):
         fit.report(tmp_path / "report.html", accounts=fit.log.accounts.ids)
+
+
+def test_a_topic_does_not_give_away_one_accounts_own_item(plant, small_log):
+    item = np.where(small_log.item == 0, 6, small_log.item)
+    fit = plant(replace(small_log, item=np.where(small_log.account == 9, 0, item)))
+    secret = small_log.items.ids[0]
+    assert any(text.get_text() == secret for each in housemates.plots.topics(fit).axes for text in each.texts)
+    assert secret not in "".join(fit_sections(fit, small_log.items.ids, checks=False))
