@@ -23,12 +23,6 @@ def open_model(arguments: argparse.Namespace, *other_inputs: object) -> "Fit":
     return load(arguments.model)
 
 
-def check_model_output(output: str, *inputs: object) -> None:
-    if output == "-":
-        raise InputError("A model cannot go to standard output. Name a file, as in -o model.nc.")
-    check_output(output, inputs)
-
-
 def add_titles(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--titles", metavar="FILE", help="a table of items and their titles")
 
@@ -50,12 +44,14 @@ def add_query(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", metavar="D", help="the device in use")
 
 
-def query_of(arguments: argparse.Namespace) -> dict[str, Any]:
+def query_of(arguments: argparse.Namespace, fit: "Fit") -> dict[str, Any]:
+    """The query's arguments. A model of one account needs none named."""
     if arguments.all and arguments.items:
         raise InputError(
             "--with belongs to one visit. Use it with --account, or put items in a --queries file."
         )
-    if arguments.account is None and not (arguments.queries or arguments.all or arguments.items):
+    named = arguments.account is not None or arguments.queries or arguments.all or arguments.items
+    if not named and len(fit.log.accounts) != 1:
         raise InputError("Say whom to ask about: --account A, --with ITEM, --queries FILE or --all.")
     return {name: getattr(arguments, name) for name in ("account", "at", "items", "device", "queries")}
 

@@ -3,8 +3,8 @@
 import argparse
 from typing import TYPE_CHECKING
 
+from ..data.writing import check_output, write_table
 from ..models.catalog import DEFAULT_MODEL, MODELS
-from .common import check_model_output
 from .fit import conclude
 
 if TYPE_CHECKING:
@@ -27,11 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from ..data.simulate import simulate
-    from ..data.writing import write_table
     from ..inference.fitting import fit
 
-    if arguments.output:
-        check_model_output(arguments.output)
+    check_output(arguments.output)
     events = simulate(arguments.accounts, seed=abs(arguments.seed))
     if arguments.events:
         write_table(events, arguments.events)

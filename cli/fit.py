@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..data.errors import InputError
+from ..data.writing import check_output
 from ..models.catalog import BAYESIAN, DEFAULT_MODEL, MODELS
-from .common import add_repeats, check_model_output, repeats_of
+from .common import add_repeats, repeats_of
 from .reading import OPTIONS, add_reading_options
 
 if TYPE_CHECKING:
@@ -70,11 +71,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     inputs = ("events", "config", "model", "exclude_items", "start_from")
-    check_model_output(arguments.output, *(getattr(arguments, name) for name in inputs))
+    check_output(arguments.output, [getattr(arguments, name) for name in inputs])
     names = ["model", "method", "preset", "config", "seed", "hold_out", "anchors", "start_from", *SETTINGS]
     named = {name: getattr(arguments, name) for name in names + [option.name for option in OPTIONS]}
     named |= {
         "repeats": repeats_of(arguments),
+        "to_score": arguments.score_persons,
         "priors": _pairs(arguments.prior),
         "progress": not arguments.quiet,
         "checkpoint": Path(f"{arguments.output}.checkpoint"),

@@ -26,12 +26,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    query = query_of(arguments)
     fit = open_model(arguments, arguments.queries, arguments.allow, arguments.deny, arguments.titles)
     from ..inference.answers.recommending import ask, list_tables, rules_of
 
     limits = {name: getattr(arguments, name) for name in ("k", "new_only", "allow", "deny", "diversity")}
     rules = rules_of(fit, repeats=repeats_of(arguments), **limits)
-    asked = ask(fit, person=arguments.person, **query)
+    asked = ask(fit, person=arguments.person, **query_of(arguments, fit))
     tables = list_tables(fit, asked, rules, arguments.per_person, arguments.explain, arguments.titles)
     write_table(tables, arguments.output)

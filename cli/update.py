@@ -2,7 +2,7 @@
 
 import argparse
 
-from .common import check_model_output
+from ..data.writing import check_output
 from .reading import OPTIONS, add_reading_options
 
 
@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     inputs = (arguments.model, arguments.events, arguments.forget_file, arguments.exclude_items)
-    check_model_output(arguments.output, *inputs)
+    check_output(arguments.output, inputs)
     from ..data.lists import read_ids
     from ..inference.result import load
 

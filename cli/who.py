@@ -12,5 +12,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    query = query_of(arguments)
-    write_table(open_model(arguments, arguments.queries).who(**query), arguments.output)
+    fit = open_model(arguments, arguments.queries)
+    write_table(fit.who(**query_of(arguments, fit)), arguments.output)

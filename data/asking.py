@@ -11,7 +11,7 @@ from .events import EventLog
 from .options import ReadOptions
 from .queries import Queries
 from .times import iso, moment
-from .vocabulary import UNKNOWN, Vocabulary
+from .vocabulary import UNKNOWN, Vocabulary, one_or_many
 
 if TYPE_CHECKING:
     from .tables.columns import Columns
@@ -36,8 +36,8 @@ def one_query(
     device: object = None,
 ) -> Asked:
     """`person` is the number that users see, from 1."""
-    account = _only_account(log) if account is None else account
-    items = list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
+    account = only_account(log) if account is None else account
+    items = one_or_many(items)
     code, codes, notes = (
         UNKNOWN if account is None else log.accounts.code(account),
         log.items.codes(items),
@@ -80,7 +80,7 @@ def read_queries(source: Any, log: EventLog, options: ReadOptions | None = None)
     roles = Roles(QUERY_ROLES, earlier=log.source.get("columns", {}), has_options=False)
     with open_table(source, options or ReadOptions(), Layout(roles)) as table:
         picked = roles.pick(table.header, table.name)
-        if not picked or not ({"account", "items"} & set(picked) or _only_account(log)):
+        if not picked or not ({"account", "items"} & set(picked) or only_account(log)):
             raise InputError(
                 f"{table.name} needs an 'account' or an 'items' column. It has {listed(table.header)}."
             )
@@ -97,8 +97,8 @@ def read_queries(source: Any, log: EventLog, options: ReadOptions | None = None)
 def _from_columns(columns: "Columns", rows: np.ndarray, log: EventLog) -> Asked:
     notes, size = list(columns.table.notes), len(rows)
     codes = {role: np.full(size, UNKNOWN, np.int32) for role in ("account", "person", "device")}
-    given = {"query": np.arange(size), "account": np.full(size, _only_account(log), object)}
-    if _only_account(log):
+    given = {"query": np.arange(size), "account": np.full(size, only_account(log), object)}
+    if only_account(log):
         codes["account"][:] = 0
     for role, vocabulary in (("query", None), ("account", log.accounts), ("device", log.devices)):
         if role not in columns:
@@ -139,7 +139,7 @@ def _from_columns(columns: "Columns", rows: np.ndarray, log: EventLog) -> Asked:
     return Asked(queries, given["query"], given["account"], notes)
 
 
-def _only_account(log: EventLog) -> str | None:
+def only_account(log: EventLog) -> str | None:
     """The account of a log that was read as one account's, which queries need not name."""
     unnamed = len(log.accounts) == 1 and "account" not in log.source.get("columns", ["account"])
     return log.accounts.ids[0] if unnamed else None

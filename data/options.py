@@ -2,11 +2,14 @@
 
 # ruff: noqa: RUF009  (`_option` returns a dataclass field)
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from os import PathLike
 from pathlib import Path
 from typing import Any
+
+from .errors import InputError
 
 FORMATS = ("csv", "parquet", "jsonl", "excel", "baskets")
 DATE_ORDERS = ("day-first", "month-first", "year-first")
@@ -44,3 +47,10 @@ class ReadOptions:
         "a file of items to drop, one on each line", "FILE"
     )
     keep_anonymous: bool = False  # keep the rows that have a visit but no account
+
+    def __post_init__(self) -> None:
+        kinds: dict[str, Any] = dict.fromkeys(("separator", "encoding", "time_format", "timezone"), str)
+        for name, kind in (kinds | {"columns": Iterable, "exclude_items": Iterable | PathLike}).items():
+            if not isinstance(value := getattr(self, name), kind | None):
+                wanted = "text" if kind is str else "text or a list"
+                raise InputError(f"`{name}` must be {wanted}, not {value!r}.")

@@ -19,7 +19,7 @@ from .options import DATE_ORDERS, TIME_UNITS, ReadOptions
 from .returns import returned
 from .tables.cells import MISSING
 from .tables.columns import Columns
-from .tables.names import EVENT_ROLES, Roles, listed
+from .tables.names import EVENT_ROLES, PROFILE, Roles, listed, plain_name
 from .tables.opening import open_table
 from .tables.table import BASKETS, Layout, Table
 from .times import DAY, moment, zone
@@ -159,7 +159,9 @@ def _pick(table: Table, roles: Roles) -> dict[str, int]:
         picked["person"] = profile  # a viewing export
     elif not {"account", "visit"} & set(picked) and "account" not in roles.named:
         unused = any(name for at, name in enumerate(table.header) if at not in picked.values())
-        if unused and not ("person" in picked and picked["person"] == profile):
+        # The user or the training log may have given the profile's column to the person already.
+        by_profile = "person" in picked and plain_name(table.header[picked["person"]]) in PROFILE
+        if unused and not by_profile:
             raise lacks("account", ", or give --account-column none if all events are one account's")
     return picked
 

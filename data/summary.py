@@ -35,7 +35,12 @@ def describe(log: EventLog) -> list[str]:
         )
     for reason, count in source.get("skipped", {}).items():
         lines.append(f"Skipped {counted(count, 'row')}: {reason}.")
-    return [*lines, *source.get("notes", []), *_stray_times(log)]
+    return [*lines, *doubts(log)]
+
+
+def doubts(log: EventLog) -> list[str]:
+    """The lines of `describe` on what the reader guessed, and on what looks wrong."""
+    return [*log.source.get("notes", []), *_stray_times(log)]
 
 
 def summarise(log: EventLog, top: int = 10) -> dict[str, Any]:
@@ -60,7 +65,7 @@ def summarise(log: EventLog, top: int = 10) -> dict[str, Any]:
             {"item": item, "events": int(count)}
             for item, count in zip(log.items.labels(commonest).tolist(), counts[commonest], strict=True)
         ],
-        "notes": [*log.source.get("notes", []), *_stray_times(log)],
+        "notes": doubts(log),
     }
 
 

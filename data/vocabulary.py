@@ -19,6 +19,11 @@ def id_text(value: object) -> str:
     return str(value)
 
 
+def one_or_many(ids: object) -> list[object]:
+    """One id, or any collection of them, as a list."""
+    return list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
+
+
 def plain_id(text: str) -> str:
     """An id without what saving a file does to it: padding, odd spaces, split accents and `.0`."""
     text = unicodedata.normalize("NFC", text.strip().replace("\xa0", " "))

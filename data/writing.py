@@ -31,6 +31,8 @@ def check_output(output: PathLike | None, inputs: Iterable[object] = (), *, tabl
 
     Inputs that are not paths are ignored. With `table`, the ending must be one that `write_table` knows.
     """
+    if output == "-" and not table:
+        raise InputError("Only tables can go to standard output. Name a file to write.")
     if output is None or output == "-":
         return
     path = Path(output)

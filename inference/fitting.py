@@ -2,7 +2,7 @@
 
 import logging
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,10 @@ from ..models.scorer import Arrays
 from .answers.ranking import COMMON_REPEATS, repeat_share
 from .configuration import Plan, plan_fit
 from .evaluation.held_out import set_aside
+from .evaluation.known import why_not_scorable
 from .intake import take_in
 from .job import Job
+from .labelling.anchors import with_visits_cut
 from .labelling.doubt import with_doubt
 from .labelling.summary import summarise
 from .resources import require_memory, use_compilation_cache, with_affordable_draws
@@ -56,6 +58,7 @@ def fit(
     hold_out: float | None = None,
     repeats: bool | None = None,
     anchors: bool | None = None,
+    to_score: bool = False,
     start_from: Fit | PathLike | None = None,
     checkpoint: PathLike | None = None,
     progress: bool = False,
@@ -66,8 +69,9 @@ def fit(
     `model` is a name (household if not given) or the path of an edited copy of a model's file. `priors` maps
     names to numbers or NumPyro distributions. `hold_out` is a share of each account's newest visits to set
     aside. `repeats` says whether lists may hold items that the account has had; left out, the log decides.
-    With `anchors`, events keep their known persons. `start_from` is an earlier fit whose persons keep their
-    numbers. A long Gibbs fit keeps its progress in the file `checkpoint`, and goes on from it.
+    With `anchors`, events keep their known persons. With `to_score`, a fit that `score_persons` would refuse
+    is refused before it starts. `start_from` is an earlier fit whose persons keep their numbers. A long Gibbs
+    fit keeps its progress in the file `checkpoint`, and goes on from it.
     `options` are the model's settings, such as `topics`, and the reader's, such as `until`.
     """
     choices = {"model": model, "method": method, "preset": preset, "seed": seed, "hold_out": hold_out}
@@ -82,6 +86,8 @@ def fit(
         plan = plan_fit(arguments | {"model": "basket"}, priors, config)
     traits = traits_of(plan.model)
     _require_fitting(log, plan, earlier)
+    if to_score and (reason := why_not_scorable(plan.model, log, plan.anchors)):
+        raise InputError(reason)
     keeps_repeats = _repeat_policy(log, plan.repeats)
     if plan.hold_out:
         log, held_out = set_aside(log, plan.hold_out)
@@ -141,11 +147,16 @@ def _require_fitting(log: EventLog, plan: Plan, earlier: Fit | None) -> None:
         )
     if not traits.persons and (plan.anchors or earlier is not None):
         raise InputError(f"{plan.model} has no persons to anchor or to start from. Fit household.")
+    if plan.anchors and plan.model == "lda":
+        raise InputError("lda has one person in each account, so it takes no anchors. Fit household.")
 
 
 def _repeat_policy(log: EventLog, asked: bool | None) -> bool:
     if not len(log.accounts):
         return bool(asked)
+    if asked is None and len(log.accounts) == 1 and not log.starts[0]:
+        logger.info("The log has one account, which has had every item, so lists hold items that it has had.")
+        return True
     share = repeat_share(log)
     keeps = share >= COMMON_REPEATS if asked is None else asked
     outcome = "may hold" if keeps else "leave out"
@@ -162,9 +173,10 @@ def _train(job: Job, plan: Plan, numbers: np.ndarray | None) -> tuple[Arrays, Ar
     if plan.method == "gradient":
         outcome = resolve(TRAINERS[plan.model])(job)
         return outcome.arrays, {}, outcome.curves
-    sample = resolve(SAMPLERS[plan.method])(job)
+    first = replace(job, log=with_visits_cut(job.log)) if plan.anchors else job
+    sample = resolve(SAMPLERS[plan.method])(first)
     arrays, scalars, curves = (
-        with_doubt(job, summarise(job.log, sample, asdict(job.settings), numbers)),
+        with_doubt(first, summarise(job.log, sample, asdict(job.settings), numbers)),
         sample.trace,
         sample.curves,
     )
@@ -179,7 +191,7 @@ def _train(job: Job, plan: Plan, numbers: np.ndarray | None) -> tuple[Arrays, Ar
 def _anchors(log: EventLog, plan: Plan) -> np.ndarray | None:
     if not plan.anchors:
         return None
-    if log.person is None:
+    if log.person is None or not log.persons:
         raise InputError("Anchors need a column of known persons. Name it with --person-column.")
     logger.info(f"Anchored {counted(int((log.person != UNKNOWN).sum()), 'event')} to known persons.")
     return _labels(log, log.person)

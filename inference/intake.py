@@ -7,7 +7,7 @@ from ..data.errors import InputError
 from ..data.events import EventLog
 from ..data.options import ReadOptions
 from ..data.reading import read_events
-from ..data.summary import describe
+from ..data.summary import describe, doubts
 from ..data.vocabulary import UNKNOWN
 from .configuration import READING
 from .team import Team
@@ -32,7 +32,8 @@ def take_in(events: Any, options: ReadOptions, like: EventLog | None = None) -> 
         log = events
     if not len(log):
         raise InputError("The log has no events.")
+    doubted = doubts(log)
     for line in describe(log):
-        # Python shows only warnings unless asked for more, and nothing may be dropped in silence.
-        logger.log(logging.WARNING if line.startswith("Skipped") else logging.INFO, line)
+        # Python shows only warnings unless asked for more, and nothing may be dropped or guessed in silence.
+        logger.log(logging.WARNING if line.startswith("Skipped") or line in doubted else logging.INFO, line)
     return log

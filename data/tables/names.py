@@ -53,6 +53,7 @@ DATE: Tiers = (
     _words("date"),
     _words(_EVENTS, "date dt on") | _words("date", _EVENTS) | _words("dt tdat day"),
 )
+PROFILE = _words("profile", "_ name")
 EVENT_ROLES: dict[str, Tiers] = {
     "account": ACCOUNT,
     "item": ITEM,
@@ -67,7 +68,7 @@ EVENT_ROLES: dict[str, Tiers] = {
         _words("_ item product order lineitem", "quantity qty") | _words("units"),
     ),
     "person": (),
-    "profile": (_words("profile", "_ name"),),
+    "profile": (PROFILE,),
 }
 QUERY_ROLES: dict[str, Tiers] = {
     "query": _ranked("query queryid"),

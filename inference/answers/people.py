@@ -11,7 +11,7 @@ from ...data.baskets import count_pairs, gather
 from ...data.errors import InputError
 from ...data.events import EventLog
 from ...data.lists import read_titles
-from ...data.vocabulary import UNKNOWN
+from ...data.vocabulary import UNKNOWN, one_or_many
 from ...models.persons.groups import owners, places, starts_of
 from ...models.persons.stored import labelled_persons
 
@@ -26,7 +26,7 @@ def account_codes(log: EventLog, accounts: Any) -> np.ndarray:
     """The sorted codes of one account or several, or of all if None. An unknown one is an error."""
     if accounts is None:
         return np.arange(len(log.accounts))
-    names = [accounts] if np.ndim(accounts) == 0 else list(accounts)
+    names = one_or_many(accounts)
     codes = log.accounts.codes(names)
     for place in np.flatnonzero(codes == UNKNOWN)[:1]:
         near = log.accounts.apart_from_zeros(names[place])

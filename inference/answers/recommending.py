@@ -13,7 +13,7 @@ from ...data.errors import InputError
 from ...data.lists import read_ids, read_titles
 from ...data.queries import Queries
 from ...data.summary import counted
-from ...data.vocabulary import UNKNOWN
+from ...data.vocabulary import UNKNOWN, one_or_many
 from ...models.persons.groups import owners
 from .ranking import Rules, take_queries
 
@@ -34,7 +34,7 @@ def ask(
     queries: Any = None,
 ) -> Asked:
     """Read one query, a table of them or, given neither an account nor items, one for every account."""
-    items = [items] if isinstance(items, str) or not isinstance(items, Iterable) else list(items)
+    items = one_or_many(items)
     if queries is None and hasattr(account, "columns"):
         account, queries = None, account
     if queries is not None:
@@ -147,8 +147,10 @@ def list_tables(
             columns["reason"] = np.array(reasons, object).reshape(items.shape)[query, rank]
         yield pd.DataFrame(columns, copy=False)
     if short:
+        dropping = rules.repeats is None and not fit.keeps_repeats and len(fit.log.accounts)
         logger.warning(
             f"{counted(short, 'list')} came out shorter than {rules.k}: too few items are eligible."
+            + (" --repeats keep allows those that the account has had." if dropping else "")
         )
 
 

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...data.errors import InputError
+from ...data.events import EventLog
 from ...data.summary import counted
 from ...data.vocabulary import UNKNOWN
+from ...models.catalog import traits_of
 from .intervals import Estimate, estimate
 from .persons import Calibration, calibration, matched, person_metrics
 
@@ -46,11 +48,16 @@ class PersonScores:
 
 def why_not_scored(fit: "Fit") -> str | None:
     """Why a fit cannot be scored against known persons, or None if it can."""
-    if not fit.traits.persons:
-        return f"{fit.model} does not tell persons apart. To score persons, fit household."
-    if fit.log.person is None or np.all(fit.log.person == UNKNOWN):
+    return why_not_scorable(fit.model, fit.log, fit.anchored)
+
+
+def why_not_scorable(model: str, log: EventLog, anchored: bool) -> str | None:
+    """The same, of a fit that is yet to be made."""
+    if not traits_of(model).persons:
+        return f"{model} does not tell persons apart. To score persons, fit household."
+    if log.person is None or np.all(log.person == UNKNOWN):
         return "The log names no persons to score against. Give their column with --person-column."
-    if fit.anchored:
+    if anchored:
         return "This fit was given the known persons as anchors, so it cannot be scored on them. Fit without."
     return None
 

@@ -18,6 +18,7 @@ from ...models.persons.candidates import HABITS, TINY, Candidates, habit_bins
 from ...models.persons.groups import heaviest, owners, places, starts_of
 from ...models.persons.stored import narrow, take_events
 from ...models.scorer import Arrays
+from ..labelling.anchors import cut_visits
 from .naming import name_new_events
 
 SITTING = 1800.0  # without visits, events at most this many seconds apart go to one person
@@ -27,11 +28,21 @@ TOPIC_STEPS = 3
 
 
 def fold_in(
-    log: EventLog, arrays: Arrays, added: np.ndarray, settings: dict[str, Any], rng: np.random.Generator
+    log: EventLog,
+    arrays: Arrays,
+    added: np.ndarray,
+    settings: dict[str, Any],
+    rng: np.random.Generator,
+    anchors: np.ndarray | None = None,
 ) -> Arrays:
-    """`arrays` with the events at the mask `added` counted. They are in `log`'s codes already."""
-    visit = _visits(log)
+    """`arrays` with the events at the mask `added` counted. They are in `log`'s codes already.
+
+    `anchors` [event] are the known persons, if events are to keep them.
+    """
+    visit = _visits(log) if anchors is None else cut_visits(_visits(log), anchors)
     folding = _Folding(log, arrays, ~added, visit if settings.get("visits") else np.arange(len(log)), rng)
+    if anchors is not None:
+        folding.hold_to(anchors)
     folding.go_on_with(visit)
     events = np.flatnonzero(~folding.seen)
     _, first, which = np.unique(visit[events], return_index=True, return_inverse=True)
@@ -116,14 +127,28 @@ class _Folding:
             arrays["row_urn"] = events * np.maximum(self.most_repeats[draw] - share, 0) / share
             self.newcomer["urn"] = np.full(self.draws, np.median(arrays["row_urn"]))
 
-    def go_on_with(self, visit: np.ndarray) -> None:
-        """Give the rest of a visit that the log already has part of to the same person."""
-        example = np.full(visit.max() + 1, UNKNOWN)
-        example[visit[self.seen]] = np.flatnonzero(self.seen)
-        events = np.flatnonzero(~self.seen & (example[visit] != UNKNOWN))
+    def go_on_with(self, group: np.ndarray) -> None:
+        """Give the rest of a group, such as a visit, to the person who made the part that is seen."""
+        example = np.full(group.max() + 2, UNKNOWN)
+        example[group[self.seen]] = np.flatnonzero(self.seen)
+        events = np.flatnonzero(~self.seen & (group != UNKNOWN) & (example[group] != UNKNOWN))
         if len(events):
-            self.labels[events] = self.labels[example[visit[events]]]
+            self.labels[events] = self.labels[example[group[events]]]
             self._count(events)
+
+    def hold_to(self, anchors: np.ndarray) -> None:
+        """Give events to their known persons. One that the account has not had is a newcomer."""
+        account = self.log.account
+        known = np.where(anchors == UNKNOWN, UNKNOWN, group_codes([account, anchors]))
+        self.go_on_with(known)
+        while len(waiting := np.flatnonzero(~self.seen & (known != UNKNOWN))):
+            accounts, first = np.unique(account[waiting], return_index=True)
+            sizes = self.arrays["draw_sizes"]
+            self.labels[waiting[first]] = sizes[accounts]
+            cells = accounts[:, None] * np.int64(self.draws) + np.arange(self.draws)
+            self._open(cells.ravel(), starts_of(sizes.ravel()))
+            self._count(waiting[first])
+            self.go_on_with(known)
 
     def place(self, events: np.ndarray, visit: np.ndarray) -> None:
         """Draw a person for each visit of `events`, which are sorted by visit."""

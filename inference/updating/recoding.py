@@ -31,7 +31,11 @@ def recode(old: EventLog, new: EventLog, arrays: Arrays, sources: np.ndarray, ta
     item = old.items.codes(new.items.ids)
     arrays |= {name: _columns(arrays[name], item) for name in ("topic_items", "popularity") if name in arrays}
     if "row_device" in arrays and old.devices is not None and new.devices is not None:
-        arrays["row_device"] = _columns(arrays["row_device"], old.devices.codes(new.devices.ids))
+        if len(new.devices):
+            arrays["row_device"] = _columns(arrays["row_device"], old.devices.codes(new.devices.ids))
+        else:
+            del arrays["row_device"]
+            arrays.pop("row_strength_device", None)
     return arrays
 
 

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from ...data.asking import only_account
 from ...data.errors import InputError
 from ...data.events import EventLog
 from ...data.joining import forget, join
 from ...data.options import ReadOptions
 from ...data.summary import counted
+from ...data.vocabulary import one_or_many
 from ...models.catalog import resolve
 from ...models.scorer import Arrays
 from ..configuration import READING, unknown_name
@@ -27,7 +29,7 @@ AnyFit = TypeVar("AnyFit", bound="Fit")
 
 def update(fit: AnyFit, events: Any, accounts: Any, reading: dict[str, Any]) -> AnyFit:
     """The fit with `events` added and then `accounts` forgotten."""
-    accounts = [accounts] if isinstance(accounts, str | int | np.integer) else list(accounts)
+    accounts = [] if accounts is None else one_or_many(accounts)
     if events is None and not accounts:
         raise InputError("There is nothing to update. Give new events, or accounts to forget.")
     for name in reading.keys() - READING:
@@ -37,9 +39,9 @@ def update(fit: AnyFit, events: Any, accounts: Any, reading: dict[str, Any]) -> 
         ("events", "accounts", "items", "repeated", "forgotten_accounts", "forgotten_events"), 0
     )
     if events is not None:
-        joined = join(
-            log, take_in(events, ReadOptions(**reading, keep_anonymous=fit.traits.baskets), like=log)
-        )
+        new = take_in(events, ReadOptions(**reading, keep_anonymous=fit.traits.baskets), like=log)
+        _require_accounts(fit, new)
+        joined = join(log, new)
         added = len(joined.log) - len(log)
         change |= {
             "events": added,
@@ -53,7 +55,8 @@ def update(fit: AnyFit, events: Any, accounts: Any, reading: dict[str, Any]) -> 
         )
         if added and fit.traits.persons:
             arrays = recode(log, joined.log, arrays, np.arange(len(log)), joined.old_events)
-            arrays = fold_in(joined.log, arrays, joined.added, fit.settings, np.random.default_rng(fit.seed))
+            rng, anchors = np.random.default_rng(fit.seed), joined.log.person if fit.anchored else None
+            arrays = fold_in(joined.log, arrays, joined.added, fit.settings, rng, anchors)
             logger.info(f"New persons: {len(arrays['person_number']) - len(fit.arrays['person_number']):,}.")
         log = joined.log if added else log
     if accounts:
@@ -65,10 +68,22 @@ def update(fit: AnyFit, events: Any, accounts: Any, reading: dict[str, Any]) -> 
             arrays = recode(before, log, arrays, np.flatnonzero(kept), np.arange(len(log)))
     if log is fit.log:
         return replace(fit, updates=[*fit.updates, change])
-    # What was held out may now have been seen, or may belong to an account that is forgotten.
+    if fit.held_out is not None:
+        # They may now have been seen, or may belong to an account that is forgotten.
+        logger.warning(f"Dropped the {counted(len(fit.held_out), 'event')} set aside for `compare`.")
     return replace(
         fit, log=log, arrays=_refresh(fit, log, arrays), held_out=None, updates=[*fit.updates, change]
     )
+
+
+def _require_accounts(fit: "Fit", new: EventLog) -> None:
+    """Events with no account column would be nobody's, or would make up an account."""
+    anonymous = not len(new.accounts) and not fit.traits.baskets
+    made_up = len(fit.log.accounts) and only_account(new) and only_account(new) not in fit.log.accounts.ids
+    if anonymous or made_up:
+        raise InputError(
+            "The new events have no accounts, and the model's have. Name them with --account-column."
+        )
 
 
 def _refresh(fit: "Fit", log: EventLog, arrays: Arrays) -> Arrays:

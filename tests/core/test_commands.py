@@ -68,6 +68,11 @@ def test_a_queries_file_is_answered_in_the_format_asked_for(command, folder):
     assert lists["known_account"].tolist() == [True, True, False, False]
 
 
+def test_a_model_of_one_account_needs_none_named(command, folder, small_events):
+    housemates.fit(small_events[["item", "time"]], "unigram").save("one.nc")
+    assert table(command("recommend", "one.nc"))["known_account"].tolist() == [True] * 10
+
+
 def test_update_reports_what_it_changed(command, folder):
     (folder / "new.csv").write_text("account,item,time\nnew home,New Film,2025-02-01 20:00\n")
     done = command("update", "model.nc", "new.csv", "--forget", "home-01", "-o", "new.nc")
@@ -82,6 +87,9 @@ def test_update_reports_what_it_changed(command, folder):
         ("fit events.csv -o nowhere/model.nc", "does not exist"),
         ("fit gone.csv -o new.nc --model unigram", "gone.csv"),
         ("fit events.csv -o new.nc --set clock", "NAME=VALUE"),
+        ("fit events.csv -o new.nc --score-persons", "--person-column"),
+        ("fit events.csv -o -", "standard output"),
+        ("report model.nc -o -", "standard output"),
         ("update model.nc events.csv -o model.nc", "also an input"),
         ("update model.nc --forget nobody -o new.nc", "no account 'nobody'"),
         ("recommend model.nc --queries events.csv -o events.csv", "also an input"),

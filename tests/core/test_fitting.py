@@ -51,6 +51,9 @@ def test_arguments_override_the_config_then_the_preset_then_the_file(tmp_path):
         ({"model": "ease", "priors": {"alpha": 1}}, "no priors"),
         ({"model": "ease", "penalty": "high"}, "must be a number"),
         ({"model": "ease", "anchors": True}, "no persons"),
+        ({"model": "lda", "anchors": True}, "takes no anchors"),
+        ({"model": "ease", "timezone": 1}, "`timezone` must be text"),
+        ({"model": "ease", "exclude_items": 5}, "`exclude_items` must be text or a list"),
     ],
 )
 def test_a_mistake_is_named(small_events, options, message):
@@ -103,9 +106,22 @@ def test_a_person_keeps_the_number_of_most_of_their_events_and_a_new_one_takes_a
     assert named["person_number"][named["event_person"]].tolist() == [3, 3, 3, 3, 1, 1, 1, 4, 4, 5]
 
 
-def test_anchored_events_keep_their_persons(small_events, quick_fit):
-    events = small_events.assign(person=small_events["person"].where(small_events.index % 3 == 0))
+def test_anchored_events_keep_their_persons_even_within_one_visit(small_events, quick_fit):
+    events = small_events.assign(
+        person=small_events["person"].where(small_events.index % 3 == 0), visit=small_events["time"].dt.month
+    )
     fit = quick_fit(events, "household", anchors=True, person_column="person")
     known = events.assign(found=fit.assign()["person"]).dropna()
     assert (known.groupby(["account", "person"])["found"].nunique() == 1).all()
     assert (known.groupby(["account", "found"])["person"].nunique() == 1).all()
+
+
+def test_the_only_account_gets_a_list_though_it_repeats_nothing(small_events):
+    fit = housemates.fit(small_events[["item", "time"]].drop_duplicates("item"), "unigram")
+    assert len(fit.recommend()) == 10
+
+
+def test_doubts_about_a_log_are_warnings(small_events, caplog):
+    with caplog.at_level("WARNING", "housemates"):
+        housemates.fit(small_events.assign(account="4.7102E+12"), "unigram")
+    assert "rounded by a spreadsheet" in caplog.text

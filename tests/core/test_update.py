@@ -1,5 +1,7 @@
 """Folding events into a hand-built posterior, and forgetting accounts."""
 
+from dataclasses import replace
+
 import housemates
 import numpy as np
 import pandas as pd
@@ -108,3 +110,34 @@ def test_forgetting_leaves_no_trace_of_an_account(plant, small_events, tmp_path)
 def test_an_update_with_nothing_to_do_is_refused(before):
     with pytest.raises(housemates.InputError, match="nothing to update"):
         before.update()
+
+
+def test_anchors_hold_for_new_events(plant, small_log, small_events):
+    fit = replace(plant(small_log, noise=0, habits=True), anchored=True)
+    # One sitting in each account, shared by two known persons and two strangers, on the others' items.
+    new = small_events.groupby("account").head(8).assign(time=pd.Timestamp("2025-03-01 20:00"), visit=-1)
+    new["person"] = np.resize(["A", "B", "guest", "lodger"], len(new))
+    fit = fit.update(new, person_column="person")
+    events = fit.log.to_frame().assign(found=fit.assign()["person"].to_numpy())
+    assert (events.groupby(["account", "person"])["found"].nunique() == 1).all()
+    assert (events.groupby(["account", "found"])["person"].nunique() == 1).all()
+
+
+@pytest.mark.parametrize("columns", [["item", "time"], ["item", "time", "visit"]])
+def test_new_events_without_accounts_are_refused(before, small_events, columns):
+    with pytest.raises(housemates.InputError, match="--account-column"):
+        before.update(small_events[columns])
+
+
+def test_held_out_events_are_not_dropped_in_silence(small_events, caplog):
+    fit = housemates.fit(small_events, "unigram", hold_out=0.2)
+    assert fit.update(forget="home-01").held_out is None
+    assert f"Dropped the {len(fit.held_out)} events" in caplog.text
+
+
+def test_a_fit_goes_on_once_its_last_device_is_forgotten(plant, small_events):
+    fit = plant(log_of(small_events), habits=True)
+    bare = small_events[:20].drop(columns="device").assign(account=1024)
+    fit = fit.update(bare, forget=set(small_events["account"]))
+    assert "device" not in fit.posterior
+    assert len(fit.update(small_events[:30], forget=1024.0).assign()) == 30

@@ -203,6 +203,13 @@ def test_a_viewing_export_is_one_account_with_known_persons(read):
     assert any("one account" in line for line in describe(log))
 
 
+def test_a_viewing_export_is_read_with_its_profile_named_or_after_another(read):
+    content = "Profile Name,Start Time,Duration,Title\nKids,2023-05-01 08:00:00,00:21:00,Tiny Pony\n"
+    first = read(content)
+    for log in (read(content, like=first), read(content, person_column="profile name")):
+        assert log.to_frame().equals(first.to_frame())
+
+
 def test_workbook_numbers_merged_cells_and_sheets(read, save):
     rows = [HEADER, [1024, 7.5, datetime(2023, 5, 1, 8)], [None, 8, datetime(2023, 5, 2)]]
     path = save(workbook({"May": rows, "June": rows}, merge="A2:A3"))
