@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ..data.errors import InputError
 from ..data.events import EventLog
 from ..data.queries import Queries
 from ..data.vocabulary import UNKNOWN
@@ -118,6 +119,8 @@ class PeerFit(Fit):
 
 def fit_peer(log: EventLog, name: str, seed: int = 0, repeats: bool | None = None, **settings: Any) -> Fit:
     """Fit one of `PEERS` to a log in which every account has events."""
+    if not len(log.accounts):
+        raise InputError(f"{name} needs accounts, and this log has only anonymous baskets.")
     peer = PEERS[name]
     chosen = peer.settings(**settings)
     accounts, items = peer.factors(log, chosen, seed)

@@ -177,3 +177,11 @@ def test_each_papers_quick_form_runs_on_simulated_data(name):
     assert len(hits) == len(read_table(name)["models"])
     assert hits["value"].between(0, 1).all() and hits["value"].max() > 0
     assert "Data: simulated" in str(results)
+
+
+def test_a_study_writes_its_table_and_figure(command, tmp_path):
+    (tmp_path / "a.toml").write_text('study = "assign-calibration"\n[options]\nmodel = "fixed-persons"')
+    finished = command("experiment", tmp_path / "a.toml", "--quick", "-o", tmp_path)
+    assert "expected calibration error" in finished.out
+    assert pd.read_csv(tmp_path / "results.csv")["events"].sum() == 1800
+    assert (tmp_path / "study.png").exists()
