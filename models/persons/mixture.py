@@ -13,7 +13,7 @@ from .distributions import TINY, draw_index
 
 def stick_breaking(sticks: Any) -> jax.Array:
     """Each person takes a share of what those before left, and the last takes all that remains."""
-    left = jnp.exp(jnp.cumsum(jnp.log(1 - sticks + TINY), axis=-1))
+    left = jnp.exp(jnp.cumsum(jnp.log(jnp.maximum(1 - sticks, TINY)), axis=-1))
     whole = jnp.ones((*sticks.shape[:-1], 1))
     return jnp.concatenate([sticks, whole], axis=-1) * jnp.concatenate([whole, left], axis=-1)
 

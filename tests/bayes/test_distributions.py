@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from housemates.models.persons.distributions import LogisticNormal
 from housemates.models.persons.gamma import dirichlet_divergence, gamma_divergence, log_gamma_draw
+from housemates.models.persons.mixture import stick_breaking
 from scipy import integrate, special, stats
 
 SHAPES = np.array([0.001, 0.05, 0.5, 3.0, 400.0], np.float32)
@@ -52,3 +53,9 @@ def test_the_logistic_normal_density():
     ratios = stats.multivariate_normal(loc[:2] - loc[2], np.diag(scale[:2] ** 2) + scale[2] ** 2)
     exact = ratios.logpdf(np.log(value[:2] / value[2])) - np.log(value).sum()
     assert jax.jit(LogisticNormal(loc, scale).log_prob)(value) == pytest.approx(exact, rel=1e-5)
+
+
+def test_a_person_who_takes_the_whole_stick_leaves_a_finite_gradient():
+    """A tiny concentration rounds a stick to exactly 1."""
+    gradient = jax.jit(jax.grad(lambda sticks: stick_breaking(sticks) @ np.arange(3.0)))(np.array([1.0, 0.5]))
+    assert np.isfinite(gradient).all()
