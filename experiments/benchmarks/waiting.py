@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,7 @@ def serving(workload: Workload) -> Iterator[Row]:
     batch = seconds(lambda: peer.recommend(account, counts[account], N=10))
     single = seconds(lambda: [peer.recommend(each, counts[each], N=10) for each in few])
     for model in workload.models:
-        brief = {"sweeps": workload.scaled(20)} if traits_of(model).persons else {}
+        brief: dict[str, Any] = {"sweeps": workload.scaled(20)} if traits_of(model).persons else {}
         fitted = fit(log, model, **brief)
         ours = seconds(lambda fitted=fitted: fitted.rank(queries, 10))
         yield Row(

@@ -143,7 +143,7 @@ def describe_persons(fit: "Fit") -> str:
     mean, low, high = shared_share(fit)
     return (
         f"Persons found: {len(fit.arrays['person_number']):,}. About {mean:.0%} of accounts are shared "
-        f"(90% interval {low:.0%} to {high:.0%})."
+        f"(90% interval {low:.0%} to {high:.0%}, if the model is right; it tends to overcount)."
     )
 
 

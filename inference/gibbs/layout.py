@@ -88,7 +88,7 @@ class Layout:
 def shape_for(log: EventLog, topics: int, lanes: int | None, devices: int) -> tuple[int, int]:
     """How many shards, and lanes in each. `devices` counts accelerators, and is 0 on a CPU."""
     lengths = np.diff(log.starts)
-    accounts, even_lanes = np.count_nonzero(lengths), max(len(log) // lengths.max(), 1)
+    accounts, even_lanes = int(np.count_nonzero(lengths)), max(len(log) // int(lengths.max()), 1)
     if devices:
         shards = min(devices, accounts, lanes or devices)
         return shards, max(min(lanes or ACCELERATOR_LANES, even_lanes) // shards, 1)

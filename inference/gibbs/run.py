@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import jax
-import numba
 import numpy as np
+from numba.core import config
 from tqdm import tqdm
 
 from ...data.vocabulary import UNKNOWN
@@ -33,7 +33,7 @@ logger = logging.getLogger("housemates")
 USUAL_CHAINS = 2
 EXACT_EVENTS = 20_000  # under this, a few events in flight would be a noticeable share of a topic
 MOST_VIEWS, PROCESS_VIEWS = 16, 4
-CORES: int = numba.config.NUMBA_NUM_THREADS  # pyright: ignore[reportAttributeAccessIssue]
+CORES: int = config.NUMBA_NUM_THREADS  # pyright: ignore[reportAttributeAccessIssue]
 
 
 def sample(job: Job) -> Sample:

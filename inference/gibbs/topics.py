@@ -33,7 +33,7 @@ def draw_topics(
     items, topics, room, padding = len(item_topics), form.topics, form.room, len(topic) - 1
     starts, item = jnp.asarray(shard.lane_starts), jnp.asarray(shard.item)
     real = (jnp.arange(len(topic)) < starts[-1]).astype(jnp.int32)
-    document = shard.account * room + person
+    document = jnp.asarray(shard.account) * room + person
     cell = jnp.asarray(shard.cell[:, 0]) if form.has_repeats else jnp.zeros_like(topic)
     own_mass = prior.repeat_strength * pick(jnp.asarray(shard.cell_base), cell)
     own_place = cell * room + person

@@ -4,6 +4,9 @@ One draw is a long chain of instructions that each wait for the last, so a core 
 several draws in hand.
 """
 
+# An intrinsic is called without its first parameter, and `_nrt` is missing from Numba's stubs.
+# pyright: reportCallIssue=false
+
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,7 +68,7 @@ def draw_topics(
     """As `topics.draw_topics`, but `item_topics` is changed in place, and is a multiple of `WIDTH` wide."""
     topic, lanes, (items, width) = topic.copy(), len(shard.lane_starts) - 1, item_topics.shape
     columns = (shard.account, shard.item, person, topic, shard.cell)
-    events = _Events(shard.account_starts, *(each.view(np.uint32) for each in columns), shard.cell_base)  # pyright: ignore[reportCallIssue]
+    events = _Events(shard.account_starts, *(each.view(np.uint32) for each in columns), shard.cell_base)
 
     number = 1 if form.one_at_a_time else min(lanes, IN_STEP)
     bounds = shard.lane_starts[np.arange(number + 1) * lanes // number].astype(index)
@@ -92,7 +95,7 @@ def draw_topics(
     topic_at = (
         np.append(np.arange(width).reshape(-1, WIDTH).T, width).clip(max=form.topics - 1).astype(np.uint32)
     )
-    numbers = tuple(np.float32([*prior, prior.beta * items]))
+    numbers = tuple(np.array([*prior, prior.beta * items], np.float32))
     # A tuple's length is part of its type, so the kernel is compiled for this width, with or without repeats.
     shape = ((0,) * (width // WIDTH), (0,) * (1 + form.has_repeats))
     _sweep(events, counts, streams, topic_at, numbers, np.uint64(seed), index(form.topics), *shape)

@@ -39,7 +39,7 @@ def events(batch: Batch, weights: Any, **parts: dist.Distribution) -> None:
     person = draw_persons(numpyro.prng_key(), batch, _sum_out(batch, scores)[0])
     numpyro.deterministic("event_person", person)
     for name, part in parts.items():
-        candidates = part.sample(numpyro.prng_key(), (person.shape[1],))[:, :, 0].swapaxes(0, 1)
+        candidates = jnp.asarray(part.sample(numpyro.prng_key(), (person.shape[1],)))[:, :, 0].swapaxes(0, 1)
         numpyro.deterministic(f"event_{name}", jnp.take_along_axis(candidates, person[..., None], -1)[..., 0])
 
 

@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 
@@ -46,6 +47,17 @@ def test_the_tutorial_and_the_examples_on_the_demo_run(command, small_events, tm
         if words[1:2] == ["demo.nc"]:
             done = command(*words)
             assert (done.code, "not in the training log" in done.err) == (0, False), done.err
+
+
+def test_the_readmes_python_runs(small_events, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(housemates, "fit", partial(housemates.fit, sweeps=20, keep_draws=2), raising=False)
+    small_events.assign(account=small_events["account"].str.replace("-", "-0")).to_csv(
+        "events.csv", index=False
+    )
+    names = {}
+    exec(re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)[0], names)
+    assert names["fit"].priors["concentration"]["distribution"] == "Gamma"
 
 
 def test_the_added_model_ranks_by_recent_events(monkeypatch):
