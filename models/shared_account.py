@@ -48,7 +48,7 @@ class Priors(CheckedPriors):
     # These three are learned within bounds. Left free, they shrink a period until each sitting is a person.
     time_strength: Positive = dist.LogUniform(0.01, 10.0)  # ξ: how close to ν periods lie
     time_dof: Positive = dist.LogUniform(0.5, 2.0)  # η: how alike their lengths are
-    time_spread: Positive = dist.LogUniform(0.01, 10.0)  # ρ: how long they are
+    time_spread: Positive = dist.LogUniform(0.004, 10.0)  # ρ: how long they are
 
     # In place of the conjugate priors in `model`, for SVI and NUTS.
     topic_items: SimplexOverride = None
