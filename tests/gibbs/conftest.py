@@ -7,13 +7,12 @@ from itertools import product
 
 import numpy as np
 import pytest
-from scipy import special, stats
-
 from housemates.data.events import EventLog
 from housemates.data.vocabulary import Vocabulary
 from housemates.inference.gibbs.chain import Sampler
 from housemates.inference.gibbs.layout import lay_out
 from housemates.models.persons.observed import Cue, Observed
+from scipy import special, stats
 
 VALUES = {
     "concentration": 0.9,
