@@ -120,7 +120,7 @@ def test_the_verdict_loads_no_heavy_library(planted_fit, tmp_path):
     planted_fit.save(tmp_path / "fit.nc")
     script = (
         "import sys, housemates; assert housemates.load('fit.nc').verdict().good;"
-        "print(*{'arviz', 'jax', 'matplotlib.pyplot'} & set(sys.modules))"
+        "print(*{'arviz', 'flax', 'matplotlib.pyplot'} & set(sys.modules))"
     )
     loaded = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True)
     assert loaded.stdout.split() == []

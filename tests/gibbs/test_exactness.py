@@ -54,7 +54,7 @@ def test_a_broken_person_conditional_is_caught(paper, surprise, monkeypatch):
     broken = jax.jit(lambda *arguments: draw(*arguments), static_argnums=5)
     draw = persons.draw_persons.__wrapped__
     monkeypatch.setattr(persons, "draw_persons", broken)
-    assert chain_surprises(paper, surprise, sweeps=1500)[0] > LIMIT
+    assert chain_surprises(paper, surprise)[0] > LIMIT
 
 
 PARTS = {
