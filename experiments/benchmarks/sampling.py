@@ -66,7 +66,11 @@ def _sweep_seconds(log: EventLog, model: str, topics: int, workload: Workload) -
 
 
 def convergence(workload: Workload) -> Iterator[Row]:
-    """Seconds of sampling until a draw predicts a random tenth of the events as well as tomotopy's last."""
+    """Seconds of sampling until a random tenth of the events is predicted as well as by tomotopy's model.
+
+    Each tool predicts as it does for its users: tomotopy by its last state, and we by the mean over the
+    draws from the second half of the run.
+    """
     topics, sweeps = workload.topics[len(workload.topics) // 2], workload.scaled(500)
     for name, whole in (workload.simulated(), workload.main()):
         # The first event of each item and account stays in, so that both tools know every id.
@@ -74,35 +78,34 @@ def convergence(workload: Workload) -> Iterator[Row]:
         for codes in (whole.item, whole.account):
             aside[np.unique(codes, return_index=True)[1]] = False
         log, held = whole.take(~aside), whole.take(aside)
-
-        def likelihood(tastes: np.ndarray, topic_items: np.ndarray, held: EventLog = held) -> float:
-            return float(
-                np.log(np.einsum("ez,ze->e", tastes[held.account], topic_items[:, held.item])).mean()
-            )
-
         peer = tomotopy_model(log, LdaSettings(topics), 0)
         theirs = seconds(lambda peer=peer: peer.train(sweeps, workers=CORES), 1)
-        target, taken, reached = likelihood(*tomotopy_factors(peer, log)), 0.0, -np.inf
-        with ThreadPoolExecutor(CORES) as pool:
-            run = _run(log, "lda", topics, pool)
-            chain = Chain(run.start(0))
-            run.advance(Chain(chain.state), 0, SETTLING - 1)  # compiles
-            for sweep in range(3 * sweeps):
-                started = time.perf_counter()
-                run.advance(chain, 0, sweep)
-                taken += time.perf_counter() - started
-                if sweep % 10 == 9:
-                    person, topic = (
-                        run.sampler.whole(each) for each in (chain.state.person, chain.state.topic)
-                    )
-                    draw = draw_of(log, run.observed, person, topic, chain.state.values, topics)
-                    if (reached := likelihood(draw.persons["topic_weights"], draw.topic_items)) >= target:
-                        break
-        work = f"lda, to a held-out {target:.3f} nats an event" + f" (reached only {reached:.3f})" * (
-            reached < target
-        )
-        ours = taken if reached >= target else np.inf
+        target = np.log(_chances(held, *tomotopy_factors(peer, log))).mean()
+        work = f"lda, to a held-out {target:.3f} nats an event"
+        ours = _seconds_to(target, log, held, topics, 3 * sweeps)
         yield Row(f"{name}, {topics} topics", work, "seconds", ours, f"tomotopy, {sweeps} sweeps", theirs)
+
+
+def _chances(held: EventLog, tastes: np.ndarray, topic_items: np.ndarray) -> np.ndarray:
+    return np.einsum("ez,ze->e", tastes[held.account], topic_items[:, held.item])
+
+
+def _seconds_to(target: float, log: EventLog, held: EventLog, topics: int, most_sweeps: int) -> float:
+    with ThreadPoolExecutor(CORES) as pool:
+        run = _run(log, "lda", topics, pool)
+        chain, taken, chances = Chain(run.start(0)), 0.0, []
+        run.advance(Chain(chain.state), 0, SETTLING - 1)  # compiles
+        for first in range(0, most_sweeps, TIMED):
+            started = time.perf_counter()
+            for sweep in range(first, first + TIMED):
+                run.advance(chain, 0, sweep)
+            person, topic = (run.sampler.whole(each) for each in (chain.state.person, chain.state.topic))
+            draw = draw_of(log, run.observed, person, topic, chain.state.values, topics)
+            taken += time.perf_counter() - started
+            chances.append(_chances(held, draw.persons["topic_weights"], draw.topic_items))
+            if np.log(np.mean(chances[len(chances) // 2 :], axis=0)).mean() >= target:
+                return taken
+    return np.inf
 
 
 def _run(log: EventLog, model: str, topics: int, pool: ThreadPoolExecutor) -> Run:

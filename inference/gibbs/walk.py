@@ -61,10 +61,13 @@ def walk(
         event = jnp.where(at.event < ends, at.event, padding)
         entries, current, closes, given = fetch(event)
         own = blank if current is None else blank + (current[:, None] == jnp.arange(room, dtype=jnp.int32))
-        removal = -own if closes is None else jnp.where(at.settling[:, None], own - 1, -own)
-        without = [
-            entry.add(entry.read(table), removal) for entry, table in zip(entries, tables, strict=True)
-        ]
+        in_place = closes is None and current is not None  # then only two columns of a row change
+        if in_place:
+            tables = [entry.credit(table, current, -1) for entry, table in zip(entries, tables, strict=True)]
+        without = [entry.read(table) for entry, table in zip(entries, tables, strict=True)]
+        if closes is not None:
+            removal = jnp.where(at.settling[:, None], own - 1, -own)
+            without = [entry.add(sums, removal) for entry, sums in zip(entries, without, strict=True)]
         density = sum(
             (part.predict(entry, sums) for part, entry, sums in zip(model, entries, without, strict=True)),
             blank if closes is None else at.density,
@@ -91,8 +94,11 @@ def walk(
                 label,
                 added,
             )
-        triples = zip(entries, tables, without, strict=True)
-        tables = [entry.write(table, entry.add(sums, change)) for entry, table, sums in triples]
+        if in_place:
+            tables = [entry.credit(table, label, 1) for entry, table in zip(entries, tables, strict=True)]
+        else:
+            triples = zip(entries, tables, without, strict=True)
+            tables = [entry.write(table, entry.add(sums, change)) for entry, table, sums in triples]
         return (
             at,
             tables,

@@ -36,6 +36,17 @@ class Entry(NamedTuple):
     def write(self, table: Array, sums: Array) -> Array:
         return table.at[self.row].set(sums, **UNCHECKED)
 
+    def credit(self, table: Array, person: Array, times: int) -> Array:
+        """`table` with each event added to its `person` so many `times`."""
+        fields, room = self.amount.shape[1], table.shape[-1]
+        cell = (
+            self.row
+            if self.row.ndim == 2
+            else self.row[:, None] * fields + jnp.arange(fields, dtype=jnp.int32)
+        )
+        place = cell * room + person[:, None]
+        return table.ravel().at[place].add(times * self.amount, **UNCHECKED).reshape(table.shape)
+
 
 class Part(NamedTuple):
     entries: Entry
@@ -47,10 +58,7 @@ class Part(NamedTuple):
         return jnp.zeros((self.rows, *amount.shape[row.ndim :], room), amount.dtype)
 
     def tally(self, person: Array, room: int) -> Array:
-        (row, amount, _), table = self.entries, self.empty(room)
-        fields = amount.shape[1]
-        cell = row if row.ndim == 2 else row[:, None] * fields + jnp.arange(fields, dtype=jnp.int32)
-        return table.ravel().at[cell * room + person[:, None]].add(amount, **UNCHECKED).reshape(table.shape)
+        return self.entries.credit(self.empty(room), person, 1)
 
 
 class Urns(NamedTuple):
