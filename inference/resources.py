@@ -13,7 +13,7 @@ from ..models.persons.observed import topic_count
 
 logger = logging.getLogger("housemates")
 
-BASE_BYTES, BYTES_PER_EVENT = 0.5e9, 150  # the libraries, and the arrays that grow with the log
+BASE_BYTES, BYTES_PER_EVENT = 1e9, 200  # the libraries, and the arrays that grow with the log
 DRAW_BUDGET, DRAW_BUDGET_PER_EVENT = 100e6, 15  # for the kept draws, unless the user says how many
 USUAL_CHAINS, USUAL_PERSONS = 2, 3
 COPIES = 3  # of the draws, while they are aligned and laid out
