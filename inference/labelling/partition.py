@@ -9,13 +9,11 @@ where n_k counts person k's events, and n_kl those of them that the draw gives t
 loss a small cluster that comes and goes between draws costs more to keep than to absorb.
 """
 
-from itertools import pairwise
-
 import numpy as np
 from scipy import sparse
 
 from ...data.vocabulary import UNKNOWN
-from ...models.persons.groups import heaviest, owners, starts_of
+from ...models.persons.groups import heaviest, owners, spans, starts_of
 from .alignment import match
 
 SEARCHED, STARTS = 40, 4  # the most draws that the search reads, and how many of them it starts from
@@ -29,8 +27,7 @@ def estimate_partition(labels: np.ndarray, starts: np.ndarray) -> tuple[np.ndarr
     `starts[a]:starts[a + 1]`. The labels returned may have gaps.
     """
     person, probability = np.zeros(starts[-1], np.int32), np.ones(starts[-1], np.float32)
-    cuts = np.append(starts[np.unique(starts * len(labels) // BLOCK, return_index=True)[1]], starts[-1])
-    for first, last in pairwise(np.unique(cuts)):
+    for first, last in spans(starts, max(BLOCK // len(labels), 1)):
         if labels[:, first:last].any():
             inside = starts[np.searchsorted(starts, first) : np.searchsorted(starts, last) + 1]
             few = labels[:: -(-len(labels) // SEARCHED), first:last]

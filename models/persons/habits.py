@@ -120,10 +120,14 @@ def _cue(bins: np.ndarray, shown: np.ndarray, size: int) -> Cue:
     return Cue(np.where(shown, bins, UNKNOWN).astype(np.int32), counts / counts.sum())
 
 
+def holder_shares(log: EventLog, fresh: np.ndarray | None = None) -> np.ndarray:
+    """Each item's share of the distinct (account, item) pairs. `fresh` marks one event of each pair."""
+    fresh = _firsts(log.account, log.item) if fresh is None else fresh
+    holders = np.maximum(np.bincount(log.item[fresh], minlength=len(log.items)), 1)
+    return holders / holders.sum()
+
+
 def _popularity(log: EventLog) -> np.ndarray | None:
-    """Each item's share of the distinct (account, item) pairs, or None where nobody repeats."""
+    """The base of persons' own items, or None where nobody repeats."""
     fresh = _firsts(log.account, log.item)
-    if 1 - fresh.mean() < RARE_REPEATS:
-        return None
-    owners = np.maximum(np.bincount(log.item[fresh], minlength=len(log.items)), 1)
-    return owners / owners.sum()
+    return None if 1 - fresh.mean() < RARE_REPEATS else holder_shares(log, fresh)

@@ -9,7 +9,7 @@ from ...data.building import group_codes
 from ...data.events import EventLog
 from ..scorer import Arrays
 from .groups import owners
-from .habits import GAP_EDGES, continuation
+from .habits import GAP_EDGES, continuation, holder_shares
 
 
 def habit_arrays(log: EventLog, settings: dict[str, Any], repeats: bool) -> Arrays:
@@ -18,9 +18,7 @@ def habit_arrays(log: EventLog, settings: dict[str, Any], repeats: bool) -> Arra
     if settings.get("visits") and log.has_clock:
         arrays["links"] = continuation(log)
     if repeats:
-        pairs = np.unique(log.account.astype(np.int64) * len(log.items) + log.item)
-        holders = np.maximum(np.bincount(pairs % len(log.items), minlength=len(log.items)), 1)
-        arrays["popularity"] = (holders / holders.sum()).astype(np.float32)
+        arrays["popularity"] = holder_shares(log).astype(np.float32)
     return arrays
 
 
