@@ -1,5 +1,6 @@
 """BFM, the basket-sensitive factorization machine (Le, Lauw and Fang 2017), and how it answers queries."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,6 +19,7 @@ from .limits import require_among, require_at_least
 from .scorer import Arrays
 
 SLOTS = 64  # basket places that are ranked against the catalogue in one matrix product
+MOST_JOINED = 32  # blocks of scores; every one is an argument of the compiled join
 WORTH_SAYING = 0.2  # the least lift to a score that counts as a reason
 
 
@@ -73,7 +75,11 @@ def widths_of(sizes: np.ndarray) -> np.ndarray:
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _run(network: Network, method: str, weights: Any, *inputs: np.ndarray) -> Any:
-    return network.apply({"params": weights}, *inputs, method=method)
+    with jax.default_matmul_precision("highest"):
+        return network.apply({"params": weights}, *inputs, method=method)
+
+
+_join = jax.jit(jnp.concatenate)
 
 
 class Scorer:
@@ -84,20 +90,26 @@ class Scorer:
         self.network = network_of(settings, len(log.accounts), len(log.items))
 
     def scores(self, queries: Queries) -> np.ndarray:
+        scores = np.empty((len(queries), len(self.log.items)), np.float32)
+        for which, block in self.blocks(queries, 1):
+            scores[which] = np.asarray(block)[: len(which)]
+        return scores
+
+    def blocks(self, queries: Queries, rows: int) -> Iterator[tuple[np.ndarray, jax.Array]]:
         baskets = query_matrix(queries, len(self.log.items))
-        scores = np.empty(baskets.shape, np.float32)
         # A basket's size alone fixes the shapes that it is scored in, so no other query can change its bits.
         widths = widths_of(np.diff(baskets.indptr))
         for width in np.unique(widths):
             which, step = np.flatnonzero(widths == width), max(SLOTS // width, 1)
             filled = np.resize(which, -(-len(which) // step) * step)
-            some = baskets[filled]
-            accounts, slots = queries.account[filled], padded(some.indptr, some.indices, width)
-            for first in range(0, len(which), step):
-                rows = slice(first, first + step)
-                block = _run(self.network, "__call__", self.weights, accounts[rows], slots[rows])
-                scores[which[rows]] = np.asarray(block)[: len(which[rows])]
-        return scores
+            some, joined = baskets[filled], min(max(rows // step, 1), MOST_JOINED)
+            accounts = queries.account[filled].reshape(-1, step)
+            slots = padded(some.indptr, some.indices, width).reshape(-1, step, width)
+            for first in range(0, len(slots), joined):
+                inputs = zip(accounts[first : first + joined], slots[first : first + joined], strict=True)
+                made = [_run(self.network, "__call__", self.weights, *each) for each in inputs]
+                block = made[0] if joined == 1 else _join(made + made[-1:] * (joined - len(made)))
+                yield which[first * step : (first + joined) * step], block
 
     def reasons(self, queries: Queries, items: np.ndarray) -> list[list[str]]:
         baskets = query_matrix(queries, len(self.log.items))

@@ -1,6 +1,7 @@
 """What a fitted model offers to `recommend`."""
 
-from typing import Protocol
+from collections.abc import Iterator
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -19,4 +20,13 @@ class Scorer(Protocol):
 
     def reasons(self, queries: Queries, items: np.ndarray) -> list[list[str]]:
         """What lifted each of `items` [query, rank], in a few plain words."""
+        ...
+
+
+@runtime_checkable
+class DeviceScorer(Protocol):
+    """A scorer that works in JAX, and can leave its scores on the device."""
+
+    def blocks(self, queries: Queries, rows: int) -> Iterator[tuple[np.ndarray, Any]]:
+        """The indices of about `rows` queries at a time, and their `scores` followed by rows of padding."""
         ...

@@ -1,9 +1,12 @@
 """From any model's scores to lists: which items may be listed, and for whom. No pandas here."""
 
+import sys
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from importlib.util import find_spec
 from numbers import Integral
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -16,15 +19,30 @@ from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
 from ...models.persons.groups import owners, places
 from ...models.persons.scoring import PersonScorer
+from ...models.scorer import DeviceScorer
 from .selection import Lists, best_items, best_of, diversify, floor_of_best, take_turns
 
 if TYPE_CHECKING:
     from ..result import Fit
+    from .accelerator import Accelerator
 
 COMMON_REPEATS = 0.03  # from this share of repeats, lists keep the items that an account has had
 CELLS = 1 << 21  # scores held at once
-ROUNDING, PRODUCTS = 1 - 1e-4, 8192  # more than a float32 sum can lose, and precise scores made at once
+ROUNDING = 1 - 1e-4  # more than a float32 sum can lose
 POOL = 5  # a diverse list is chosen from this many times as many items
+LARGE_QUERIES, LARGE_CELLS = 256, 1 << 24  # a batch under either stays on the host
+START_CELLS = 1 << 30  # scores that the host makes in about the time that JAX and a GPU take to start
+SPARE, WIDEST = 4, 1024  # places beyond the list in an accelerator's shortlist, and the most places in all
+
+
+@cache
+def has_accelerator() -> bool:
+    """Whether JAX has a GPU or a TPU. Without a plug-in for one, JAX is not imported to find out."""
+    if not any(map(find_spec, ("jax_plugins", "libtpu"))):
+        return False
+    import jax
+
+    return jax.default_backend() != "cpu"
 
 
 def repeat_share(log: EventLog) -> float:
@@ -56,12 +74,36 @@ class Rules:
         if not 0 <= self.diversity <= 1:
             raise InputError(f"The diversity must lie between 0 and 1, not {self.diversity}.")
 
+    @property
+    def pool(self) -> int:
+        """How many of the best items a list is chosen from."""
+        return POOL * self.k if self.diversity else self.k
+
+    @property
+    def width(self) -> int:
+        """The places in an accelerator's shortlist: a power of two, so that few sizes are compiled."""
+        return 1 << int(self.pool + SPARE - 1).bit_length()
+
 
 def take_queries(queries: Queries, which: np.ndarray) -> Queries:
     """The queries at some indices."""
     starts, entries = gather(queries.starts, which)
     columns = (queries.account[which], queries.time[which], queries.person[which], queries.device[which])
     return Queries(*columns, starts, queries.items[entries])
+
+
+def _empty_lists(queries: int, length: int) -> Lists:
+    return np.empty((queries, length), np.int64), np.empty((queries, length), np.float32)
+
+
+def _in_parts(choose: Callable[[Queries, Rules], Lists], queries: Queries, rules: Rules, step: int) -> Lists:
+    if 0 < len(queries) <= step:
+        return choose(queries, rules)
+    items, scores = _empty_lists(len(queries), rules.k)
+    for first in range(0, len(queries), step):
+        last = first + step
+        items[first:last], scores[first:last] = choose(queries.between(first, last), rules)
+    return items, scores
 
 
 class Ranker:
@@ -71,6 +113,10 @@ class Ranker:
         self.log, self.scorer, self.keeps_repeats = fit.log, fit.scorer, fit.keeps_repeats
         self.completes, self.person_starts = fit.traits.completes, fit.arrays.get("person_starts")
         self.at_once = int(np.clip(CELLS // len(self.log.items), 64, 2048))
+        # A topic model's scores are one matrix product, unless its persons repeat their own items.
+        scorer = self.scorer
+        self._topics = scorer if isinstance(scorer, PersonScorer) and not scorer.has_repeats else None
+        self._large_cells = 0
 
     def scores(self, queries: Queries, rules: Rules) -> np.ndarray:
         """[query, item], with -inf for what may not be listed."""
@@ -81,13 +127,13 @@ class Ranker:
         if rules.k > len(self.log.items):
             rules = replace(rules, k=len(self.log.items))
         if self.person_starts is None or not np.isnan(queries.time).any():
-            return self._in_parts(queries, rules)
+            return self._lists(queries, rules)
         # Nothing says who is here, so each person in turn chooses an item.
         blind = (
             np.isnan(queries.time) & (queries.device == UNKNOWN) & (queries.starts[1:] == queries.starts[:-1])
         )
         each, source = self.for_each_person(queries, blind)
-        lists = self._in_parts(each, rules)
+        lists = self._lists(each, rules)
         return lists if len(each) == len(queries) else take_turns(lists, source, len(queries))
 
     def for_each_person(self, queries: Queries, which: np.ndarray) -> tuple[Queries, np.ndarray]:
@@ -101,51 +147,90 @@ class Ranker:
             each, person=np.where(shared[source], places(source), each.person).astype(np.int32)
         ), source
 
-    def _in_parts(self, queries: Queries, rules: Rules) -> Lists:
-        if 0 < len(queries) <= self.at_once:
-            return self._choose(queries, rules)
-        items, scores = (
-            np.empty((len(queries), rules.k), np.int64),
-            np.empty((len(queries), rules.k), np.float32),
+    def _lists(self, queries: Queries, rules: Rules) -> Lists:
+        if self._is_for_accelerator(len(queries), rules):
+            return _in_parts(self._on_accelerator, queries, rules, self._accelerator.rows)
+        return _in_parts(self._on_host, queries, rules, self.at_once)
+
+    def _is_for_accelerator(self, queries: int, rules: Rules) -> bool:
+        items = len(self.log.items)
+        if queries < LARGE_QUERIES or queries * items < LARGE_CELLS or rules.width > min(items, WIDEST):
+            return False
+        if self._topics is None and not isinstance(self.scorer, DeviceScorer):
+            return False
+        # A long table comes in several batches, so it is their total that must pay for the start.
+        self._large_cells += queries * items
+        return ("jax" in sys.modules or self._large_cells >= START_CELLS) and has_accelerator()
+
+    def _on_host(self, queries: Queries, rules: Rules) -> Lists:
+        if self._topics is None:
+            return self._finish(best_items(self.scores(queries, rules), rules.pool), rules)
+        # A product in float32, whose rounding depends on the batch, finds the few items that can make a list.
+        mixture = self._topics.topic_mixture(queries)
+        rough = self._forbid(mixture @ self._topics.topic_table, queries, rules)
+        cells = np.flatnonzero(rough >= floor_of_best(rough, rules.pool) * ROUNDING)
+        query, item = np.divmod(cells, rough.shape[1])
+        precise = self._topics.products(mixture, query, item)
+        return self._finish(best_of(query, item, precise, len(queries), rules.pool), rules)
+
+    def _on_accelerator(self, queries: Queries, rules: Rules) -> Lists:
+        """The very lists that `_on_host` gives, from the accelerator's shortlists."""
+        if self._topics is None:
+            assert isinstance(self.scorer, DeviceScorer)
+            items, rough = self._shortlists(
+                self.scorer.blocks(queries, self._accelerator.rows), queries, rules
+            )
+            near = rough >= floor_of_best(rough, rules.pool)
+            precise = rough[near]
+        else:
+            mixture = self._topics.topic_mixture(queries)
+            items, rough = self._shortlists(self._accelerator.products(mixture), queries, rules)
+            near = rough >= floor_of_best(rough, rules.pool) * ROUNDING
+            precise = self._topics.products(mixture, near.nonzero()[0], items[near])
+        lists = self._finish(
+            best_of(near.nonzero()[0], items[near], precise, len(queries), rules.pool), rules
         )
-        for first in range(0, len(queries), self.at_once):
-            last = first + self.at_once
-            items[first:last], scores[first:last] = self._choose(queries.between(first, last), rules)
+        # Where ties fill a shortlist, an item outside it may belong in the list.
+        if len(tied := np.flatnonzero(near.all(axis=1))):
+            again = _in_parts(self._on_host, take_queries(queries, tied), rules, self.at_once)
+            lists[0][tied], lists[1][tied] = again
+        return lists
+
+    def _shortlists(self, blocks: Iterable[tuple[np.ndarray, Any]], queries: Queries, rules: Rules) -> Lists:
+        items, scores = _empty_lists(len(queries), rules.width)
+        for which, block in blocks:
+            forbidden = self._forbidden(take_queries(queries, which), rules)
+            found = self._accelerator.shortlists(block, forbidden, rules.banned, rules.width)
+            items[which], scores[which] = (each[: len(which)] for each in found)
         return items, scores
 
-    def _choose(self, queries: Queries, rules: Rules) -> Lists:
-        k = POOL * rules.k if rules.diversity else rules.k
-        if isinstance(self.scorer, PersonScorer) and not self.scorer.has_repeats:
-            lists = self._best_products(self.scorer, queries, rules, k)
-        else:
-            lists = best_items(self.scores(queries, rules), k)
-        return diversify(lists, self._item_vectors, rules.diversity, rules.k) if rules.diversity else lists
+    def _finish(self, pool: Lists, rules: Rules) -> Lists:
+        return diversify(pool, self._item_vectors, rules.diversity, rules.k) if rules.diversity else pool
 
-    def _best_products(self, scorer: PersonScorer, queries: Queries, rules: Rules, k: int) -> Lists:
-        """The lists that `scorer.scores` gives, at twice the speed.
-
-        A product in float32, whose rounding depends on the batch, finds the few items that can make a list.
-        Only those are then scored precisely.
-        """
-        mixture = scorer.topic_mixture(queries)
-        rough = self._forbid(mixture @ scorer.topic_table, queries, rules)
-        query, item = np.divmod(np.flatnonzero(rough >= floor_of_best(rough, k) * ROUNDING), rough.shape[1])
-        precise = np.empty(len(query), np.float32)
-        for first in range(0, len(query), PRODUCTS):
-            part = slice(first, first + PRODUCTS)
-            precise[part] = np.einsum("pt,pt->p", mixture[query[part]], scorer.item_table[item[part]])
-        return best_of(query, item, precise, len(queries), k)
-
-    def _forbid(self, scores: np.ndarray, queries: Queries, rules: Rules) -> np.ndarray:
-        repeats = self.keeps_repeats if rules.repeats is None else rules.repeats
+    def _forbidden(self, queries: Queries, rules: Rules) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Queries and the items that they may not list, beside those that are banned for all."""
+        repeats, pairs = self.keeps_repeats if rules.repeats is None else rules.repeats, []
         if not repeats and len(self.log.accounts):
             starts, entries = gather(self._had.indptr, queries.account)
-            scores[owners(starts), self._had.indices[entries]] = -np.inf
+            pairs.append((owners(starts), self._had.indices[entries]))
         if len(queries.items) and (self.completes or not repeats):
-            scores[owners(queries.starts), queries.items] = -np.inf
+            pairs.append((owners(queries.starts), queries.items))
+        return pairs
+
+    def _forbid(self, scores: np.ndarray, queries: Queries, rules: Rules) -> np.ndarray:
+        for cells in self._forbidden(queries, rules):
+            scores[cells] = -np.inf
         if rules.banned is not None:
             np.copyto(scores, -np.inf, where=rules.banned)
         return scores
+
+    @cached_property
+    def _accelerator(self) -> "Accelerator":
+        from ..resources import use_compilation_cache
+        from .accelerator import Accelerator
+
+        use_compilation_cache()
+        return Accelerator(len(self.log.items), None if self._topics is None else self._topics.topic_table)
 
     @cached_property
     def _had(self) -> sparse.csr_array:

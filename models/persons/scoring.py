@@ -15,7 +15,7 @@ from .candidates import TINY, Candidates, Weighed
 from .groups import owners, starts_of
 from .stored import labelled_persons
 
-QUERIES_AT_ONCE = 1024
+QUERIES_AT_ONCE, PRODUCTS_AT_ONCE = 1024, 8192
 
 
 class PersonScorer:
@@ -40,6 +40,14 @@ class PersonScorer:
     def topic_mixture(self, queries: Queries) -> np.ndarray:
         """[query, chain and topic]: the chance that the next item comes from each row of `topic_table`."""
         return self._mixture(self.candidates.weigh(queries))
+
+    def products(self, mixture: np.ndarray, query: np.ndarray, item: np.ndarray) -> np.ndarray:
+        """Some cells of `mixture @ topic_table`, with the bits that `scores` gives them."""
+        products = np.empty(len(query), np.float32)
+        for first in range(0, len(query), PRODUCTS_AT_ONCE):
+            part = slice(first, first + PRODUCTS_AT_ONCE)
+            products[part] = np.einsum("pt,pt->p", mixture[query[part]], self.item_table[item[part]])
+        return products
 
     def scores(self, queries: Queries) -> np.ndarray:
         weighed = self.candidates.weigh(queries)
