@@ -104,9 +104,17 @@ def count_pairs(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -
 
 def gather(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """New starts for `rows` of a ragged array, and where their entries lie. `UNKNOWN` rows are empty."""
-    sizes = np.where(rows == UNKNOWN, 0, starts[rows + 1] - starts[rows])
-    taken = np.concatenate([[0], np.cumsum(sizes)])
-    return taken, np.repeat(starts[rows] - taken[:-1], sizes) + np.arange(taken[-1])
+    if len(rows) == 1:  # a single query spends most of its time on the overhead of NumPy's calls
+        row = int(rows[0])
+        first, last = (0, 0) if row == UNKNOWN else starts[row : row + 2].tolist()
+        return np.array([0, last - first]), np.arange(first, last)
+    firsts, taken = starts[rows], np.zeros(len(rows) + 1, np.int64)
+    sizes = starts[rows + 1] - firsts
+    sizes[rows == UNKNOWN] = 0
+    sizes.cumsum(out=taken[1:])
+    entries = (firsts - taken[:-1]).repeat(sizes)
+    entries += np.arange(len(entries))
+    return taken, entries
 
 
 def rows_of(matrix: Sparse, rows: np.ndarray) -> Sparse:
@@ -118,14 +126,30 @@ def rows_of(matrix: Sparse, rows: np.ndarray) -> Sparse:
 
 def query_matrix(queries: Queries, item_count: int) -> Sparse:
     """[query, item], 1 where the query's visit holds the item, however often and in whatever order."""
-    rows = np.repeat(np.arange(len(queries)), np.diff(queries.starts))
-    return count_pairs(rows, queries.items, (len(queries), item_count)).sign()
+    return ones_at(*united((queries.starts, queries.items)), item_count)
+
+
+def united(*ragged: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Starts and items of each row's distinct items, sorted, over some ragged arrays with the same rows."""
+    bounds = np.arange(len(ragged[0][0])) << 32
+    keys = np.concatenate([bounds[:-1].repeat(starts[1:] - starts[:-1]) | items for starts, items in ragged])
+    if len(keys) > 1:
+        keys.sort()
+        keys = keys[np.concatenate([[True], keys[1:] != keys[:-1]])]
+    return keys.searchsorted(bounds), keys.astype(np.int32)
+
+
+def ones_at(starts: np.ndarray, columns: np.ndarray, width: int) -> Sparse:
+    """A ragged array of distinct `columns` as a matrix of ones."""
+    parts = (np.ones(len(columns), np.float32), columns, starts.astype(columns.dtype))
+    return sparse.csr_array(parts, shape=(len(starts) - 1, width))
 
 
 def padded(starts: np.ndarray, items: np.ndarray, width: int) -> np.ndarray:
     """A ragged array as [row, width], filled with `UNKNOWN`. A longer row keeps its last `width` items."""
+    if not len(items):
+        return np.full((len(starts) - 1, width), UNKNOWN, np.int32)
     places = np.maximum(starts[:-1], starts[1:] - width)[:, None] + np.arange(width)
-    inside = places < starts[1:, None]
-    table = np.full(places.shape, UNKNOWN, np.int32)
-    table[inside] = items[places[inside]]
+    table = items.take(places, mode="clip").astype(np.int32, copy=False)
+    table[places >= starts[1:, None]] = UNKNOWN
     return table

@@ -22,6 +22,8 @@ class Queries:
 
     def between(self, first: int, last: int) -> Self:
         """Queries `first:last`."""
+        if first == 0 and last >= len(self.account):
+            return self
         part, starts = slice(first, last), self.starts[first : last + 1]
         columns = (self.account[part], self.time[part], self.person[part], self.device[part])
         return type(self)(*columns, starts - starts[0], self.items[starts[0] : starts[-1]])

@@ -4,18 +4,17 @@ A quick score over the whole catalogue picks a shortlist. On it, a small network
 added to the attention FM's terms, under a softmax. `models.ranking` has the parts.
 """
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from ..data.baskets import DAY, Baskets, baskets_of
+from ..data.baskets import DAY, Baskets, baskets_of, united
 from ..data.events import EventLog
 from ..data.queries import Queries
 from ..data.vocabulary import UNKNOWN
 from .baselines import ease
-from .persons.groups import owners
 from .persons.settings import CheckedSettings
 from .ranking.association import lifting, most_popular, together
 from .ranking.catalogue import FACTS, categories_of
@@ -153,14 +152,14 @@ def evidence_of(log: EventLog, baskets: Baskets, arrays: Arrays, settings: dict)
 
 def ask(queries: Queries, tastes: np.ndarray, timed: bool) -> Asking:
     """Queries whose baskets are sets, with each customer's `tastes`; an unknown one has even tastes."""
-    pairs = np.unique(owners(queries.starts) << 32 | queries.items)
-    starts = np.searchsorted(pairs >> 32, np.arange(len(queries) + 1))
+    visits = (queries.starts, queries.items)
     time = queries.time if timed else np.full(len(queries), np.nan)
     known = queries.account != UNKNOWN
     taste = np.full((len(queries), tastes.shape[1]), 1 / tastes.shape[1], np.float32)
     taste[known] = tastes[queries.account[known]]
-    sets = replace(queries, time=time, starts=starts, items=pairs & 0xFFFFFFFF)
-    return Asking.of(sets, np.ones((len(queries), 1)), taste)
+    starts, items = united(visits) if len(queries.items) > 1 else visits
+    sets = Queries(queries.account, time, queries.person, queries.device, starts, items)
+    return Asking.of(sets, np.ones((len(queries), 1), np.float32), taste)
 
 
 class Scorer(BlendedScorer):

@@ -1,1 +1,1 @@
-"""Simple models to measure the others against. They need NumPy and SciPy only."""
+"""Simple models to measure the others against. None needs JAX."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data.baskets import Sparse, count_pairs, query_matrix, rows_of
+from ...data.baskets import Sparse, count_pairs, gather, ones_at, united
 from ...data.events import EventLog
 from ...data.queries import Queries
 from ..scorer import Arrays
@@ -39,9 +39,12 @@ class Baseline:
     def _tie_break(self) -> np.ndarray:
         return (1e-6 * self.popularity).astype(np.float32)
 
-    def history(self, queries: Queries) -> Sparse:
-        """[query, item], 1 for what the account has had or the visit holds."""
-        return (rows_of(self.counts, queries.account) + query_matrix(queries, len(self.log.items))).sign()
+    def history(self, queries: Queries, account: np.ndarray | None = None) -> Sparse:
+        """[query, item], 1 for what the visit holds or the `account`, by default the query's, has had."""
+        starts, entries = gather(self.counts.indptr, queries.account if account is None else account)
+        had = (starts, self.counts.indices[entries])
+        held = united(had, (queries.starts, queries.items)) if len(queries.items) else had
+        return ones_at(*held, len(self.log.items))
 
     def then_popular(self, scores: np.ndarray) -> np.ndarray:
         """Order the items that a model leaves at zero by popularity, in place."""

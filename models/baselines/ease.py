@@ -9,7 +9,7 @@ import psutil
 from scipy import sparse
 from scipy.linalg import lapack
 
-from ...data.baskets import Sparse, baskets_of, query_matrix, rows_of
+from ...data.baskets import Sparse, baskets_of
 from ...data.errors import InputError
 from ...data.events import EventLog
 from ...data.queries import Queries
@@ -109,11 +109,18 @@ class Scorer(Baseline):
     def _sources(self, queries: Queries) -> Sparse:
         if self.settings["rows"] == "accounts":
             return self.history(queries)
-        without_basket = np.where(np.diff(queries.starts) == 0, queries.account, UNKNOWN)
-        return (query_matrix(queries, len(self.log.items)) + rows_of(self.counts, without_basket)).sign()
+        without_basket = queries.starts[1:] == queries.starts[:-1]
+        return self.history(queries, np.where(without_basket, queries.account, UNKNOWN))
+
+    @cached_property
+    def _dense(self) -> np.ndarray | None:
+        """The weights as a full table, if that is not much larger. Its rows add up ten times as fast."""
+        return self._weights.toarray() if len(self.log.items) ** 2 <= 4 * self._weights.nnz else None
 
     def scores(self, queries: Queries) -> np.ndarray:
-        return self.then_popular((self._sources(queries) @ self._weights).toarray())
+        sources = self._sources(queries)
+        sums = (sources @ self._weights).toarray() if self._dense is None else sources @ self._dense
+        return self.then_popular(sums)
 
     def reasons(self, queries: Queries, items: np.ndarray) -> list[list[str]]:
         return self.goes_with(self._sources(queries), self._weights, items)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ...data.baskets import Sparse, gather
+from ..persons.groups import owners
 from ..scorer import Arrays
 
 BLOCK = 1 << 22  # entries worked on at once
@@ -14,6 +15,8 @@ BLOCK = 1 << 22  # entries worked on at once
 
 def blocks(loads: np.ndarray) -> Iterator[slice]:
     """Consecutive rows whose `loads` add up to about `BLOCK`. With no rows there is one empty block."""
+    if loads.sum() < BLOCK:
+        return iter([slice(0, len(loads))])
     cuts = np.flatnonzero(np.diff(np.cumsum(loads) // BLOCK)) + 1
     return (slice(first, last) for first, last in pairwise([0, *cuts, len(loads)]))
 
@@ -26,13 +29,13 @@ def overlaps(sets: Sparse, matrix: Sparse) -> Iterator[tuple[slice, Sparse]]:
 
 def entry_rows(table: Sparse) -> np.ndarray:
     """The row of each stored entry."""
-    return np.repeat(np.arange(table.shape[0]), np.diff(table.indptr))
+    return owners(table.indptr)
 
 
 def terms(sets: Sparse, table: Sparse) -> tuple[np.ndarray, np.ndarray]:
     """What `sets @ table` would add up: each term's flat place in the product, and its value."""
     starts, entries = gather(table.indptr, sets.indices)
-    rows = np.repeat(entry_rows(sets), np.diff(starts))
+    rows = entry_rows(sets).repeat(starts[1:] - starts[:-1])
     return rows * table.shape[1] + table.indices[entries], table.data[entries]
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ...data.baskets import Sparse, baskets_of, count_pairs, query_matrix
+from ...data.baskets import Sparse, baskets_of, count_pairs, ones_at, query_matrix
 from ...data.events import EventLog
 from ...data.queries import Queries
 from ..limits import require_at_least
@@ -81,14 +81,24 @@ class Scorer(Baseline):
     def _confidence(self) -> Sparse:
         return unpack("confidence", self.arrays, len(self.log.items))
 
+    @cached_property
+    def _load(self) -> int:
+        """The most rules that one item of a basket can take part in."""
+        return int((self._members[0] @ (np.diff(self._confidence.indptr) + 1.0)).max())
+
     def _fired(self, queries: Queries) -> Sparse:
-        return satisfied(query_matrix(queries, len(self.log.items)), *self._members)
+        """[query, antecedent], 1 where the basket holds all of its items."""
+        members, sizes = self._members
+        cells = terms(query_matrix(queries, len(self.log.items)), members)[0]
+        cells, held = np.unique(cells, return_counts=True)
+        query, antecedent = np.divmod(cells[held == sizes[cells % len(sizes)]], len(sizes))
+        return ones_at(query.searchsorted(np.arange(len(queries) + 1)), antecedent, len(sizes))
 
     def scores(self, queries: Queries) -> np.ndarray:
-        fired, table = self._fired(queries), self._confidence
-        scores = np.zeros((len(queries), table.shape[1]), np.float32)
-        for rows in blocks(fired @ np.diff(table.indptr)):
-            np.maximum.at(scores[rows].reshape(-1), *terms(fired[rows], table))
+        scores = np.zeros((len(queries), len(self.log.items)), np.float32)
+        for rows in blocks(np.diff(queries.starts) * self._load):
+            fired = self._fired(queries.between(rows.start, rows.stop))
+            np.maximum.at(scores[rows].reshape(-1), *terms(fired, self._confidence))
         return self.then_popular(scores)
 
     def reasons(self, queries: Queries, items: np.ndarray) -> list[list[str]]:

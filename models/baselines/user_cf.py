@@ -28,8 +28,12 @@ class Scorer(Baseline):
     """r_ui is 1 if the account has had the item or its visit holds it, and r̄_u is the mean over all items."""
 
     @cached_property
+    def _has(self) -> Sparse:
+        return self.counts.sign()
+
+    @cached_property
     def _holders(self) -> Sparse:
-        return self.counts.sign().T.tocsr().astype(np.float64)
+        return self._has.T.tocsr().astype(np.float64)
 
     @cached_property
     def _sizes(self) -> np.ndarray:
@@ -37,9 +41,12 @@ class Scorer(Baseline):
 
     def similarities(self, queries: Queries) -> np.ndarray:
         """Eq. 14, Pearson's correlation [query, account]. It is 0 with itself and with a constant row."""
-        history, items = self.history(queries), len(self.log.items)
-        own, others = history.sum(1)[:, None].astype(np.float64), self._sizes
-        covariance = (history @ self._holders).toarray() - own * others / items
+        return self._similarities(queries, self.history(queries))
+
+    def _similarities(self, queries: Queries, history: Sparse) -> np.ndarray:
+        items, others = len(self.log.items), self._sizes
+        own = (history.indptr[1:] - history.indptr[:-1]).astype(np.float64)[:, None]
+        covariance = np.subtract((self._has @ history.toarray().T).T, own * others / items, order="C")
         spread = np.sqrt(own * (1 - own / items)) * np.sqrt(others * (1 - others / items))
         similarity = np.divide(covariance, spread, out=np.zeros_like(spread), where=spread > 0)
         known = np.flatnonzero(queries.account != UNKNOWN)
@@ -51,10 +58,11 @@ class Scorer(Baseline):
         scores = np.empty((len(queries), items))
         for rows in blocks(np.full(len(queries), len(self.log.accounts))):
             some = queries.between(rows.start, rows.stop)
-            similarity = self.similarities(some)
+            history = self.history(some)
+            similarity = self._similarities(some, history)
             total = np.abs(similarity).sum(1, keepdims=True)
             votes = (self._holders @ similarity.T).T - (similarity * self._sizes / items).sum(1)[:, None]
-            mean = np.diff(self.history(some).indptr)[:, None] / items
+            mean = (history.indptr[1:] - history.indptr[:-1])[:, None] / items
             scores[rows] = np.where(total > 0, mean + votes / np.where(total > 0, total, 1), self.popularity)
         return scores
 

@@ -81,19 +81,18 @@ class Candidates:
 
         They are normalised over all draws together, since p(item | time) = E p(item, time) / E p(time).
         """
-        account = np.where(queries.account == UNKNOWN, len(self.first_slot) - 1, queries.account)
-        starts, slots = gather(self.slot_starts, account)
+        starts, slots = gather(self.slot_starts, queries.account % len(self.first_slot))  # unknown is last
         query, row = owners(starts), self.slot_row[slots]
         belief = self.slot_prior[slots]
-        timed = ~np.isnan(queries.time)
-        if timed.all():
+        untimed = np.isnan(queries.time)
+        if not np.count_nonzero(untimed):
             belief += self._time_evidence(queries.account, queries.time, starts, query, row)
-        elif timed.any():
-            time = np.where(timed, queries.time, self.calendar.center)
-            belief += self._time_evidence(queries.account, time, starts, query, row) * timed[query]
-        if "device" in self._habits and queries.device.max(initial=UNKNOWN) != UNKNOWN:
+        elif not untimed.all():
+            time = np.where(untimed, self.calendar.center, queries.time)
+            belief += self._time_evidence(queries.account, time, starts, query, row) * ~untimed[query]
+        if "device" in self._habits and np.count_nonzero(queries.device != UNKNOWN):
             belief += self._habits["device"][row, queries.device[query]] * (queries.device != UNKNOWN)[query]
-        if queries.person.max(initial=UNKNOWN) != UNKNOWN:
+        if np.count_nonzero(queries.person != UNKNOWN):
             pairs = np.flatnonzero((queries.person[query] != UNKNOWN) & (queries.account[query] != UNKNOWN))
             cell_starts, shared = self.overlaps
             cells = np.minimum(cell_starts[row[pairs]] + queries.person[query[pairs]], len(shared) - 1)
@@ -107,7 +106,7 @@ class Candidates:
 
     def _first_pairs(self, account: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """[query, draw]: the pair that holds the account's first person."""
-        return self.first_slot[account] + (starts[:-1] - self.slot_starts[account])[:, None]
+        return self.first_slot.take(account, 0) + (starts[:-1] - self.slot_starts[account])[:, None]
 
     def _time_evidence(
         self, account: np.ndarray, time: np.ndarray, starts: np.ndarray, query: np.ndarray, row: np.ndarray
@@ -118,21 +117,23 @@ class Candidates:
         )
         for habit in ("hour", "weekday"):
             if habit in self._habits:
-                table = self._habits[habit]
-                evidence += table.take(row * table.shape[1] + habit_bins(habit, time, account)[query])
+                evidence += self._habits[habit][row, habit_bins(habit, time, account).take(query)]
+        if not self.has_weeks and "links" not in self.arrays:
+            return evidence
+        first = self._first_pairs(account, starts)
         if self.has_weeks:
             tally, first_week, shares = self._weeks
             week = week_of(time) - first_week
             share = shares.take(week + 1, mode="clip")[query]
-            if share.any():  # a week in which nobody did anything says nothing
-                made = tally.per_pair(account, week, self._first_pairs(account, starts), len(row))
+            if np.count_nonzero(share):  # a week in which nobody did anything says nothing
+                made = tally.per_pair(account, week, first, len(row))
                 strength = self.hyper["week_strength"][self.draw[row]]
                 chance = (made + strength * share + TINY) / (self.events[row] + strength)
                 evidence += np.log(chance) * (share > 0)
         if "links" in self.arrays:
             asker, event, log_odds = self._neighbours.around(account, time)
             if len(asker):
-                pairs = self._first_pairs(account, starts)[asker] + self.arrays["event_draw_labels"][event]
+                pairs = first[asker] + self.arrays["event_draw_labels"][event]
                 evidence += np.bincount(pairs.ravel(), log_odds.repeat(self.draws), len(row))
         return evidence
 

@@ -8,12 +8,14 @@ import numpy as np
 def starts_of(sizes: np.ndarray) -> np.ndarray:
     """Where each of the groups of `sizes` starts, and where the last ends."""
     starts = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=starts[1:])
+    np.asarray(sizes).cumsum(out=starts[1:])
     return starts
 
 
 def owners(starts: np.ndarray) -> np.ndarray:
     """Each row's group."""
+    if len(starts) == 2:
+        return np.zeros(starts[1] - starts[0], np.int64)
     return np.arange(len(starts) - 1).repeat(starts[1:] - starts[:-1])
 
 

@@ -11,6 +11,8 @@ from ..scorer import Arrays
 from .groups import owners
 from .habits import GAP_EDGES, continuation, holder_shares
 
+ENDS = np.arange(2)
+
 
 def habit_arrays(log: EventLog, settings: dict[str, Any], repeats: bool) -> Arrays:
     """What `household` learns from the whole log before any sampling, for its queries to read."""
@@ -38,10 +40,13 @@ class Tally:
         `first` [query, draw] is the pair that holds the first of the query's candidates in each draw.
         """
         wanted = (account.astype(np.int64) << 32) + key
-        found, entries = gather(
-            self.keys.searchsorted((wanted[:, None] + (0, 1)).ravel()), np.arange(0, 2 * len(key), 2)
-        )
-        made_by = first[owners(found)] + self.labels[entries]
+        bounds = self.keys.searchsorted((wanted[:, None] + ENDS).ravel())
+        if len(key) == 1:
+            entries = slice(*bounds.tolist())
+        else:
+            found, entries = gather(bounds, np.arange(0, len(bounds), 2))
+            first = first[owners(found)]
+        made_by = first + self.labels[entries]
         return np.bincount(made_by.ravel(), self.counts[entries].repeat(first.shape[1]), pairs)
 
 
@@ -65,7 +70,7 @@ class Neighbours:
         point = account * self.span + (
             np.minimum(np.maximum(time, self.earliest), self.latest) - self.earliest
         )
-        beside = self.line.searchsorted(point, "right")[:, None] - (1, 0)
+        beside = self.line.searchsorted(point, "right")[:, None] - ENDS[::-1]
         log_odds = self.log_odds[GAP_EDGES.searchsorted(np.abs(self.line[beside] - point[:, None]), "right")]
         query, side = log_odds.nonzero()
         return query, beside[query, side] - 1, log_odds[query, side]

@@ -49,7 +49,7 @@ def attention(weights: Mapping[str, Array], offered: Array, held: Array, holds: 
     count, slots, size = held.shape
     keys, values = ((held @ weights[name]).reshape(count, -1, size) for name in ("keys", "values"))
     shape, across = (count, slots, keys.shape[1] // slots, -1), offered.swapaxes(1, 2)
-    logits = arrays.clip((keys @ across).reshape(shape), -30, 30)
+    logits = (keys @ across).reshape(shape).clip(-30, 30)
     shares = arrays.exp(logits) * holds[:, :, None, None]
     gains = (values @ (across + who.swapaxes(1, 2))).reshape(shape)
     return (who @ across)[:, 0] + ((shares * gains).sum(1) / (shares.sum(1) + 1e-15)).sum(1)

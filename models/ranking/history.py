@@ -77,6 +77,8 @@ class Asking(NamedTuple):
 
     def between(self, first: int, last: int) -> Self:
         """Queries `first:last`. They keep the whole of `items`."""
+        if first == 0 and last >= len(self.account):
+            return self
         part = slice(first, last)
         starts, presence = self.starts[first : last + 1], self.presence[part]
         return type(self)(

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import NamedTuple, Self
 
+import numba
 import numpy as np
 
 from ...data.baskets import DAY, count_pairs
@@ -130,23 +131,59 @@ def ask(queries: Queries, persons: PersonScorer, tastes: np.ndarray, settings: d
 
     A newcomer's chance goes to the known persons, since only they have a history to rank by.
     """
-    starts, known = persons.arrays["person_starts"], queries.account != UNKNOWN
-    first = starts[queries.account].astype(np.int64)
-    sizes = (starts[queries.account + 1] - first) * known
-    if not settings["rank_persons"]:
-        sizes = np.minimum(sizes, 1)
-    exists = np.arange(sizes.max(initial=1)) < sizes[:, None]
-    presence = exists * 1e-20  # even, should the first stage be sure of a newcomer
-    if exists.shape[1] > 1:
-        for start in range(0, len(queries), QUERIES_AT_ONCE):
-            inferred = persons.presence(queries.between(start, start + QUERIES_AT_ONCE))
-            presence[start : start + QUERIES_AT_ONCE, : inferred.shape[1]] += inferred**TEMPERING
-    # Unlike `sum`, a running sum has the same bits however wide the batch's largest account makes the row.
-    presence /= presence.cumsum(1)[:, -1:] + 1e-300
-    taste = np.repeat(~known[:, None] / tastes.shape[1], tastes.shape[1], axis=1)
-    for label, chances in enumerate(presence.T):
-        taste += chances[:, None] * tastes.take(first + label, axis=0, mode="clip")
+    starts, most = persons.arrays["person_starts"], len(tastes) if settings["rank_persons"] else 1
+    account, person = queries.account.astype(np.int32), queries.person.astype(np.int32)
+    starts, tastes = starts.astype(np.int64, copy=False), np.ascontiguousarray(tastes, np.float32)
+    width, doubtful = _crowding(starts, account, person, most)
+    inferred = np.zeros((len(queries), width))
+    for start in range(0, len(queries) if doubtful else 0, QUERIES_AT_ONCE):
+        last = start + QUERIES_AT_ONCE
+        found = persons.presence(queries.between(start, last))
+        inferred[start:last, : found.shape[1]] = found
+    presence = np.empty(inferred.shape, np.float32)
+    taste = np.empty((len(queries), tastes.shape[1]), np.float32)
+    _share_out(starts, account, person, inferred, tastes, presence, taste)
     return Asking.of(queries, presence, taste)
+
+
+@numba.njit(cache=True, nogil=True)
+def _crowding(starts: np.ndarray, account: np.ndarray, person: np.ndarray, most: int) -> tuple[int, bool]:
+    """The most persons that any query's account has, and whether any query leaves it open who is here."""
+    width, doubtful = 1, False
+    for query in range(len(account)):
+        if account[query] != UNKNOWN:
+            size = min(starts[account[query] + 1] - starts[account[query]], most)
+            width, doubtful = max(width, size), doubtful or (size > 1 and person[query] == UNKNOWN)
+    return width, doubtful
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _share_out(
+    starts: np.ndarray,
+    account: np.ndarray,
+    person: np.ndarray,
+    inferred: np.ndarray,
+    tastes: np.ndarray,
+    presence: np.ndarray,
+    taste: np.ndarray,
+) -> None:
+    """Fill `presence` from the first stage's `inferred`, which is overwritten, and mix `taste` by it."""
+    width, topics = presence.shape[1], taste.shape[1]
+    for query in range(len(account)):
+        known, chances, total = account[query] != UNKNOWN, inferred[query], 1e-300
+        first = starts[account[query]]
+        size = min(starts[account[query] + 1] - first, width) if known else 0
+        for label in range(size):
+            chance = chances[label] if person[query] == UNKNOWN else 1.0 * (label == person[query])
+            chances[label] = 1e-20 + chance**TEMPERING  # even, should the first stage be sure of a newcomer
+            total += chances[label]
+        for label in range(width):
+            presence[query, label] = chances[label] = chances[label] / total if label < size else 0.0
+        for topic in range(topics):
+            mixed = 0.0 if known else 1 / topics
+            for label in range(size):
+                mixed += chances[label] * tastes[first + label, topic]
+            taste[query, topic] = mixed
 
 
 class HouseholdScorer(BlendedScorer):

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from functools import cached_property
 
+import numba
 import numpy as np
 
 from ...data.events import EventLog
@@ -55,11 +56,10 @@ class BlendedScorer(ABC):
             part, rows = asking.between(first, first + CHUNK), scores[first : first + CHUNK]
             items, signals, _, _ = self.evidence.shortlists(part, self.weights["quick"], self.length, rows)
             quick = signals[:, :, -1].copy()
-            gains = self.gains(signals) + self.attention_gains(part, items)
-            chances = quick * np.exp(np.clip(gains, -30, 30))
-            chances *= quick.sum(1, keepdims=True) / (chances.sum(1, keepdims=True) + 1e-37)
-            listed = items >= 0
-            rows[listed.nonzero()[0], items[listed]] = chances[listed]
+            gains = self.gains(signals)
+            if "keys" in self.weights:
+                gains += self.attention_gains(part, items)
+            _share_again(items, quick, gains, rows)
         return scores
 
     def reasons(self, queries: Queries, items: np.ndarray) -> list[list[str]]:
@@ -91,12 +91,31 @@ class BlendedScorer(ABC):
         """What the network, if the log could teach one, adds to the log quick score. Overwrites `signals`."""
         if "last" not in self.weights:
             return np.zeros(signals.shape[:2], np.float32)
-        return network(self.weights, logarithms(signals, self.weights["floor"], self.weights["ceiling"]))
+        weights = self._by_place if signals.shape[1] == self.length else self.weights
+        return network(weights, logarithms(signals, weights["floor"], weights["ceiling"]))
 
-    def attention_gains(self, asking: Asking, items: np.ndarray) -> np.ndarray | float:
-        """What the attention FM adds, if the model has one."""
-        if "keys" not in self.weights:
-            return 0.0
+    @cached_property
+    def _by_place(self) -> Arrays:
+        """The weights, with vectors repeated for each place, since NumPy broadcasts short rows slowly."""
+        names = ("floor", "ceiling", "first_bias", "second_bias")
+        return self.weights | {name: np.tile(self.weights[name], (self.length, 1)) for name in names}
+
+    def attention_gains(self, asking: Asking, items: np.ndarray) -> np.ndarray:
+        """What the attention FM adds, in a model that has one."""
         held, vectors = attended(asking), self._item_vectors
         who = embed(asking.taste[:, None], self.weights["customer_vectors"])
-        return attention(self.weights, vectors[items], vectors[held], held >= 0, who)
+        return attention(self.weights, vectors.take(items, 0), vectors.take(held, 0), held >= 0, who)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _share_again(items: np.ndarray, quick: np.ndarray, gains: np.ndarray, scores: np.ndarray) -> None:
+    """Give each shortlist's `quick` mass to its items by quick · exp(gain). Overwrites `gains`."""
+    for query in range(len(items)):
+        before, after = 0.0, 1e-37
+        for place in range(items.shape[1]):
+            gain = min(max(gains[query, place], np.float32(-30)), np.float32(30))
+            gains[query, place] = quick[query, place] * np.exp(gain)
+            before, after = before + quick[query, place], after + gains[query, place]
+        for place in range(items.shape[1]):
+            if items[query, place] >= 0:
+                scores[query, items[query, place]] = gains[query, place] * (before / after)
