@@ -60,7 +60,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     known.add_argument("--score-persons", action="store_true", help="score the fit against the known persons")
     add("--start-from", metavar="OLD.nc", help="start from an earlier fit, whose persons keep their numbers")
-    team = parser.add_argument_group("one Gibbs fit on several machines")
+    team = parser.add_argument_group("one fit on several machines")
     team.add_argument("--coordinator", metavar="HOST:PORT", help="an address of process 0")
     team.add_argument("--processes", type=int, metavar="N", help="how many take part")
     team.add_argument(
@@ -92,7 +92,7 @@ def run(arguments: argparse.Namespace) -> None:
 
         assemble(*team)
 
-    from ..inference.fitting import fit
+    from ..inference.fitting import CHECKPOINTED, fit
 
     result = fit(
         arguments.events, **options | {name: each for name, each in named.items() if each is not None}
@@ -101,7 +101,7 @@ def run(arguments: argparse.Namespace) -> None:
         named["checkpoint"].unlink(missing_ok=True)
         return
     result.save(arguments.output)
-    if result.method == "gibbs":
+    if result.method in CHECKPOINTED:
         named["checkpoint"].unlink(missing_ok=True)
     logger.info(f"Saved {arguments.output}.")
     conclude(result)

@@ -44,6 +44,8 @@ TRAINERS = {
     "bfm": "inference.training.factorization:train",
 }
 SECOND_STAGES = {"household": "inference.training.household:train"}
+SHARED = {"gibbs", "svi", "attention-fm", "bfm"}  # the methods and models that several processes can fit
+CHECKPOINTED = ("gibbs", "svi", "gradient")
 
 
 def fit(
@@ -70,15 +72,18 @@ def fit(
     names to numbers or NumPyro distributions. `hold_out` is a share of each account's newest visits to set
     aside. `repeats` says whether lists may hold items that the account has had; left out, the log decides.
     With `anchors`, events keep their known persons. With `to_score`, a fit that `score_persons` would refuse
-    is refused before it starts. `start_from` is an earlier fit whose persons keep their numbers. A long Gibbs
-    fit keeps its progress in the file `checkpoint`, and goes on from it.
+    is refused before it starts. `start_from` is an earlier fit whose persons keep their numbers. A long fit
+    by Gibbs, SVI or gradients keeps its progress in the file `checkpoint`, and goes on from it.
     `options` are the model's settings, such as `topics`, and the reader's, such as `until`.
     """
     choices = {"model": model, "method": method, "preset": preset, "seed": seed, "hold_out": hold_out}
     arguments = choices | {"repeats": repeats, "anchors": anchors} | options
     plan = plan_fit(arguments, priors, config)
-    if Team.current().size > 1 and plan.method != "gibbs":
-        raise InputError(f"Only Gibbs is shared between processes. Run {plan.method} in one.")
+    if Team.current().size > 1 and not {plan.method, plan.model} & SHARED:
+        raise InputError(
+            "Processes can share a fit by Gibbs or SVI, or of attention-fm or bfm. "
+            f"Fit {plan.model} ({plan.method}) in one."
+        )
     earlier = start_from if start_from is None or isinstance(start_from, Fit) else load(start_from)
     log, held_out = take_in(events, plan.reading), None
     if plan.model_is_default and (log.time is None or not len(log.accounts)):
@@ -182,7 +187,8 @@ def _train(job: Job, plan: Plan, numbers: np.ndarray | None) -> tuple[Arrays, Ar
     )
     del sample
     if plan.model in SECOND_STAGES:
-        outcome = resolve(SECOND_STAGES[plan.model])(job, arrays)
+        # The checkpoint stays the first stage's, which takes far longer.
+        outcome = resolve(SECOND_STAGES[plan.model])(replace(job, checkpoint=None), arrays)
         arrays |= outcome.arrays
         curves = curves | {f"ranking_{name}": each for name, each in outcome.curves.items()}
     return arrays, scalars, curves

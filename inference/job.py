@@ -24,7 +24,7 @@ class Job:
     held_out: EventLog | None = None  # in `log`'s codes; only ever scored
     start_labels: np.ndarray | None = None  # [event] persons to start from, `UNKNOWN` where free
     anchors: np.ndarray | None = None  # [event] known persons, counted from 0 in each account, or `UNKNOWN`
-    checkpoint: PathLike | None = None  # where a long Gibbs fit keeps its progress
+    checkpoint: PathLike | None = None  # where a long fit keeps its progress
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, reduce
 from pathlib import Path
@@ -52,10 +53,16 @@ class Team:
         if len(files) < self.size:
             raise InputError(f"{self.size} processes need a folder of at least {self.size} Parquet files.")
         mine = files[self.rank * len(files) // self.size : (self.rank + 1) * len(files) // self.size]
+        shares = self.exchange(log_to_arrays(read_events(pq.read_table(mine), options)))
+        return reduce(lambda old, new: join(old, new, keep_repeated=True).log, map(log_from_arrays, shares))
+
+    def exchange(self, mine: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+        """Every member's named arrays."""
+        if self.size == 1:
+            return [mine]
         packed = io.BytesIO()
-        np.savez(packed, allow_pickle=False, **log_to_arrays(read_events(pq.read_table(mine), options)))
-        logs = [log_from_arrays(np.load(io.BytesIO(each))) for each in self._shared(packed.getvalue())]
-        return reduce(lambda old, new: join(old, new, keep_repeated=True).log, logs)
+        np.savez(packed, allow_pickle=False, **mine)
+        return [np.load(io.BytesIO(each)) for each in self._shared(packed.getvalue())]
 
     def _shared(self, mine: bytes) -> list[bytes]:
         """Every member's bytes."""

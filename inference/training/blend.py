@@ -15,9 +15,11 @@ from ...models.ranking.blend import Array, attention, embed, logarithms, network
 from ...models.ranking.evidence import Recipe
 from ...models.ranking.scorer import BLEND
 from ...models.scorer import Arrays
+from ..devices import Tree
 from ..job import Job, Outcome
+from ..progress import Progress
 from .examples import Examples, Fold, collect, fit_quick, prior_quick
-from .loop import Tree, minimise
+from .loop import minimise
 
 BATCH, HIDDEN, WEIGHT_DECAY = 128, (48, 16), 0.1
 FEWEST = 200  # examples below which a network would only learn noise
@@ -80,20 +82,29 @@ def mean_loss(scores: np.ndarray) -> float:
 
 def learn_blend(job: Job, recipe: Recipe, folds: Sequence[Fold], plan: Plan) -> Outcome:
     """The quick score's weights and the blend's. A log with few examples gets the quick score alone."""
-    rng = np.random.default_rng(job.seed)
+    rng, checkpoint = np.random.default_rng(job.seed), Progress(job, "step", BATCH)
     quick = fit_quick(folds[-1], plan.shortlist) if folds else prior_quick(recipe)
     weights, curves = {}, {}
     if folds and len((examples := collect(folds, quick, plan.shortlist, rng)).groups) >= FEWEST:
         profiles = np.concatenate([fold.evidence.tables.profiles for fold in folds])
-        weights, curves = descend(job, recipe, examples, profiles, plan, rng)
+        weights, curves = descend(job, recipe, examples, profiles, plan, rng, checkpoint)
     weights |= {"quick": quick, "shortlist": np.array([plan.shortlist])}
     return Outcome({BLEND + name: each for name, each in weights.items()}, curves)
 
 
 def descend(
-    job: Job, recipe: Recipe, examples: Examples, profiles: np.ndarray, plan: Plan, rng: np.random.Generator
+    job: Job,
+    recipe: Recipe,
+    examples: Examples,
+    profiles: np.ndarray,
+    plan: Plan,
+    rng: np.random.Generator,
+    checkpoint: Progress,
 ) -> tuple[Arrays, dict[str, np.ndarray]]:
-    """Train on nine groups in ten, and keep the epoch that does best on the tenth, if it helps there."""
+    """Train on nine groups in ten, and keep the epoch that does best on the tenth, if it helps there.
+
+    One device does it all: the examples are few, and a step is briefer than an exchange of its gradient.
+    """
     floor, ceiling, center, scale = standardise(examples, recipe.used)
     groups = np.unique(examples.groups, return_inverse=True)[1]
     aside = rng.permutation(groups.max() + 1)[groups] % 10 == 9
@@ -127,6 +138,8 @@ def descend(
         validate=validate if aside.any() else None,
         patience=3,
         progress=job.progress,
+        checkpoint=checkpoint,
+        rng=rng,
     )
     if aside.any() and curves["validation_loss"].min() >= mean_loss(validation[1]):
         logging.getLogger("housemates").info(

@@ -15,7 +15,9 @@ from ...data.baskets import Baskets, baskets_of
 from ...data.vocabulary import UNKNOWN
 from ...models.bfm import Settings, network_of
 from ...models.factorization import Network
+from ..devices import Devices
 from ..job import Job, Outcome
+from ..progress import Progress
 from .loop import minimise
 
 PACK = 32  # targets that share their negatives, and the most items of a basket that are seen together
@@ -43,7 +45,9 @@ class Packs(NamedTuple):
 class Examples:
     """Deals baskets into batches of one shape, with negatives."""
 
-    def __init__(self, baskets: Baskets, training: np.ndarray, settings: Settings, seed: int) -> None:
+    def __init__(
+        self, baskets: Baskets, training: np.ndarray, settings: Settings, seed: int, devices: int = 1
+    ) -> None:
         self.baskets, self.settings, self.rng = baskets, settings, np.random.default_rng(seed)
         age = np.zeros(len(baskets))
         if baskets.time is not None:
@@ -56,7 +60,8 @@ class Examples:
         # The softmax is cheapest to estimate from likely items. The paper's negatives are all alike.
         chances = np.sqrt(self.popularity) if settings.loss == "softmax" else np.ones(baskets.item_count)
         self.chances = chances / chances.sum()
-        self.packs = max(min(settings.batch_size, len(seen.items) // STEPS_AN_EPOCH) // PACK, 1)
+        packs = max(min(settings.batch_size, len(seen.items) // STEPS_AN_EPOCH) // PACK, 1)
+        self.packs = packs + -packs % devices
         self.steps = -(-len(seen.items) // (self.packs * PACK))
 
     def batches(self, which: np.ndarray, count: int) -> Iterator[Packs]:
@@ -148,9 +153,9 @@ def validation_baskets(count: int, share: float, seed: int) -> np.ndarray:
 
 def train(job: Job) -> Outcome:
     """Fit the network to the job's baskets."""
-    baskets, settings = baskets_of(job.log), job.settings
+    baskets, settings, devices = baskets_of(job.log), job.settings, Devices.every()
     aside = validation_baskets(len(baskets), settings.validation, job.seed)
-    examples = Examples(baskets, ~aside, settings, job.seed)
+    examples = Examples(baskets, ~aside, settings, job.seed, len(devices))
     network = network_of(asdict(settings), baskets.account_count, baskets.item_count)
     nothing = np.zeros((1, 1), np.int32)
     weights = dict(jax.jit(network.init)(jax.random.key(job.seed), nothing[0], nothing, nothing)["params"])
@@ -159,7 +164,11 @@ def train(job: Job) -> Outcome:
 
     judge, count = (rank_losses, RANKED_AMONG) if settings.loss == "softmax" else (losses, settings.negatives)
     checks = list(examples.batches(aside, count)) if aside.any() else []
-    check = jax.jit(lambda weights, packs: (judge(network, weights, packs) * packs.weight).sum())
+
+    @jax.jit
+    def check(weights: Any, packs: Packs) -> jax.Array:
+        with jax.default_matmul_precision("highest"):
+            return (judge(network, weights, packs) * packs.weight).sum()
 
     def validate(weights: Any) -> float:
         return sum(float(check(weights, each)) for each in checks) / sum(each.weight.sum() for each in checks)
@@ -175,6 +184,9 @@ def train(job: Job) -> Outcome:
         validate=validate if checks else None,
         patience=settings.patience,
         progress=job.progress,
+        devices=devices,
+        checkpoint=Progress(job, "step", examples.packs),
+        rng=examples.rng,
     )
     # An account that training never met keeps its random start, which is worse than knowing nothing.
     met = np.bincount(baskets.account[~aside] + 1, minlength=len(weights["account_bias"]) + 1)[1:] > 0

@@ -1,20 +1,37 @@
 """The Optax loop that every gradient-trained model shares."""
 
+import json
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import partial
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from tqdm import tqdm
 
 from ...data.errors import InputError
+from ..devices import COPIED, DEALT, ONE_DEVICE, Devices, Tree
+from ..progress import Progress, packed, unpacked
+from ..team import Team
 
-Tree = Any  # arrays, nested in whatever JAX can flatten
+STRETCH = 256  # steps between two reads of the losses, each of which waits for the device
+
+
+@dataclass
+class Notes:
+    """How far training has come."""
+
+    steps: int = 0
+    epoch: int = 0
+    best_epoch: int = 0
+    losses: list[float] = field(default_factory=list)  # of this epoch's steps
+    curves: dict[str, list[float]] = field(default_factory=dict)
+    seconds: float = 0.0
+    random: Any = None  # the generator's state when this epoch began
 
 
 def minimise(
@@ -27,43 +44,68 @@ def minimise(
     validate: Callable[[Tree], float] | None = None,
     patience: int = 2,
     progress: bool = False,
+    devices: Devices = ONE_DEVICE,
+    checkpoint: Progress | None = None,
+    rng: np.random.Generator | None = None,
 ) -> tuple[Tree, dict[str, np.ndarray]]:
     """Descend `loss(parameters, batch)`, calling `batches()` once an epoch. Return NumPy arrays and curves.
 
     `validate(parameters)` is lower for a better model. Training stops once it has not fallen for `patience`
     epochs, and returns its best epoch's parameters. The curves are `loss`, `validation_loss` and `seconds`.
+    `devices` share the first axis of each batch, over which the loss must be a mean. To go on from a
+    `checkpoint`, the batches must depend only on the state of `rng`.
     """
-
-    @partial(jax.jit, donate_argnums=(0, 1))
-    def step(parameters: Tree, state: Tree, batch: Tree) -> tuple[Tree, Tree, jax.Array]:
-        value, gradient = jax.value_and_grad(loss)(parameters, batch)
-        updates, state = optimiser.update(gradient, state, parameters)
-        return optax.apply_updates(parameters, updates), state, value
-
-    parameters = jax.tree.map(jnp.array, parameters)  # a copy, since each step overwrites its input
-    state = jax.jit(optimiser.init)(parameters)
-    best, best_epoch = parameters, 0
-    curves: dict[str, list[float]] = defaultdict(list)
-    start = time.perf_counter()
-    with tqdm(range(epochs), desc="training", unit="epoch", disable=not progress) as bar:
-        for epoch in bar:
-            values = []
-            for batch in batches():
-                parameters, state, value = step(parameters, state, batch)
-                values.append(value)
-            figures = {"loss": float(np.mean(jax.device_get(values)))}
+    step, team = _step_of(loss, optimiser, devices), Team.current() if len(devices) > 1 else Team()
+    state, best, notes = jax.jit(optimiser.init)(parameters), parameters, Notes()
+    random = (rng or np.random.default_rng(0)).bit_generator
+    if checkpoint and (saved := checkpoint.resume()[1]):
+        parameters, state, best = unpacked("trees", saved, (parameters, state, best))
+        notes = Notes(**json.loads(str(saved["notes"])))
+        random.state = notes.random
+    parameters, state = devices.copy((parameters, state))  # each step overwrites its input
+    curves = notes.curves = defaultdict(list, notes.curves)
+    start = time.perf_counter() - notes.seconds
+    with tqdm(desc="training", total=epochs, initial=notes.epoch, unit="epoch", disable=not progress) as bar:
+        for epoch in range(notes.epoch, epochs):
+            notes.epoch, notes.random = epoch, random.state
+            rest, values = islice(batches(), len(notes.losses), None), [None]
+            while values:
+                values = []
+                for batch in islice(rest, STRETCH):
+                    parameters, state, value = step(parameters, state, devices.cut(batch))
+                    values.append(value)
+                notes.losses += map(float, jax.device_get(values))
+                notes.steps, notes.seconds = notes.steps + len(values), time.perf_counter() - start
+                if values and checkpoint and checkpoint.is_due():
+                    trees = packed("trees", (parameters, state, best))
+                    checkpoint.save(notes.steps, trees | {"notes": json.dumps(vars(notes))})
+            figures, notes.losses = {"loss": float(np.mean(notes.losses))}, []
             if validate is not None:
-                figures["validation_loss"] = float(validate(parameters))
+                # Unlike machines may round differently, and must still stop at the same epoch.
+                figures["validation_loss"] = float(team.total(validate(devices.near(parameters))) / team.size)
             require_finite(figures, epoch)
             bar.set_postfix(figures, refresh=False)
+            bar.update()
             for name, figure in (figures | {"seconds": time.perf_counter() - start}).items():
                 curves[name].append(figure)
             if validate is None or np.argmin(curves["validation_loss"]) == epoch:
-                best, best_epoch = jax.tree.map(np.array, parameters), epoch
-            elif epoch - best_epoch >= patience:
+                best, notes.best_epoch = jax.tree.map(np.array, parameters), epoch
+            elif epoch - notes.best_epoch >= patience:
                 break
-    require_finite(best, best_epoch)  # the last step comes after the last loss
+    require_finite(best, notes.best_epoch)  # the last step comes after the last loss
     return jax.tree.map(np.asarray, best), {name: np.array(each) for name, each in curves.items()}
+
+
+def _step_of(
+    loss: Callable[[Tree, Tree], jax.Array], optimiser: optax.GradientTransformation, devices: Devices
+) -> Callable[..., Any]:
+    def step(parameters: Tree, state: Tree, batch: Tree) -> tuple[Tree, Tree, jax.Array]:
+        with jax.default_matmul_precision("highest"):
+            value, gradient = devices.mean(jax.value_and_grad(loss)(parameters, batch))
+        updates, state = optimiser.update(gradient, state, parameters)
+        return optax.apply_updates(parameters, updates), state, value
+
+    return jax.jit(devices.spread(step, [COPIED, COPIED, DEALT], [COPIED] * 3), donate_argnums=(0, 1))
 
 
 def require_finite(tree: Tree, epoch: int) -> None:

@@ -8,11 +8,12 @@ import numpyro
 
 
 def compiled(function: Callable[..., Any], brief: bool) -> Callable[..., Any]:
-    """`function` under `jit`. For `brief` work, optimising the kernels takes longer than running them."""
+    """`function` under `jit`. For `brief` work on a CPU, optimising kernels takes longer than they run."""
 
     def unchecked(*arguments: Any) -> Any:
         # Under `jit` NumPyro's checks cannot raise, and only add kernels.
-        with numpyro.validation_enabled(False):
+        with numpyro.validation_enabled(False), jax.default_matmul_precision("highest"):
             return function(*arguments)
 
-    return jax.jit(unchecked, compiler_options={"xla_backend_optimization_level": 0 if brief else 1})
+    on_cpu = {"xla_backend_optimization_level": 0 if brief else 1}
+    return jax.jit(unchecked, compiler_options=on_cpu if jax.default_backend() == "cpu" else None)

@@ -36,14 +36,15 @@ class Layout:
     row_account: np.ndarray  # [batch, row], counted within the batch
 
     @classmethod
-    def of(cls, log: EventLog, observed: Observed, batch_events: int | None = None) -> Self:
-        """Batches of about `batch_events` events, or one for the whole log."""
+    def of(cls, log: EventLog, observed: Observed, batch_events: int | None = None, devices: int = 1) -> Self:
+        """Batches of about `batch_events` events, or one for the whole log; as many for each of `devices`."""
         lengths = np.diff(log.starts)
         used = np.flatnonzero(lengths)
         width = int(2 ** np.clip(np.round(np.log2(len(log) / len(used) / 4)), 2, 5))
         rows = -(-lengths // width)
         # No more batches than the longest account allows, or the others would be mostly padding.
         count = int(np.clip(round(len(log) / (batch_events or len(log))), 1, rows.sum() // rows.max()))
+        count = max(count // devices, 1) * devices
         accounts = np.full(-(-len(used) // count) * count, UNKNOWN)
         accounts[: len(used)] = used[np.argsort(-rows[used], kind="stable")]
         accounts = accounts.reshape(-1, count)

@@ -1,9 +1,13 @@
 """Stochastic variational inference on a model's declaration. A chain is a restart."""
 
+import json
 import threading
 import time
+from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,8 +15,12 @@ from tqdm import tqdm
 
 from ...data.errors import InputError
 from ...models.persons.draws import Sample
+from ...models.persons.stored import named
+from ...models.scorer import Arrays
+from ..devices import Devices
 from ..evaluation.running import HeldOutScore
 from ..job import Job
+from ..progress import Progress, packed, unpacked
 from .layout import Layout
 from .optimiser import optimiser_for
 from .readout import Chain, Reading, draw_of
@@ -31,24 +39,54 @@ BRIEF_EVENTS = 3000
 
 def sample(job: Job) -> Sample:
     """Fit a model of persons by SVI."""
-    began = time.perf_counter()
-    size = job.settings.batch_events or max(BATCH_EVENTS, EVENTS_PER_ITEM * len(job.log.items))
-    layout = Layout.of(job.log, job.module.observe(job.log, job.settings), size)
-    score = HeldOutScore(job) if job.held_out is not None and len(job.held_out) else None
+    run = Run(job)
+    return with_enough_room(job, run.layout, run.chains, run.earlier())
 
-    def run(guesses: list[Guess], persons: int) -> list[Chain]:
-        restarts = [Restart(job, layout, guess, persons, number) for number, guess in enumerate(guesses)]
-        stop = threading.Event()
+
+class Run:
+    """What the restarts of one fit share."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.began, self.devices = job, time.perf_counter(), Devices.every()
+        size = job.settings.batch_events or max(BATCH_EVENTS, EVENTS_PER_ITEM * len(job.log.items))
+        self.layout = Layout.of(job.log, job.module.observe(job.log, job.settings), size, len(self.devices))
+        self.score = HeldOutScore(job) if job.held_out is not None and len(job.held_out) else None
+        self.progress = Progress(job, "pass", len(self.devices))
+        self.saved = self.progress.resume()[1]
+        self.began -= float(self.saved.get("seconds", 0))
+
+    def earlier(self) -> tuple[list[Guess], int] | None:
+        """The guesses and the room that the checkpoint has."""
+        guesses = [Guess.unpacked(chain, self.saved) for chain in range(self.saved.get("chains", 0))]
+        return (guesses, int(self.saved["persons"])) if guesses else None
+
+    def chains(self, guesses: list[Guess], persons: int) -> list[Chain]:
+        """Optimise from each guess, with room for `persons`. All pause whenever a checkpoint is due."""
+        restarts = [Restart(self, guess, persons, number) for number, guess in enumerate(guesses)]
+        self.saved, stop = {}, threading.Event()
+
+        def passes() -> int:
+            return sum(len(restart.plateaus.bounds) for restart in restarts)
+
+        def advance(restart: Restart) -> Chain | None:
+            return restart.advance(bar, lambda: stop.is_set() or self.progress.is_due())
+
         with (
-            tqdm(desc="Optimising", unit="pass", disable=not job.progress) as bar,
+            tqdm(desc="Optimising", initial=passes(), unit="pass", disable=not self.job.progress) as bar,
             ThreadPoolExecutor(len(guesses)) as pool,
         ):
+            spread = pool.map if len(self.devices) == 1 else map  # exchanges must come in one order
             try:
-                return list(pool.map(lambda restart: restart.run(began, score, bar, stop), restarts))
+                while len(chains := list(filter(None, spread(advance, restarts)))) < len(restarts):
+                    seconds = time.perf_counter() - self.began
+                    arrays = {"chains": len(guesses), "persons": persons, "seconds": seconds}
+                    for number, (guess, restart) in enumerate(zip(guesses, restarts, strict=True)):
+                        arrays |= guess.packed(number)
+                        arrays |= {f"{number}/{name}": each for name, each in restart.packed().items()}
+                    self.progress.save(passes(), arrays)
             finally:
                 stop.set()
-
-    return with_enough_room(job, layout, run)
+        return chains
 
 
 @dataclass
@@ -77,61 +115,84 @@ class Plateaus:
 class Restart:
     """One optimisation from one guess."""
 
-    def __init__(self, job: Job, layout: Layout, guess: Guess, persons: int, number: int) -> None:
-        self.job, self.layout = job, layout
-        self.batches = minibatches(layout, guess, persons, job.anchors)
+    def __init__(self, run: Run, guess: Guess, persons: int, number: int) -> None:
+        job, settings, self.run, self.devices = run.job, run.job.settings, run, run.devices
+        self.batches = minibatches(run.layout, guess, persons, job.anchors, run.devices)
         self.optimiser = optimiser_for(
-            job.module.model, job.priors, len(self.batches), len(job.log) < BRIEF_EVENTS
+            job.module.model, job.priors, len(run.layout.accounts), len(job.log) < BRIEF_EVENTS, run.devices
         )
         seed = np.random.default_rng([job.seed, number, 1]).integers(2**31, dtype=np.int32)
-        self.state, local = self.optimiser.start(seed, self.batches[0])
+        self.shared, local = self.optimiser.start(seed, self.batches[0])
         self.locals = [local] * len(self.batches)
-        # NumPyro's handlers are not safe across threads, so everything is traced here, before any starts.
-        self.optimiser.step(self.state, local, self.batches[0], np.float32(0))
-        self.optimiser.draw(self.state, local, self.batches[0], 0)
-
-    def run(self, began: float, score: HeldOutScore | None, bar: tqdm, stop: threading.Event) -> Chain:
-        job, settings = self.job, self.job.settings
         window = int(np.clip(WINDOW_EVENTS // len(job.log), *WINDOW_PASSES))
-        plateaus = Plateaus(window, settings.tolerance * len(job.log), settings.sweeps or MOST_PASSES)
-        count = max(DRAWS, settings.keep_draws)
-        chain = Chain(job, self.layout, count)
+        self.plateaus = Plateaus(window, settings.tolerance * len(job.log), settings.sweeps or MOST_PASSES)
+        self.chain = Chain(job, run.layout, max(DRAWS, settings.keep_draws))
+        if run.saved:
+            self._restore(named(run.saved, f"{number}/"))
+        # NumPyro's handlers are not safe across threads, so everything is traced here, before any starts.
+        first = (self.shared, self.locals[0], self.batches[0])
+        jax.block_until_ready(self.optimiser.step(*first, np.float32(0)))
+        jax.block_until_ready(self.optimiser.draw(*first, 0))
+
+    def advance(self, bar: tqdm, pauses: Callable[[], bool]) -> Chain | None:
+        """The finished chain; or nothing, if `pauses` says so after a pass."""
+        job, score, chain, plateaus = self.run.job, self.run.score, self.chain, self.plateaus
+        if chain.labels:
+            return chain
         while not plateaus.done:
-            if stop.is_set():
-                return chain
-            plateaus.note(self._one_pass(settings.learning_rate * RATES[plateaus.stage]))
-            chain.curves["seconds"].append(time.perf_counter() - began)
+            plateaus.note(self._one_pass(job.settings.learning_rate * RATES[plateaus.stage]))
+            chain.curves["seconds"].append(time.perf_counter() - self.run.began)
             if score:
-                scored = plateaus.done or len(plateaus.bounds) % (window // 2) == 1
+                scored = plateaus.done or len(plateaus.bounds) % (plateaus.window // 2) == 1
                 chain.curves["held_out"].append(
-                    score(draw_of(job, self.layout, self._read(0))[0]) if scored else np.nan
+                    score(draw_of(job, self.run.layout, self._read(0))[0]) if scored else np.nan
                 )
             bar.update()
+            if pauses():
+                return None
         chain.curves["elbo"] = plateaus.bounds
-        if not np.isfinite(np.median(plateaus.bounds[-window:])):
+        if not np.isfinite(np.median(plateaus.bounds[-plateaus.window :])):
             raise InputError(
                 "The ELBO is not finite. Check that the model gives every event some chance, "
                 "or lower the setting learning_rate."
             )
-        for number in range(count):
+        for number in range(max(DRAWS, job.settings.keep_draws)):
             chain.add(self._read(number))
         return chain
 
+    def packed(self) -> dict[str, Any]:
+        """All that `advance` has changed, as named arrays. The draws are made again from it."""
+        notes = json.dumps([self.plateaus.stage, self.plateaus.bounds, self.chain.curves])
+        trees = (self.shared, [self.devices.collect(local) for local in self.locals])
+        return packed("trees", trees) | {"notes": notes}
+
+    def _restore(self, arrays: Arrays) -> None:
+        devices = self.devices
+        like = (self.shared, [[local] * len(devices) for local in self.locals])
+        shared, steps = unpacked("trees", arrays, like)
+        self.shared = devices.copy(shared)
+        self.locals = [devices.deal([parts[place] for place in devices.mine]) for parts in steps]
+        self.plateaus.stage, self.plateaus.bounds, curves = json.loads(str(arrays["notes"]))
+        self.chain.curves = defaultdict(list, curves)
+
     def _one_pass(self, rate: float) -> float:
         """Step through every minibatch, and return the mean of their estimates of the bound."""
-        bounds = []
+        bounds, running = [], []
         for number, batch in enumerate(self.batches):
-            self.state, self.locals[number], bound = self.optimiser.step(
-                self.state, self.locals[number], batch, np.float32(rate)
+            self.shared, self.locals[number], bound = self.optimiser.step(
+                self.shared, self.locals[number], batch, np.float32(rate)
             )
-            bounds.append(float(bound))
-        return float(np.mean(bounds))
+            # Waiting for the step before keeps the device busy, with only two steps' arrays in memory.
+            bounds += map(float, running)
+            running = [bound]
+        return float(np.mean([*bounds, *map(float, running)]))
 
     def _read(self, number: int) -> list[Reading]:
         readings = []
         for local, batch in zip(self.locals, self.batches, strict=True):
-            reading = jax.device_get(self.optimiser.draw(self.state, local, batch, number))
-            if readings:
-                del reading.values["topic_items"]  # the same in every minibatch, and large
-            readings.append(reading)
+            topics, dealt = self.optimiser.draw(self.shared, local, batch, number)
+            some = self.devices.collect(dealt)
+            if not readings:  # the topics are the same in every minibatch, and large
+                some[0].values["topic_items"] = np.asarray(topics)
+            readings += some
         return readings

@@ -1,6 +1,7 @@
 """How many persons an account has room for. The room grows until the last of them is as good as empty."""
 
 import logging
+from collections import ChainMap
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ import psutil
 from ...models.persons.draws import Sample
 from ...models.persons.observed import topic_count
 from ..job import Job
+from ..team import Team
 from .layout import Layout
 from .readout import Chain, sample_of
 from .start.guess import Guess, first_guess
@@ -21,12 +23,19 @@ SEEDS, MOST_PERSONS = 16, 64
 STEP = 4  # the room is a multiple of this, so that compiled code is used again
 
 
-def with_enough_room(job: Job, layout: Layout, run: Callable[[list[Guess], int], list[Chain]]) -> Sample:
-    """`run` from a guess for each chain, and again with twice the room while the last stick holds mass."""
-    asked, chains = job.settings.truncation or 0, range(job.settings.chains or USUAL_CHAINS)
+def with_enough_room(
+    job: Job,
+    layout: Layout,
+    run: Callable[[list[Guess], int], list[Chain]],
+    earlier: tuple[list[Guess], int] | None = None,
+) -> Sample:
+    """`run` from a guess for each chain, and again with twice the room while the last stick holds mass.
+
+    `earlier` has the guesses and the room of a fit that is taken up again.
+    """
+    asked = job.settings.truncation or 0
     most = max(MOST_PERSONS, asked)
-    with ThreadPoolExecutor(psutil.cpu_count()) as pool:
-        guesses = list(pool.map(lambda chain: _guess(job, layout, chain, most), chains))
+    guesses, asked = earlier or (_guesses(job, layout, most), asked)
     if not hasattr(job.priors, "concentration"):
         return sample_of(run(guesses, 1))
     found = max(int(guess.label.max()) + 1 for guess in guesses)
@@ -43,6 +52,16 @@ def with_enough_room(job: Job, layout: Layout, run: Callable[[list[Guess], int],
         logger.info(f"The last stick holds mass, so the fit starts again with room for {room} persons.")
         fitted = run(guesses, room)
     return sample_of(fitted)
+
+
+def _guesses(job: Job, layout: Layout, most: int) -> list[Guess]:
+    """The members of a team take the chains in turn, so that all start from the very same numbers."""
+    team, chains = Team.current(), range(job.settings.chains or USUAL_CHAINS)
+    mine = chains[team.rank :: team.size]
+    with ThreadPoolExecutor(psutil.cpu_count()) as pool:
+        made = pool.map(lambda chain: _guess(job, layout, chain, most).packed(chain), mine)
+        shares = team.exchange(ChainMap(*made))
+    return [Guess.unpacked(chain, shares[chain % team.size]) for chain in chains]
 
 
 def _guess(job: Job, layout: Layout, chain: int, most: int) -> Guess:

@@ -1,7 +1,9 @@
 """The first guess: topics by EM, persons by a greedy search, and hyperparameters at their mode."""
 
-from dataclasses import dataclass
-from typing import Any
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,6 +29,16 @@ class Guess:
     person_topics: np.ndarray  # [person, topic] counts, with persons in the order of accounts and labels
     item_topics: np.ndarray  # [item, topic] counts
     values: dict[str, float]  # the hyperparameters
+
+    def packed(self, chain: int) -> dict[str, Any]:
+        """Named arrays, to save or to send."""
+        values = json.dumps({name: float(each) for name, each in self.values.items()})
+        return {f"guess {chain}/{name}": each for name, each in (vars(self) | {"values": values}).items()}
+
+    @classmethod
+    def unpacked(cls, chain: int, arrays: Mapping[str, Any]) -> Self:
+        found = {field.name: arrays[f"guess {chain}/{field.name}"] for field in fields(cls)}
+        return cls(**found | {"values": json.loads(str(found["values"]))})
 
 
 def first_guess(job: Job, layout: Layout, topics: int, room: int, rng: np.random.Generator) -> Guess:

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 
 from ....data.vocabulary import UNKNOWN
+from ...devices import ONE_DEVICE, Devices
 from ...search.evidence import Period
 from ..layout import Layout
 from ..sites import Hint, Minibatch
@@ -12,13 +13,15 @@ from .guess import Guess
 MOST_WEIGHT = 100  # of a hyperparameter's hint, which may be far off however large the log
 
 
-def minibatches(layout: Layout, guess: Guess, persons: int, anchors: np.ndarray | None) -> list[Minibatch]:
-    """The layout's batches with room for `persons`, each with its accounts' hints."""
+def minibatches(
+    layout: Layout, guess: Guess, persons: int, anchors: np.ndarray | None, devices: Devices = ONE_DEVICE
+) -> list[Minibatch]:
+    """The layout's batches with room for `persons`, each with its accounts' hints, dealt to `devices`."""
     scalars = {
         name: Hint(value, min(len(layout.log.accounts), MOST_WEIGHT) * 1.0)
         for name, value in guess.values.items()
     }
-    shared = jax.device_put(scalars | {"topic_items": Hint(guess.item_topics.T)})
+    shared = devices.deal([scalars | {"topic_items": Hint(guess.item_topics.T)}] * len(devices.mine))
     own, made, topics = _account_hints(layout, guess, persons), [], guess.item_topics.shape[1]
     known = (
         None if anchors is None else np.where(anchors[layout.observed.order] == UNKNOWN, UNKNOWN, guess.label)
@@ -27,13 +30,18 @@ def minibatches(layout: Layout, guess: Guess, persons: int, anchors: np.ndarray 
     if layout.cells is not None:
         cell = np.where(guess.repeated, layout.cells.of_event, UNKNOWN)
         repeats = _table(cell, guess.label, len(layout.cells.base), persons)
-    for number, accounts in enumerate(layout.accounts):
-        hints = jax.tree.map(lambda table, accounts=accounts: table[accounts], own)
+
+    def minibatch(number: int) -> Minibatch:
+        accounts = layout.accounts[number]
+        hints = jax.tree.map(lambda table: table[accounts], own)
         if repeats is not None:
             hints["own_items"] = Hint(repeats[layout.batch_cells[number]])
         batch = layout.batch(number, persons, topics, known)
-        minibatch = Minibatch(batch, shared | hints, accounts != UNKNOWN, number, len(layout.accounts))
-        made.append(jax.device_put(minibatch))
+        return Minibatch(batch, hints, accounts != UNKNOWN, number, len(layout.accounts))
+
+    for first in range(0, len(layout.accounts), len(devices)):
+        dealt = devices.deal([minibatch(first + place) for place in devices.mine])
+        made.append(dealt._replace(hints=shared | dealt.hints))
     return made
 
 
