@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ...data.events import EventLog
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
 from ...data.writing import write_table
+from ...inference.answers.ranking import LARGE_QUERIES, has_accelerator
 from ...inference.fitting import fit
 from ...inference.result import load
 from ...models.baselines.base import counts_of
@@ -23,19 +25,22 @@ from ..peers import AlsSettings, LdaSettings, implicit_model, tomotopy_model
 from .measuring import Row, Workload, run_command, run_python, seconds
 
 SINGLES = 200
+DENSE = (
+    "lda",
+    "shared-account",
+    "fixed-persons",
+    "attention-fm",
+    "bfm",
+)  # the models that an accelerator ranks
 
 
 def serving(workload: Workload) -> Iterator[Row]:
     """The top 10 for every account at the log's last moment, and for one account at a time."""
     name, log = workload.main()
     log = compact(log)
-    peer, counts = implicit_model(log, AlsSettings(iterations=2), 0), sparse.csr_matrix(counts_of(log))
-    account = np.resize(np.arange(len(log.accounts), dtype=np.int32), workload.scaled(10_000, SINGLES))
-    nobody, when = np.full(len(account), UNKNOWN, np.int32), np.nan if log.time is None else log.time.max()
-    queries = Queries(
-        account, np.full(len(account), when), nobody, nobody, np.zeros(len(account) + 1, np.int64), nobody[:0]
-    )
-    few, at = account[:SINGLES], None if log.time is None else log.timestamps(np.array([when]))[0]
+    peer, counts, queries = _serving_case(workload, log)
+    account, few = queries.account, queries.account[:SINGLES]
+    at = None if log.time is None else log.timestamps(queries.time[:1])[0]
     batch = seconds(lambda: peer.recommend(account, counts[account], N=10))
     single = seconds(lambda: [peer.recommend(each, counts[each], N=10) for each in few])
     for model in workload.models:
@@ -49,6 +54,37 @@ def serving(workload: Workload) -> Iterator[Row]:
             lambda fitted=fitted: [fitted.top_items(each, at=at) for each in log.accounts.ids[few]]
         )
         yield Row(name, f"{model}, one query", "µs", 1e6 * ours / SINGLES, "implicit", 1e6 * single / SINGLES)
+    yield from large_catalogue(workload)
+
+
+def large_catalogue(workload: Workload) -> Iterator[Row]:
+    """Batches over many items. With an accelerator, also beside batches that are too small to go to it."""
+    log = compact(workload.simulated(2e6, items=100_000)[1])
+    peer, counts, queries = _serving_case(workload, log)
+    name, count, step = f"simulated, {len(log.items):,} items", len(queries), LARGE_QUERIES - 1
+    theirs = seconds(lambda: peer.recommend(queries.account, counts[queries.account], N=10), 1)
+    small = [queries.between(first, first + step) for first in range(0, count, step)]
+    for model in (each for each in workload.models if each in DENSE):
+        brief: dict[str, Any] = (
+            {"sweeps": 4, "topics": 64, "chains": 1} if traits_of(model).persons else {"epochs": 1}
+        )
+        rank = fit(log, model, repeats=False, **brief).rank
+        row = Row(name, f"{model}, batch", "queries a second", count / seconds(partial(rank, queries), 2))
+        yield row._replace(peer="implicit", theirs=count / theirs)
+        if has_accelerator():
+            taken = seconds(lambda rank=rank: [rank(each) for each in small], 1)
+            yield row._replace(peer="ours, in small batches", theirs=count / taken)
+
+
+def _serving_case(workload: Workload, log: EventLog) -> tuple[Any, sparse.csr_matrix, Queries]:
+    """implicit's model and counts, and queries for the accounts in turn at the log's last moment."""
+    peer, counts = implicit_model(log, AlsSettings(iterations=2), 0), sparse.csr_matrix(counts_of(log))
+    account = np.resize(np.arange(len(log.accounts), dtype=np.int32), workload.scaled(10_000, SINGLES))
+    nobody, when = np.full(len(account), UNKNOWN, np.int32), np.nan if log.time is None else log.time.max()
+    queries = Queries(
+        account, np.full(len(account), when), nobody, nobody, np.zeros(len(account) + 1, np.int64), nobody[:0]
+    )
+    return peer, counts, queries
 
 
 def commands(workload: Workload) -> Iterator[Row]:
