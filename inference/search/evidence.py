@@ -5,6 +5,7 @@ Each part keeps statistics that add over events, so that any grouping is scored 
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy import sparse
 from scipy.special import gammaln
 
 from ...data.vocabulary import UNKNOWN
-from ...models.persons.groups import starts_of
+from ...models.persons.groups import owners, starts_of
 
 Values = Mapping[str, float]
 
@@ -30,22 +31,31 @@ class Part(Protocol):
         """The log marginal likelihood of each row of summed statistics."""
         ...
 
+    def evidence_given(self, sums: Any, wholes: Any, host: np.ndarray, values: Values) -> np.ndarray:
+        """The log predictive of each row of `sums`, given the rest of its row `host` of `wholes`."""
+        return self.evidence(wholes, values)[host] - self.evidence(wholes[host] - sums, values)
+
 
 def group_sums(group: np.ndarray, statistics: Any, groups: int = 0) -> Any:
     """The rows of `statistics` added up by group."""
+    return membership(group, groups) @ statistics
+
+
+def membership(group: np.ndarray, groups: int = 0) -> Any:
+    """[group, row], 1 where the row is in the group."""
     shape = (max(groups, group.max() + 1), len(group))
-    return sparse.csr_array((np.ones(len(group)), (group, np.arange(len(group)))), shape) @ statistics
+    return sparse.csc_array((np.ones(len(group)), group, np.arange(len(group) + 1)), shape).tocsr()
 
 
 @dataclass(frozen=True, eq=False)
-class Counts:
+class Counts(Part):
     """A category for each event, under a Dirichlet prior of `base` times the hyperparameter `name`."""
 
     category: np.ndarray  # `UNKNOWN` where the event shows none
     base: np.ndarray
     name: str
 
-    @property
+    @cached_property
     def statistics(self) -> Any:
         shown = self.category != UNKNOWN
         entries = (np.ones(shown.sum()), self.category[shown], starts_of(shown))
@@ -56,21 +66,48 @@ class Counts:
         return (self.name,)
 
     def evidence(self, sums: Any, values: Values) -> np.ndarray:
-        prior = self.base * values[self.name]
-        terms = gammaln(prior[sums.indices] + sums.data) - gammaln(prior)[sums.indices]
-        cells = sparse.csr_array((terms, sums.indices, sums.indptr), sums.shape).sum(1)
-        return cells + gammaln(prior.sum()) - gammaln(prior.sum() + sums.sum(1))
+        strength, rows = values[self.name], len(sums.indptr) - 1
+        row, total = owners(sums.indptr), self._total * strength
+        terms = _log_rising(self.base[sums.indices] * strength, sums.data)
+        return (
+            np.bincount(row, terms, rows)
+            + gammaln(total)
+            - gammaln(total + np.bincount(row, sums.data, rows))
+        )
+
+    def evidence_given(self, sums: Any, wholes: Any, host: np.ndarray, values: Values) -> np.ndarray:
+        """It reads only the categories that a row has, where the host may have thousands."""
+        strength, row, width = values[self.name], owners(sums.indptr), len(self.base)
+        wholes = wholes.sorted_indices()
+        places = (owners(wholes.indptr) * width + wholes.indices).searchsorted(
+            host[row] * width + sums.indices
+        )
+        terms = _log_rising(self.base[sums.indices] * strength + (wholes.data[places] - sums.data), sums.data)
+        total = self._total * strength + wholes.sum(1)[host]
+        return np.bincount(row, terms, len(host)) + gammaln(total - sums.sum(1)) - gammaln(total)
+
+    @cached_property
+    def _total(self) -> float:
+        return self.base.sum()
+
+
+def _log_rising(prior: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """log Γ(prior + count) − log Γ(prior). Most counts are 1 or 2, for which a logarithm is far quicker."""
+    terms = np.log(prior * np.where(count == 2, prior + 1, 1))
+    rest = np.flatnonzero((count != 1) & (count != 2))
+    terms[rest] = gammaln(prior[rest] + count[rest]) - gammaln(prior[rest])
+    return terms
 
 
 @dataclass(frozen=True, eq=False)
-class Period:
+class Period(Part):
     """A Gaussian over time under a normal-inverse-gamma prior."""
 
     time: np.ndarray
     timed: np.ndarray
     hyperparameters = ("time_center", "time_strength", "time_dof", "time_spread")
 
-    @property
+    @cached_property
     def statistics(self) -> np.ndarray:
         return self.timed[:, None] * self.time[:, None] ** np.arange(3)
 
@@ -98,7 +135,7 @@ class Period:
 
 
 @dataclass(frozen=True, eq=False)
-class Seating:
+class Seating(Part):
     """The Chinese restaurant's chance of a grouping. `seats` marks the events that pick a person."""
 
     seats: np.ndarray

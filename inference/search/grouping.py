@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from ...data.baskets import gather
-from ...data.building import group_codes
 from ...data.vocabulary import UNKNOWN
 from ...models.persons.groups import heaviest, owners, places, starts_of
-from .evidence import Counts, Part, Values, group_sums
+from .evidence import Counts, Part, Values, membership
+from .moves import move_runs
 
 PAIRS = 1 << 14  # scored at a time
 SURE_LINK = 0.9  # from here, an event stays with the one before it
@@ -19,8 +19,12 @@ SURE_LINK = 0.9  # from here, an event stays with the one before it
 def number_groups(account: np.ndarray, label: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each event's group, counted over the whole log in the order of accounts, and each group's account."""
     width = np.int64(label.max()) + 1
-    keys, group = np.unique(account * width + label, return_inverse=True)
-    return group, keys // width
+    key = account * width + label
+    if key.max() >= 4 * len(key):  # a table of every key would be larger than a sort
+        keys, group = np.unique(key, return_inverse=True)
+        return group, keys // width
+    used = np.bincount(key) > 0
+    return (np.cumsum(used) - 1)[key], np.flatnonzero(used) // width
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,38 +92,42 @@ class Grouping:
         rng: np.random.Generator,
     ) -> np.ndarray:
         """Stochastic EM: half the runs at a time pick a person, by how well the other runs predict them."""
-        room, runs = int(label.max()) + 1, self.run[-1] + 1
-        run_account, run_label = self.account[self.opens], label[self.opens]
-        # Each term is (+1 or -1, the shown events, their cell, and the prior mass of the cell).
-        terms = [(1, np.flatnonzero(seats), self.account[seats], values["concentration"] / room)]
-        for part in parts:
-            shown, prior = np.flatnonzero(part.category != UNKNOWN), part.base * values[part.name]
-            account, category = self.account[shown], part.category[shown]
-            terms += [
-                (1, shown, group_codes([account, category]), prior[category]),
-                (-1, shown, account, prior.sum()),
-            ]
-        tallies = [
-            (sign, _Tally(self.run[shown], cell, mass, runs))
-            for sign, shown, cell, mass in terms
-            if len(shown)
+        room, account = int(label.max()) + 1, self.account[self.opens]
+        # Seats are one more urn, with one category and no normaliser.
+        priors = [
+            np.array([values["concentration"] / room]),
+            *(each.base * values[each.name] for each in parts),
         ]
-        stay = -np.log1p(-self.link[self.opens])[1:] * (np.diff(run_account) == 0)
-        for _ in range(rounds):
-            scores = rng.gumbel(size=(runs, room)) + sum(
-                sign * each.scores(run_label, room) for sign, each in tallies
-            )
-            scores[np.arange(1, runs), run_label[:-1]] += stay
-            scores[np.arange(runs - 1), run_label[1:]] += stay
-            run_label = np.where(
-                self.free & (rng.random(len(run_account)) < 0.5), scores.argmax(1), run_label
-            )
+        shown = [np.where(seats, 0, UNKNOWN), *(each.category for each in parts)]
+        firsts = starts_of(np.array([len(each) for each in priors]))
+        categories = [
+            np.where(each == UNKNOWN, UNKNOWN, each + first)
+            for each, first in zip(shown, firsts, strict=False)
+        ]
+        totals = np.array([0.0, *(each.sum() for each in priors[1:])])
+        stay = 1 / (1 - self.link[self.opens].astype(float) * (np.diff(account, prepend=UNKNOWN) == 0))
+        run_label = label[self.opens].astype(np.int64)
+        move_runs(
+            starts_of(np.bincount(account)),
+            np.argsort(account, kind="stable"),
+            np.append(np.flatnonzero(self.opens), len(label)),
+            self.free,
+            stay,
+            np.array(categories, np.int32),
+            np.concatenate(priors, dtype=float),
+            totals,
+            room,
+            rounds,
+            rng,
+            run_label,
+        )
         return run_label[self.run]
 
     def merge(self, label: np.ndarray, parts: list[Part], values: Values) -> np.ndarray:
         """Join each account's best pair of persons, again and again, until no pair gains by it."""
         group, owner = number_groups(self.account, label)
-        statistics = [group_sums(group, part.statistics) for part in parts]
+        members = membership(group)
+        statistics = [members @ part.statistics for part in parts]
         anchored = np.bincount(group, self.anchors != UNKNOWN) > 0
         parted = np.flatnonzero((np.diff(group, prepend=0) != 0) & (self.link > 0))
         stay = -np.log1p(-self.link[parted])
@@ -130,14 +138,21 @@ class Grouping:
         while len(first):
             ends = np.sort([home[group[parted - 1]], home[group[parted]]], axis=0)
             gain[stale] = sparse.csr_array((stay, ends), (len(owner),) * 2)[first, second][stale]
-            for part, each in zip(parts, statistics, strict=True):
-                sums = group_sums(home, each)
-                alone = part.evidence(sums, values)
-                for pairs in np.split(stale, range(PAIRS, len(stale), PAIRS)):
-                    left, right = first[pairs], second[pairs]
-                    gain[pairs] += (
-                        part.evidence(sums[left] + sums[right], values) - alone[left] - alone[right]
-                    )
+            members = membership(home, len(owner))
+            for pairs in np.split(stale, range(PAIRS, len(stale), PAIRS)):
+                # One product sums the statistics of each person in these pairs, and then of each pair.
+                persons, sides = np.unique([first[pairs], second[pairs]], return_inverse=True)
+                left, right = sides.reshape(2, -1)
+                alone = members[persons]
+                rows = sparse.vstack([alone, alone[left] + alone[right]], format="csr")
+                evidence = sum(
+                    (
+                        part.evidence(rows @ each, values)
+                        for part, each in zip(parts, statistics, strict=True)
+                    ),
+                    np.zeros(1),
+                )
+                gain[pairs] += evidence[len(persons) :] - evidence[left] - evidence[right]
             gain[anchored[first] & anchored[second]] = -np.inf
             best = heaviest(owner[first], gain, owner[-1] + 1)
             best = best[np.append(gain, 0)[best] > 0]
@@ -149,26 +164,3 @@ class Grouping:
             first, second, gain = first[alive], second[alive], gain[alive]
             stale = np.flatnonzero(np.isin(first, kept) | np.isin(second, kept))
         return self.by_size(places(owner)[home][group])
-
-
-class _Tally:
-    """One factor of a Pólya urn's predictive: the count in an event's cell, plus the prior mass there."""
-
-    def __init__(self, run: np.ndarray, cell: np.ndarray, mass: np.ndarray | float, runs: int) -> None:
-        self.run, self.cell = run, cell.astype(np.int64)
-        same = group_codes([run, cell])
-        order = np.argsort(same, kind="stable")
-        earlier = np.empty(len(run))
-        earlier[order] = places(same[order])
-        self.own, self.mass = np.bincount(same)[same], (earlier + mass).astype(np.float32)[:, None]
-        self.by_run = sparse.csr_array(
-            (np.ones(len(run), np.float32), (run, np.arange(len(run)))), (runs, len(run))
-        )
-
-    def scores(self, run_label: np.ndarray, room: int) -> np.ndarray:
-        """[run, person]: the log of the factor over the run's events, each given those before it."""
-        label = run_label[self.run]
-        table = np.bincount(self.cell * room + label, minlength=(self.cell.max() + 1) * room)
-        counts = table.reshape(-1, room).astype(np.float32)[self.cell]
-        counts[np.arange(len(label)), label] -= self.own
-        return self.by_run @ np.log(counts + self.mass)

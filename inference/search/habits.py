@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ...data.building import group_codes
 from ...models.persons.observed import Observed
-from .evidence import Counts, Part, Period, Seating, Values, group_sums
+from .evidence import Counts, Part, Period, Seating, Values, membership
 from .grouping import Grouping, number_groups
 from .topics import draw_topics, learn_topics, shares
 
@@ -48,10 +47,12 @@ def search_habits(
     def worth(label: np.ndarray) -> np.ndarray:
         """Each account's log density."""
         group, owner = number_groups(account, label)
-        evidence = sum(part.evidence(group_sums(group, part.statistics), values) for part in parts)
+        members = membership(group)
+        evidence = sum(part.evidence(members @ part.statistics, values) for part in parts)
         stays = observed.link * ((observed.link < 1) & (label == np.roll(label, 1)))
         return np.bincount(owner, evidence) - np.bincount(account, np.log1p(-stays))
 
+    best = worth(label)
     for search in range(SEARCHES):
         # Cut by weeks, halves settle into eras. But without visits, only weeks tie items together.
         ties = [*items, *([] if has_visits else weeks), *(rest if search % 2 else [])]
@@ -63,15 +64,16 @@ def search_habits(
         else:
             trial = settle(trial)
         trial = grouping.merge(settle(grouping.merge(trial, parts, values)), parts, values)
-        label = np.where((worth(trial) > worth(label))[account], trial, label)
+        found = worth(trial)
+        label, best = np.where((found > best)[account], trial, label), np.maximum(found, best)
     return label
 
 
 def _tastes(account: np.ndarray, item: np.ndarray, rng: np.random.Generator) -> Counts:
     """Rough topics of whole accounts. Topics fitted to one grouping would defend it against every other."""
     item = np.unique(item, return_inverse=True)[1]
-    pair = group_codes([account, item])
+    holder, held = np.divmod(np.unique(account * np.int64(item.max() + 1) + item), item.max() + 1)
     start = rng.gamma(5, size=(item.max() + 1, TASTES)).astype(np.float32)
-    by_account, by_item = learn_topics(account, item, 1 / np.bincount(pair)[pair], start, TASTE_ROUNDS)
+    by_account, by_item = learn_topics(holder, held, np.ones(len(held)), start, TASTE_ROUNDS)
     taste = draw_topics(rng, account, item, by_account + 1e-3, shares(by_item + 1e-3, axis=0))
     return Counts(taste, np.ones(TASTES), "alpha")

@@ -16,7 +16,7 @@ def item_chances(
     chances = np.empty(len(item), weights.dtype)
     for first in range(0, len(item), CHUNK):
         span = slice(first, first + CHUNK)
-        chances[span] = np.einsum("ez,ez->e", weights[document[span]], columns[item[span]])
+        chances[span] = np.einsum("ez,ez->e", weights.take(document[span], 0), columns.take(item[span], 0))
     return chances
 
 
