@@ -57,7 +57,9 @@ class EventLog:
     @cached_property
     def has_clock(self) -> bool:
         """Whether times say more than the date."""
-        return self.time is not None and len(self) > 0 and bool(np.ptp(self.time % 86400) > 0)
+        if self.time is None or not len(self):
+            return False
+        return any(np.ptp(times % 86400) > 0 for times in (self.time[:1000], self.time))  # a few mostly tell
 
     @cached_property
     def last_time(self) -> float:

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..data.errors import InputError
 from ..data.events import EventLog
+from ..data.memory import release_memory
 from ..data.options import ReadOptions
 from ..data.reading import read_events
 from ..data.summary import describe, doubts
@@ -36,4 +37,5 @@ def take_in(events: Any, options: ReadOptions, like: EventLog | None = None) -> 
     for line in describe(log):
         # Python shows only warnings unless asked for more, and nothing may be dropped or guessed in silence.
         logger.log(logging.WARNING if line.startswith("Skipped") or line in doubted else logging.INFO, line)
+    release_memory()
     return log

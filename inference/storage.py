@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 
 from ..data.errors import InputError
+from ..data.memory import release_memory
 from ..data.writing import PathLike, atomic
 from ..models.scorer import Arrays
 
@@ -22,6 +23,7 @@ def write_file(path: PathLike, header: dict[str, Any], groups: dict[str, Arrays]
     """Write the file, or leave whatever was at `path` as it was."""
     import h5netcdf
 
+    release_memory()
     # HDF5 does not survive a full disk, so it writes to memory and Python writes to the disk.
     image = io.BytesIO()
     # The layout of HDF5 1.10 is far smaller for small arrays, and has checksums on all of its own records.

@@ -126,7 +126,7 @@ def predictive_check(
         if log.has_clock and (calendar or clocked is not None):
             if hour is None:
                 assert copy.time is not None
-                hour = hour_of(copy.time)
+                hour = hour_of(copy.time % DAY)  # a prior may simulate times far past any calendar
             which = slice(None) if clocked is None else clocked
             figures |= clock_statistics(log.account[which], hour[which])
         return figures | (_persons(copy) if hasattr(priors, "concentration") else {})

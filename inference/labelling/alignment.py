@@ -48,10 +48,10 @@ def align_topics(chains: list[list[Draw]]) -> list[list[Draw]]:
     aligned, topics = [], len(chains[0][0].topic_items)
     ours, theirs = np.divmod(np.arange(topics**2), topics)
     for chain in chains:
-        reference = np.sqrt(chains[0][0].topic_items)
+        reference = np.sqrt(chains[0][0].topic_items, dtype=np.float32)
         aligned.append([])
         for number, draw in enumerate(chain):
-            roots = np.sqrt(draw.topic_items)  # whose products are Bhattacharyya coefficients
+            roots = np.sqrt(draw.topic_items, dtype=np.float32)  # products are Bhattacharyya coefficients
             order = match(ours, theirs, (reference @ roots.T).ravel(), topics)
             reference = reference + roots[order] if number else roots[order]
             aligned[-1].append(_reorder(draw, order))
@@ -67,7 +67,7 @@ def _reorder(draw: Draw, order: np.ndarray) -> Draw:
     return replace(
         draw,
         persons=draw.persons | {"topic_weights": draw.persons["topic_weights"][:, order]},
-        topic_items=draw.topic_items[order],
+        topic_items=draw.topic_items.astype(np.float32, copy=False)[order],
         hyperparameters=hyperparameters,
         strengths=strengths,
     )

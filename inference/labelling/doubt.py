@@ -6,24 +6,26 @@ answers lower the probabilities in `assign` and widen the posterior over the num
 No label changes.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.special import softmax
 
 from ...data.baskets import gather
 from ...data.building import group_codes
+from ...data.memory import release_memory
 from ...data.vocabulary import UNKNOWN
 from ...models.persons.groups import owners, spans, starts_of
-from ...models.persons.habits import DAY, week_of
+from ...models.persons.habits import day_of, week_of
 from ...models.persons.observed import Observed
 from ...models.persons.stored import labelled_persons, named, narrow
 from ...models.scorer import Arrays
 from ..job import Job
-from ..search.evidence import Counts, Part, Period, Seating, Values, group_sums
+from ..search.evidence import Counts, Part, Period, Seating, Values, membership
 from .summary import least_events
 
 BLOCK_EVENTS = 2**16
 GRID, SUREST = 1000, 0.999
-MOST_ENTRIES = 2**22  # of the statistics that are copied at once
 
 
 def with_doubt(job: Job, arrays: Arrays) -> Arrays:
@@ -32,6 +34,7 @@ def with_doubt(job: Job, arrays: Arrays) -> Arrays:
     if "concentration" not in values or log.time is None:
         return arrays
     observed: Observed = job.module.observe(log, job.settings)
+    release_memory()
     person, probability = labelled_persons(log, arrays), arrays["event_probability"].copy()
     account, sizes = owners(arrays["person_starts"]), np.bincount(person)
     known = np.zeros(len(log), bool) if job.anchors is None else job.anchors != UNKNOWN
@@ -44,12 +47,14 @@ def with_doubt(job: Job, arrays: Arrays) -> Arrays:
         )
         first, last = person[events].min(), person[events].max() + 1
         who = person[events] - first
-        day = group_codes([who, (log.time[events] // DAY).astype(np.int64)])
+        day = group_codes([who, day_of(log.time[events])])
         week = group_codes([who, week_of(log.time[events])])
-        odds = _merge_odds(parts, values, who, week, account[first:last] - account[first])
+        members = membership(who)
+        totals = [members @ part.statistics for part in parts]
+        odds = _merge_odds(parts, totals, values, who, week, account[first:last] - account[first])
         merge_odds[first:last] = odds * (np.bincount(who, known[events]) == 0)
         odds = np.maximum(
-            merge_odds[person[events]], _guest_odds(parts, values, who, day)[day] * ~known[events]
+            merge_odds[person[events]], _guest_odds(parts, totals, values, who, day)[day] * ~known[events]
         )
         probability[events] = np.minimum(probability[events], 1 / (1 + odds))
 
@@ -92,7 +97,12 @@ def _parts(
 
 
 def _merge_odds(
-    parts: list[Part], values: Values, who: np.ndarray, week: np.ndarray, account: np.ndarray
+    parts: list[Part],
+    totals: list[Any],
+    values: Values,
+    who: np.ndarray,
+    week: np.ndarray,
+    account: np.ndarray,
 ) -> np.ndarray:
     """For each person, the odds that they are the likeliest of the account's larger persons."""
     sizes = np.bincount(who)
@@ -101,8 +111,7 @@ def _merge_odds(
     rank = sizes - np.arange(len(sizes)) / len(sizes)
     smaller, larger = (each[rank[smaller] < rank[larger]] for each in (smaller, larger))
     gain = np.zeros(len(smaller))
-    for part in parts:
-        sums = group_sums(who, part.statistics)
+    for part, sums in zip(parts, totals, strict=True):
         alone = part.evidence(sums, values)
         gain += part.evidence(sums[smaller] + sums[larger], values) - alone[smaller] - alone[larger]
     week_size, odds = np.bincount(who, np.bincount(week)[week]) / sizes, np.zeros(len(sizes))
@@ -110,18 +119,18 @@ def _merge_odds(
     return odds
 
 
-def _guest_odds(parts: list[Part], values: Values, who: np.ndarray, day: np.ndarray) -> np.ndarray:
+def _guest_odds(
+    parts: list[Part], totals: list[Any], values: Values, who: np.ndarray, day: np.ndarray
+) -> np.ndarray:
     """For each day of a person, the odds that a newcomer made it. Most of a person's events define them."""
     sizes, host = np.bincount(day), np.empty(day.max() + 1, np.int64)
     host[day] = who
     host_sizes = np.bincount(who)[host]
     minor, gain = np.flatnonzero(2 * sizes < host_sizes), np.zeros(len(sizes))
-    for part in parts:
-        whole, days = group_sums(who, part.statistics), group_sums(day, part.statistics)
-        together = part.evidence(whole, values)
-        for some in np.array_split(minor, host_sizes[minor].sum() // MOST_ENTRIES + 1):
-            apart = part.evidence(whole[host[some]] - days[some], values) + part.evidence(days[some], values)
-            gain[some] += apart - together[host[some]]
+    members = membership(day)[minor]
+    for part, whole in zip(parts, totals, strict=True):
+        days = members @ part.statistics
+        gain[minor] += part.evidence(days, values) - part.evidence_given(days, whole, host[minor], values)
     odds = np.zeros(len(sizes))
     odds[minor] = np.exp(np.minimum(gain[minor] / sizes[minor], 0))
     return odds

@@ -17,7 +17,7 @@ from ...models.persons.groups import heaviest, owners, spans, starts_of
 from .alignment import match
 
 SEARCHED, STARTS = 40, 4  # the most draws that the search reads, and how many of them it starts from
-BLOCK = 4_000_000  # labels handled at once, which bounds the memory
+BLOCK, BLOCK_EVENTS = 4_000_000, 250_000  # labels and events handled at once, which bounds the memory
 
 
 def estimate_partition(labels: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -27,7 +27,7 @@ def estimate_partition(labels: np.ndarray, starts: np.ndarray) -> tuple[np.ndarr
     `starts[a]:starts[a + 1]`. The labels returned may have gaps.
     """
     person, probability = np.zeros(starts[-1], np.int32), np.ones(starts[-1], np.float32)
-    for first, last in spans(starts, max(BLOCK // len(labels), 1)):
+    for first, last in spans(starts, min(max(BLOCK // len(labels), 1), BLOCK_EVENTS)):
         if labels[:, first:last].any():
             inside = starts[np.searchsorted(starts, first) : np.searchsorted(starts, last) + 1]
             few = labels[:: -(-len(labels) // SEARCHED), first:last]

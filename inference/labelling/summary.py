@@ -6,6 +6,7 @@ import numpy as np
 
 from ...data.building import group_codes
 from ...data.events import EventLog
+from ...data.memory import release_memory
 from ...data.vocabulary import UNKNOWN
 from ...models.persons.draws import Sample
 from ...models.persons.groups import owners, places, starts_of
@@ -25,6 +26,7 @@ def summarise(
     log: EventLog, sample: Sample, settings: dict[str, Any], numbers: np.ndarray | None = None
 ) -> Arrays:
     """The draws, and who made each event. `numbers` [event] are persons' earlier numbers, to be kept."""
+    release_memory()
     calendar = Calendar.of(log)
     step = -(-sample.labels.shape[0] * sample.labels.shape[1] // MOST_LABELS)
     labels = sample.labels[:, ::-step]
@@ -48,8 +50,8 @@ def least_events(log: EventLog) -> np.ndarray:
 
 def count_persons(log: EventLog, labels: np.ndarray) -> np.ndarray:
     """How many persons each account has, given each event's label."""
-    widths = np.ones(len(log.accounts), np.int64)
-    np.maximum.at(widths, log.account, labels.astype(np.int64) + 1)
+    widths, filled = np.ones(len(log.accounts), np.int64), np.diff(log.starts) > 0
+    widths[filled] += np.maximum.reduceat(labels, log.starts[:-1][filled])
     starts = starts_of(widths)
     account, sizes = owners(starts), np.bincount(starts[log.account] + labels, minlength=starts[-1])
     return np.maximum(np.bincount(account[sizes >= least_events(log)[account]], minlength=len(widths)), 1)

@@ -27,6 +27,13 @@ def places(group: np.ndarray) -> np.ndarray:
     return rows - np.maximum.accumulate(rows * opens)
 
 
+def openers(group: np.ndarray) -> np.ndarray:
+    """For each row, the first row of its group. Groups need not lie together, and are numbered from -1."""
+    first = np.full(group.max(initial=0) + 2, len(group), np.int32)
+    np.minimum.at(first, group, np.arange(len(group), dtype=np.int32))
+    return first[group]
+
+
 def heaviest(group: np.ndarray, weight: np.ndarray, count: int) -> np.ndarray:
     """The first of the heaviest rows in each of `count` groups; `len(group)` where a group is empty."""
     top = np.full(count, -np.inf)

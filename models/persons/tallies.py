@@ -8,8 +8,8 @@ from ...data.baskets import gather
 from ...data.building import group_codes
 from ...data.events import EventLog
 from ..scorer import Arrays
-from .groups import owners
-from .habits import GAP_EDGES, continuation, holder_shares
+from .groups import owners, spans
+from .habits import BLOCK_EVENTS, GAP_EDGES, continuation, holder_shares
 
 ENDS = np.arange(2)
 
@@ -28,10 +28,13 @@ class Tally:
     """Each account's events by some key, such as the item, with the persons that the draws give them."""
 
     def __init__(self, log: EventLog, labels: np.ndarray, key: np.ndarray) -> None:
-        kind = group_codes([log.account, key, *labels.T])
-        self.counts = np.bincount(kind)
-        example = np.empty(len(self.counts), np.int64)
-        example[kind] = np.arange(len(kind))
+        counts, examples = [np.zeros(0, np.int32)], [np.zeros(0, np.int32)]
+        for first, last in spans(log.starts, BLOCK_EVENTS):
+            kind = group_codes([log.account[first:last], key[first:last], *labels[first:last].T])
+            counts.append(np.bincount(kind).astype(np.int32))
+            examples.append(np.empty(len(counts[-1]), np.int32))
+            examples[-1][kind] = np.arange(first, last)
+        self.counts, example = np.concatenate(counts), np.concatenate(examples)
         self.keys, self.labels = (log.account[example].astype(np.int64) << 32) + key[example], labels[example]
 
     def per_pair(self, account: np.ndarray, key: np.ndarray, first: np.ndarray, pairs: int) -> np.ndarray:
@@ -60,9 +63,9 @@ class Neighbours:
         self.earliest, self.latest = first - reach, last + reach
         # Accounts lie one after another on one line, too far apart for a link to join two of them.
         self.span = self.latest - self.earliest
-        self.line = np.concatenate(
-            [[-np.inf], log.account * self.span + (log.time - self.earliest), [np.inf]]
-        )
+        self.line = np.concatenate([[-np.inf], log.time, [np.inf]])
+        self.line -= self.earliest
+        self.line[1:-1] += log.account * self.span
         self.log_odds = -np.log1p(-np.minimum(links, 1 - 1e-6))
 
     def around(self, account: np.ndarray, time: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

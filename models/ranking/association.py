@@ -5,6 +5,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from ..baselines.ease import largest_weights
+from ..persons.groups import starts_of
 from .selection import largest
 
 
@@ -21,8 +22,8 @@ def together(
     Events of one group are adjacent. An event's company is the rest of its group, and one that lies `lag`
     places later counts `lag_weights[len(lag_weights) // 2 + lag]`. Each row keeps its `keep` largest.
     """
-    weights = np.ones(len(items)) if event_weights is None else event_weights
-    counts = np.bincount(items, weights, item_count)
+    weights = np.ones(len(items), np.float32) if event_weights is None else event_weights
+    counts = np.bincount(items, event_weights, item_count)
     damping = (1 + counts / 20) ** -0.5
     table = pair_counts(items, groups, weights, lag_weights, damping, keep, diagonal=False)
     table.data /= np.repeat((counts + 10) * lag_weights.mean(), np.diff(table.indptr)).astype(np.float32)
@@ -41,12 +42,13 @@ def successors(
 
     With x_t = Σ_lag decay[lag - 1] · onehot(item at t - lag), both Σ x xᵀ and Σ x yᵀ are counts of pairs.
     """
-    codes = np.full(item_count, len(head))  # every other item shares one code, which is dropped
+    codes = np.full(item_count, len(head), np.int32)  # every other item shares one code, which is dropped
     codes[head] = np.arange(len(head))
-    ones = np.ones(len(head) + 1)
+    ones, coded = np.ones(len(head) + 1), codes[items]
+    weights = (coded < len(head)).astype(np.float32)
 
     def moments(lag_weights: np.ndarray) -> np.ndarray:
-        table = pair_counts(codes[items], groups, np.ones(len(items)), lag_weights, ones, len(ones), True)
+        table = pair_counts(coded, groups, weights, lag_weights, ones, len(ones), True)
         return table.toarray()[:-1, :-1].astype(float)
 
     gram = moments(np.correlate(decay, decay, "full"))
@@ -79,21 +81,18 @@ def pair_counts(
 ) -> sparse.csr_array:
     """Weighted counts of pairs of nearby events, with the `keep` largest of each row."""
     size = len(column_scale)
-    by_item = sparse.csr_array(
-        (np.ones(len(items), bool), (items, np.arange(len(items)))), (size, len(items))
-    )
-    room = np.minimum(np.diff(by_item.indptr).astype(np.int64) * len(lag_weights), keep).sum()
+    sizes = np.bincount(items, minlength=size)
+    room = np.minimum(sizes * len(lag_weights), keep).sum()
     starts, columns, values = (
         np.zeros(size + 1, np.int64),
         np.empty(room, np.int32),
         np.empty(room, np.float32),
     )
     _count_pairs(
-        by_item.indptr.astype(np.int64),
-        by_item.indices.astype(np.int64),
-        items.astype(np.int32),
-        groups.astype(np.int64),
-        weights.astype(np.float32),
+        starts_of(sizes),
+        np.require(items, np.int32, "CW"),
+        np.require(groups, np.int32, "CW"),
+        np.require(weights, np.float32, "CW"),
         lag_weights.astype(np.float32),
         column_scale.astype(np.float32),
         diagonal,
@@ -102,13 +101,14 @@ def pair_counts(
         columns,
         values,
     )
+    # With wide starts, SciPy would widen the columns too.
+    starts = starts.astype(sparse.get_index_dtype(maxval=starts[-1]))
     return sparse.csr_array((values[: starts[-1]], columns[: starts[-1]], starts), shape=(size, size))
 
 
 @numba.njit(cache=True, nogil=True)
 def _count_pairs(
     item_starts: np.ndarray,
-    item_events: np.ndarray,
     items: np.ndarray,
     groups: np.ndarray,
     weights: np.ndarray,
@@ -121,11 +121,18 @@ def _count_pairs(
     values: np.ndarray,
 ) -> None:
     size, reach = len(column_scale), len(lag_weights) // 2
+    steps = np.array([1, -1] if lag_weights[:reach].any() else [1])
     sums, scaled, met = np.zeros(size, np.float64), np.zeros(size, np.float32), np.zeros(size, np.int32)
+    item_events, filled = np.empty(len(items), np.int32), item_starts.copy()
+    for event, item in enumerate(items):
+        item_events[filled[item]] = event
+        filled[item] += 1
     for item in range(size):
         count = 0
         for event in item_events[item_starts[item] : item_starts[item + 1]]:
-            for step in (1, -1):
+            if weights[event] == 0:
+                continue
+            for step in steps:
                 other = event + min(step, 0)
                 while (
                     0 <= other < len(items) and abs(other - event) <= reach and groups[other] == groups[event]

@@ -64,4 +64,6 @@ def leaders(
 def _high(table: np.ndarray) -> sparse.csr_array:
     """The entries that could lead their row, which spares sorting the whole catalogue."""
     place = max(table.shape[1] - LEADERS, 0)
-    return sparse.csr_array(table * (table >= np.partition(table, place)[:, place, None]))
+    least = np.array([np.partition(row, place)[place] for row in table])
+    rows, columns = np.nonzero(table >= least[:, None])
+    return sparse.csr_array((table[rows, columns], (rows, columns)), shape=table.shape)

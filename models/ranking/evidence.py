@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ...data.events import EventLog
+from ...data.memory import release_memory
 from ..baselines.neighbours import pack
 from ..scorer import Arrays
 from .catalogue import FACTS, categories_of, item_facts, leaders
@@ -113,7 +114,7 @@ class Evidence:
         )
         first_rows = dict(zip(names, np.cumsum([0, *(len(each) - 1 for each in starts)]), strict=False))
         facts = np.array(arrays[f"{PREFIX}facts"], np.float32, order="C")
-        topic_items = np.array(arrays[f"{PREFIX}topic_items"], np.float32, order="C")
+        topic_items = np.require(arrays[f"{PREFIX}topic_items"], np.float32, "CW")
         self.tables = Tables(
             starts=np.cumsum(np.concatenate([[0], *map(np.diff, starts)]), dtype=np.int64),
             columns=np.concatenate(columns, dtype=np.int32),
@@ -131,6 +132,7 @@ class Evidence:
             moment=recipe.moment,
             skip_visit=recipe.skip_visit,
         )
+        release_memory()
 
     def shortlists(
         self, asking: Asking, quick: np.ndarray, length: int, scores: np.ndarray | None = None

@@ -7,6 +7,7 @@ import numpy as np
 from ...data.baskets import DAY
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
+from ..persons.groups import openers
 
 
 class History(NamedTuple):
@@ -32,21 +33,23 @@ class History(NamedTuple):
         person: np.ndarray | None = None,
         certainty: np.ndarray | None = None,
     ) -> Self:
-        """From events in that order, with any codes for `visit`. By default an account is one person."""
-        _, first, codes, sizes = np.unique(visit, return_index=True, return_inverse=True, return_counts=True)
-        order = np.argsort(codes, kind="stable")
-        previous = np.empty(len(item), np.int32)
+        """From events in that order, with small codes for `visit`. By default an account is one person."""
+        first = openers(visit)
+        order, previous = np.argsort(first, kind="stable"), np.empty(len(item), np.int32)
         previous[order] = np.roll(item[order], 1)
         previous[first] = UNKNOWN
+        del order
         return cls(
             starts=starts.astype(np.int64),
-            item=item.astype(np.int32),
+            item=np.require(item, np.int32, "CW"),
             day=seconds / DAY,
-            visit=first[codes].astype(np.int32),
-            visit_size=sizes[codes].astype(np.float32),
+            visit=first,
+            visit_size=np.bincount(first).astype(np.float32)[first],
             previous=previous,
-            person=np.zeros(len(item), np.int32) if person is None else person.astype(np.int32),
-            certainty=np.ones(len(item), np.float32) if certainty is None else certainty.astype(np.float32),
+            person=np.zeros(len(item), np.int32) if person is None else np.require(person, np.int32, "CW"),
+            certainty=np.ones(len(item), np.float32)
+            if certainty is None
+            else np.require(certainty, np.float32, "CW"),
             revealed=np.zeros(len(item), np.int32),
         )
 

@@ -1,6 +1,7 @@
 """How `household` ranks: by the habits, topics and recent items of whoever is probably here."""
 
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple, Self
 
 import numba
@@ -8,9 +9,12 @@ import numpy as np
 
 from ...data.baskets import DAY, count_pairs
 from ...data.events import EventLog
+from ...data.memory import release_memory
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
 from ..baselines import ease
+from ..persons.groups import spans
+from ..persons.habits import BLOCK_EVENTS
 from ..persons.scoring import PersonScorer
 from ..scorer import Arrays
 from .association import lifting, most_popular, successors, together
@@ -64,18 +68,26 @@ class Timeline(NamedTuple):
     def of(cls, log: EventLog, arrays: Arrays, settings: dict) -> Self:
         """With `rank_persons` off, each account's first person has made all of its events."""
         assert log.time is not None
-        moves_on = (np.diff(log.time, prepend=np.nan) != 0) | (np.diff(log.account, prepend=UNKNOWN) != 0)
-        event = np.argsort(np.cumsum(moves_on) + np.random.default_rng(0).random(len(log)) / 2, kind="stable")
+        event, visit = np.empty(len(log), np.int32), np.empty(len(log), np.int32)
+        rng, blocks = np.random.default_rng(0), [slice(*span) for span in spans(log.starts, BLOCK_EVENTS)]
+        for part in blocks:
+            time, account = log.time[part], log.account[part]
+            moves_on = (np.diff(time, prepend=np.nan) != 0) | (np.diff(account, prepend=UNKNOWN) != 0)
+            event[part] = part.start + np.argsort(
+                np.cumsum(moves_on) + rng.random(len(time)) / 2, kind="stable"
+            )
         label, certainty = arrays["event_person"][event], arrays["event_probability"][event]
         if not settings["rank_persons"]:
             label, certainty = np.zeros_like(label), np.ones_like(certainty)
-        person = arrays["person_starts"][log.account].astype(np.int64) + label
+        person = arrays["person_starts"].astype(np.int32)[log.account] + label
         if log.visit is not None:
             return cls(event, label, certainty, person, log.visit[event])
-        order = np.argsort(person, kind="stable")
-        opens = (np.diff(person[order], prepend=-1) != 0) | (np.diff(log.time[order], prepend=0) > SITTING)
-        visit = np.empty(len(log), np.int64)
-        visit[order] = np.cumsum(opens)
+        for part in blocks:
+            order = part.start + np.argsort(person[part], kind="stable")
+            opens = (np.diff(person[order], prepend=-1) != 0) | (
+                np.diff(log.time[order], prepend=0) > SITTING
+            )
+            visit[order] = part.start + np.cumsum(opens) - 1
         return cls(event, label, certainty, person, visit)
 
     def history(self, log: EventLog) -> History:
@@ -93,8 +105,11 @@ def count(log: EventLog, events: np.ndarray, person: np.ndarray, arrays: Arrays,
     """Everything that is counted from some of the log's `events`, in a timeline's order, made by `person`."""
     assert log.time is not None
     recipe, size = recipe_of(settings), len(log.items)
+    release_memory()
     order = np.argsort(person, kind="stable")
-    person, items, days = person[order], log.item[events[order]], log.time[events[order]] / DAY
+    person, events = person[order], events[order]
+    items = log.item[events]
+    del order
     owners = count_pairs(person, items, (int(arrays["person_starts"][-1]), size))
     head, tables = most_popular(items, SOLVED_ITEMS), {}
     if recipe.needs("near"):
@@ -108,17 +123,20 @@ def count(log: EventLog, events: np.ndarray, person: np.ndarray, arrays: Arrays,
         np.fill_diagonal(solved, 0)
         tables["successors"] = lifting(solved, 2 * NEIGHBOURS, head, size)
     if recipe.needs("regression"):
-        solved = ease.solve(owners.sign()[:, head], EASE_PENALTY)
+        solved = ease.solve(owners[:, head].sign(), EASE_PENALTY)
         tables["regression"] = lifting(solved, 2 * NEIGHBOURS, head, size)
-    first_chain = arrays["topic_items"][arrays["draw_chain"] == 0]
+    release_memory()
+    first_chain = arrays["topic_items"][: np.count_nonzero(arrays["draw_chain"] == 0)]
     topics = recount(owners, first_chain.mean(0).T, TOPIC_STEPS)
-    return knowledge(log, recipe, items, days, owners, topics, tables)
+    counted = knowledge(log, recipe, items, log.time[events] / DAY, owners, topics, tables)
+    release_memory()
+    return counted
 
 
 def count_all(log: EventLog, arrays: Arrays, settings: dict) -> Arrays:
     """Everything that is counted from the whole log."""
-    timeline = Timeline.of(log, arrays, settings)
-    return count(log, timeline.event, timeline.person, arrays, settings)
+    event, person = attrgetter("event", "person")(Timeline.of(log, arrays, settings))
+    return count(log, event, person, arrays, settings)
 
 
 def refresh(old_log: EventLog, new_log: EventLog, arrays: Arrays, settings: dict) -> Arrays:

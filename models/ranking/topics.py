@@ -27,13 +27,15 @@ def recount(counts: sparse.csr_array, start: np.ndarray, steps: int) -> Topics:
     tastes = np.full((counts.shape[0], topics), 1 / topics, np.float32)  # type: ignore[index]
     entries = (
         counts.indptr.astype(np.int64),
-        counts.indices.astype(np.int32),
-        counts.data.astype(np.float32),
+        counts.indices.astype(np.int32, copy=False),
+        counts.data.astype(np.float32, copy=False),
     )
     for _ in range(steps):
         owner_counts, item_counts = np.zeros_like(tastes), np.zeros_like(items)
         _expected_counts(*entries, tastes, items, owner_counts, item_counts)
-        tastes, items = owner_counts + TASTE_PRIOR / topics, item_counts + ITEM_PRIOR / topics
+        tastes, items = owner_counts, item_counts
+        tastes += TASTE_PRIOR / topics
+        items += ITEM_PRIOR / topics
         tastes /= tastes.sum(1, keepdims=True)
         items /= items.sum(0, dtype=np.float64).astype(np.float32)
     return Topics(tastes, items)
