@@ -1,6 +1,8 @@
 """Who is behind a shared account, and what they want next."""
 
 import argparse
+import atexit
+import gc
 import io
 import logging
 import os
@@ -41,6 +43,10 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(words: Sequence[str] | None = None) -> int:
     """Run one command. A user's mistake gives one message and exit code 2."""
+    if words is None:
+        # The process is ours. Collections would mostly walk the libraries' million objects, which never die.
+        gc.set_threshold(100_000, 20, 20)
+        atexit.register(gc.freeze)
     arguments = build_parser().parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # ids come in any script, whatever the locale

@@ -5,8 +5,9 @@ accounts. The posterior check takes the hyperparameters and topics from the fit'
 afresh, since a replicate that reused each fitted person would copy the data and could hardly fail.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,7 @@ from .persons import person_rows
 if TYPE_CHECKING:
     from ..result import Fit
 
+KINDS = ("prior", "posterior")
 MOST_EVENTS = 4_000
 MOST_ACCOUNTS = 100
 TOP_ITEMS = 100  # a tenth of the catalogue, up to this many; more would hold every event of the sample
@@ -99,9 +101,16 @@ def predictive_check(
     fit: "Fit", kind: Literal["prior", "posterior"] = "posterior", *, copies: int = 24, seed: int = 0
 ) -> Check:
     """Simulate `copies` of some of the fit's accounts, and set their statistics beside the real ones'."""
+    return planned_checks(fit, [kind], copies, seed)()[0]
+
+
+def planned_checks(
+    fit: "Fit", kinds: Sequence[str] = KINDS, copies: int = 24, seed: int = 0
+) -> Callable[[], list[Check]]:
+    """The work of a check of each of `kinds`, for any thread to do. Most of it is XLA's compiling."""
     if reason := why_not_checked(fit):
         raise InputError(reason)
-    if kind not in ("prior", "posterior") or copies < 1:
+    if set(kinds) - set(KINDS) or copies < 1:
         raise InputError("A predictive check is of kind prior or posterior, with at least one copy.")
     from ...models.priors import build
     from ..replicates import log_of, simulations
@@ -109,11 +118,10 @@ def predictive_check(
     use_compilation_cache()
     module, log = resolve(fit.traits.module), _some_accounts(fit.log)
     priors, settings = build(module.Priors(), fit.priors), module.Settings(**fit.settings)
-    given = None
-    if kind == "posterior":
-        draws = np.arange(copies) * len(fit.arrays["draw_chain"]) // copies
-        shared = named(fit.arrays, "hyper_") | {"topic_items": fit.arrays["topic_items"]}
-        given = {name: each[draws] for name, each in shared.items()}
+    draws = np.arange(copies) * len(fit.arrays["draw_chain"]) // copies
+    shared = named(fit.arrays, "hyper_") | {"topic_items": fit.arrays["topic_items"]}
+    # Lists of views, since a draw of the topics can be 100 MB.
+    given: dict[str, Any] = {"posterior": {name: [each[at] for at in draws] for name, each in shared.items()}}
     # household explains the time of only some events, so only the hours of those can be held against it.
     seen = module.observe(log, settings)
     calendar = (
@@ -131,11 +139,17 @@ def predictive_check(
             figures |= clock_statistics(log.account[which], hour[which])
         return figures | (_persons(copy) if hasattr(priors, "concentration") else {})
 
-    rows = [
-        statistics(log_of(sites, log, calendar), sites.get("event_hour"))
-        for sites in simulations(module, priors, settings, log, copies, seed, given)
-    ]
-    return Check(kind, statistics(log), pd.DataFrame(rows))
+    def checks() -> list[Check]:
+        # The kinds take turns, so that all compiling comes first, while a report's figures are being drawn.
+        runs = [simulations(module, priors, settings, log, copies, seed, given.get(kind)) for kind in kinds]
+        rows = [
+            [statistics(log_of(sites, log, calendar), sites.get("event_hour")) for sites in turn]
+            for turn in zip(*runs, strict=True)
+        ]
+        tables = map(pd.DataFrame, zip(*rows, strict=True))
+        return [Check(kind, statistics(log), table) for kind, table in zip(kinds, tables, strict=True)]
+
+    return checks
 
 
 def _persons(log: EventLog) -> dict[str, float]:

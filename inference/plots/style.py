@@ -53,6 +53,8 @@ def _settings() -> dict[Any, Any]:
         "legend.frameon": False,
         "legend.fontsize": 8.5,
         "figure.titlesize": 11,
+        "figure.autolayout": False,
+        "figure.constrained_layout.use": False,  # each figure asks for it, and the report then turns it off
         "date.converter": "concise",
         "savefig.dpi": 200,
         "svg.fonttype": "none",  # text stays text, and the viewer finds a font for any script

@@ -6,7 +6,10 @@ from collections.abc import Mapping
 from html import escape
 
 import pandas as pd
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+
+from ..plots.style import styled
 
 RASTER_DPI = 130  # for the clouds of points that would be large as shapes
 
@@ -47,8 +50,15 @@ def folded(summary: object, *children: object, **attributes: str) -> Html:
     return tag("details", tag("summary", summary), *children, **attributes)
 
 
+@styled()
 def picture(figure: Figure, caption: str) -> Html:
     """A figure as inline SVG, whose text can be searched and is drawn in the reader's fonts."""
+    if engine := figure.get_layout_engine():
+        # Left to itself, `savefig` draws the whole figure once more only to lay it out.
+        FigureCanvasSVG(figure)
+        figure.set_dpi(72)
+        engine.execute(figure)
+        figure.set_layout_engine(None)
     drawn = io.StringIO()
     figure.savefig(
         drawn, format="svg", dpi=RASTER_DPI, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))

@@ -1,5 +1,6 @@
 """One self-contained HTML page about one fit or several."""
 
+from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from ..plots.runs import has_held_out_curve
 from ..result import Fit
 from .accounts import account_sections, choose_accounts
 from .markup import Html, join, picture, table, tag
-from .sections import fit_sections
+from .sections import fit_sections, start_checks
 
 # The page needs nothing from outside and runs no script, and the browser is told to hold it to that.
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
@@ -50,9 +51,12 @@ def report(
             "Comparison" if len(fits) > 1 else "Held-out accuracy",
             _comparison(fits, events, options),
         )
-    for place, (name, fit) in enumerate(fits.items()):
-        body = join(*fit_sections(fit, names[name], checks), *account_sections(fit, chosen, names[name]))
-        parts[f"fit-{place + 1}"] = (name, body)
+    with ThreadPoolExecutor(1) as pool:  # NumPyro keeps one stack of handlers for all threads
+        for place, (name, fit) in enumerate(fits.items()):
+            checked = start_checks(fit, pool) if checks and fit.traits.persons else ()
+            whole = join(*fit_sections(fit, names[name]))
+            closely = join(*account_sections(fit, chosen, names[name]))
+            parts[f"fit-{place + 1}"] = (name, join(whole, *checked, closely))
     if len(fits) == 1:
         parts = dict(reversed(parts.items()))
     with atomic(path) as temporary:

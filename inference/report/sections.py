@@ -1,6 +1,7 @@
 """What the report says of one fit as a whole."""
 
 from collections.abc import Iterator
+from concurrent.futures import Executor, Future
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ..answers.people import describe_persons
 from ..evaluation.convergence import summary
 from ..evaluation.diagnostics import verdict
 from ..evaluation.known import score_persons, why_not_scored
-from ..evaluation.predictive import predictive_check, why_not_checked
+from ..evaluation.predictive import Check, planned_checks, why_not_checked
 from ..plots.runs import losses
 from ..result import Fit
 from .accounts import STRAYS
@@ -18,7 +19,7 @@ from .markup import Html, facts, folded, picture, table, tag
 LEAST_ACCOUNTS = 3  # that have an item, for a topic to name it
 
 
-def fit_sections(fit: Fit, names: np.ndarray, checks: bool) -> Iterator[Html]:
+def fit_sections(fit: Fit, names: np.ndarray) -> Iterator[Html]:
     """The verdict first, then what was found, then the evidence."""
     yield from _overview(fit)
     if run := list(_run(fit)):
@@ -30,8 +31,6 @@ def fit_sections(fit: Fit, names: np.ndarray, checks: bool) -> Iterator[Html]:
             plots.topics(fit, names, least_accounts=min(LEAST_ACCOUNTS, len(fit.log.accounts))),
             "The most used topics, and the probability of their likeliest items.",
         )
-        if checks:
-            yield from _checks(fit)
 
 
 def _overview(fit: Fit) -> Iterator[Html]:
@@ -100,12 +99,18 @@ def _persons(fit: Fit) -> Iterator[Html]:
         )
 
 
-def _checks(fit: Fit) -> Iterator[Html]:
+def start_checks(fit: Fit, pool: Executor) -> Iterator[Html]:
+    """Begin the predictive checks in `pool`. Their section waits for them only when it is read."""
+    reason = why_not_checked(fit)
+    return _checks(reason or pool.submit(planned_checks(fit)))
+
+
+def _checks(outcome: str | Future[list[Check]]) -> Iterator[Html]:
     yield tag("h3", "Predictive checks")
-    if reason := why_not_checked(fit):
-        yield tag("p", reason)
+    if isinstance(outcome, str):
+        yield tag("p", outcome)
         return
-    prior, posterior = predictive_check(fit, "prior"), predictive_check(fit, "posterior")
+    prior, posterior = outcome.result()
     figures = posterior.table
     missed = ", ".join(map(str, figures.dropna().query("not inside").index))
     yield tag(
