@@ -1,5 +1,6 @@
 """Queries, from a table or from Python values. A single query needs neither pandas nor Arrow."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,10 @@ from .vocabulary import UNKNOWN, Vocabulary, one_or_many
 
 if TYPE_CHECKING:
     from .tables.columns import Columns
+
+TOTAL = re.compile(
+    r"((grand |sub ?)?totals?|sum|totale|totaal|summe|gesamt|合計|総計|итого):?", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +89,13 @@ def read_queries(source: Any, log: EventLog, options: ReadOptions | None = None)
             raise InputError(
                 f"{table.name} needs an 'account' or an 'items' column. It has {listed(table.header)}."
             )
-        columns = Columns(table, picked)
+        columns = Columns(table, picked | ({} if table.typed else {"label": 0}))
+        label = columns.cells.pop("label", None)
+        columns.names.pop("label", None)
         rows = np.flatnonzero(columns.filled())
+        if label is not None and len(rows) and (total := _total(columns, label, int(rows[-1]), log)):
+            table.notes.append(f"{table.place(int(rows[-1]))}, {total!r}, was taken for totals and skipped.")
+            rows = rows[:-1]
         if not len(rows):
             raise InputError(f"{table.name} has no queries.")
         asked = _from_columns(columns, rows, log)
@@ -94,8 +104,23 @@ def read_queries(source: Any, log: EventLog, options: ReadOptions | None = None)
     return asked
 
 
+def _total(columns: "Columns", label: Any, row: int, log: EventLog) -> str | None:
+    """The word that marks a row as a spreadsheet's totals, unless the row names something in the log."""
+    cells = {role: (each[row].as_py() or "").strip() for role, each in (columns.cells | {"": label}).items()}
+    items = [cells.get("items", ""), *cells.get("items", "").split("|")]
+    known = [item for item in items if log.items.code(item) != UNKNOWN]
+    known += (
+        [cells["account"]] if "account" in cells and log.accounts.code(cells["account"]) != UNKNOWN else []
+    )
+    if not all(map(str.isdecimal, known)):  # a sum may equal an id by chance
+        return None
+    return next(filter(TOTAL.fullmatch, cells.values()), None)
+
+
 def _from_columns(columns: "Columns", rows: np.ndarray, log: EventLog) -> Asked:
     notes, size = list(columns.table.notes), len(rows)
+    wanted = np.zeros(columns.size, bool)
+    wanted[rows] = True
     codes = {role: np.full(size, UNKNOWN, np.int32) for role in ("account", "person", "device")}
     given = {"query": np.arange(size), "account": np.full(size, only_account(log), object)}
     if only_account(log):
@@ -113,14 +138,14 @@ def _from_columns(columns: "Columns", rows: np.ndarray, log: EventLog) -> Asked:
             )
     if "person" in columns:
         advice = "A person is a number from 1, as `people` lists them."
-        numbers = columns.numbers("person", np.ones(columns.size, bool), advice)
+        numbers = np.where(wanted, columns.numbers("person", wanted, advice), np.nan)
         if len(bad := np.flatnonzero((numbers < 1) | (numbers >= 2**31) | (numbers % 1 > 0))):
             raise InputError(
                 f"{columns.table.place(int(bad[0]))}: {numbers[bad[0]]:g} is no person. {advice}"
             )
         codes["person"] = np.nan_to_num(numbers[rows]).astype(np.int32) - 1
     time = np.full(size, np.nan)
-    if times := columns.times(log.source.get("time", {})):
+    if times := columns.times(log.source.get("time", {}), wanted):
         time = times.seconds[rows]
         notes += times.notes
     if inside := np.count_nonzero(time < log.last_time):
@@ -128,6 +153,7 @@ def _from_columns(columns: "Columns", rows: np.ndarray, log: EventLog) -> Asked:
     starts, items = np.zeros(size + 1, np.int64), np.zeros(0, np.int32)
     if "items" in columns:
         row, ids = columns.id_lists("items", log.items)
+        row, ids = row[wanted[row]], ids[wanted[row]]
         items = ids.codes_in(log.items)
         unknown = ids.codes[items == UNKNOWN]
         notes += _unknown(

@@ -13,6 +13,7 @@ from .errors import InputError
 EPOCH = datetime(1970, 1, 1)
 DAY = 86400
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?)?")
+_CLOCK = re.compile(r"\d\d?([:.h]\d\d){0,2} ?([ap]\.?m\.?)?", re.IGNORECASE)
 
 
 class TimeRule(TypedDict, total=False):
@@ -57,7 +58,13 @@ def moment(value: Any, rule: Mapping[str, Any] | None = None, option: str = "--a
 
     from .tables.clock import read_time_column
 
-    return float(read_time_column(pa.chunked_array([[text]]), rule, lambda row: option).seconds[0])
+    try:
+        return float(read_time_column(pa.chunked_array([[text]]), rule, lambda row: option).seconds[0])
+    except InputError as error:
+        # The reader's advice is about columns, and options that only a log has.
+        fault = "has no date" if _CLOCK.fullmatch(text) else "cannot be read as one date and time"
+        example = datetime(2024, 3, 25, 20).strftime(rule.get("time_format", "%Y-%m-%d %H:%M"))
+        raise InputError(f"{option}: {text!r} {fault}. Write it like {example!r}.") from error
 
 
 def iso(seconds: float) -> str:

@@ -4,7 +4,7 @@ import zlib
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import dropwhile, islice
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,10 @@ import pyarrow as pa
 
 from ..errors import InputError
 from ..vocabulary import id_text
-from .names import Roles
+from .names import Roles, listed
 
 HEAD = 200  # rows searched for the header
+MOST_TITLES, FEWEST_NAMES = 5, 20  # lines above a file of baskets, and items that show what items look like
 BATCH = 100_000
 BASKETS = ["visit", "item"]
 Rows = Iterator[tuple[int, list[str]]]  # each row's line number and cells
@@ -64,8 +65,14 @@ def table_of_rows(name: str, rows: Callable[[], Rows], layout: Layout, unit: str
     given = layout.headerless(filled, known)
     header, skip = (given, 0) if given else ([cell.strip() for cell in cells[at]], at + 1)
 
+    titles, doubts = _titles(name, unit, rows) if given is BASKETS else (0, [])
+
     def body() -> Rows:
-        return _basket_events(rows()) if given is BASKETS else islice(rows(), skip, None)
+        return (
+            _basket_events(islice(_baskets(rows()), titles, None))
+            if given is BASKETS
+            else islice(rows(), skip, None)
+        )
 
     def load(positions: list[int]) -> list[pa.ChunkedArray]:
         width, chunks = len(header), [[] for _ in positions]
@@ -87,18 +94,53 @@ def table_of_rows(name: str, rows: Callable[[], Rows], layout: Layout, unit: str
     if given:
         reading = "one basket on each line" if given is BASKETS else f"the columns {', '.join(given)}"
         table.notes.append(f"{name} has no header, and was read as {reading}.")
+    table.notes += doubts
     return table
 
 
-def _basket_events(rows: Rows) -> Rows:
+def _baskets(rows: Rows) -> Rows:
+    """The rows that have items, after an export's opening lines."""
+    stripped = ((line, [item for item in map(str.strip, row) if item]) for line, row in rows)
+    return dropwhile(lambda row: row[1][0].startswith(("sep=", "# ")), (row for row in stripped if row[1]))
+
+
+def _titles(name: str, unit: str, rows: Callable[[], Rows]) -> tuple[int, list[str]]:
+    """How many lines above the baskets are titles, and what to tell the user.
+
+    A title shares no item with a later line. Nor does a basket of rare items, so a line is skipped only
+    if it is also set apart by an empty line, or looks like no item: twice as wordy, or words among numbers.
+    """
+    head = list(islice(_baskets(rows()), HEAD))
+    lone = head[: min(MOST_TITLES, len(head) // 2)]
+    for line, items in _baskets(rows()):
+        shared = (
+            at for at, (above, its) in enumerate(lone) if above < line and not set(its).isdisjoint(items)
+        )
+        if not (lone := lone[: next(shared, None)]):
+            break
+    if not lone:
+        return 0, []
+    gaps = [at for at in range(1, len(head)) if head[at][0] > head[at - 1][0] + 1]
+    titles = gaps[0] if len(gaps) == 1 and gaps[0] <= len(lone) else 0
+    names = [item for _, items in head[len(lone) :] for item in items]
+    longest, numbered = max(len(item.split()) for item in names), all(map(str.isdecimal, names))
+    for at, (_, items) in enumerate(lone if len(names) >= FEWEST_NAMES else ()):
+        if any(len(item.split()) > 2 * longest or (numbered and not item[0].isdecimal()) for item in items):
+            titles = max(titles, at + 1)
+    places = [f"{name}, {unit} {line}, {listed(items, 3)}," for line, items in lone]
+    notes = [f"{place} was taken for a title and skipped." for place in places[:titles]]
+    if not titles:
+        notes.append(f"{places[0]} shares no item with the other baskets. If it is a title, remove it.")
+    return titles, notes
+
+
+def _basket_events(baskets: Rows) -> Rows:
     """A basket's id depends on all baskets up to it, so `update` tells a longer file from another one."""
-    number, digest = 0, 0
-    for line, row in rows:
-        items = [item for item in map(str.strip, row) if item]
-        if items and (number or not items[0].startswith(("sep=", "# "))):  # an export's opening lines
-            number, digest = number + 1, zlib.crc32("\0".join(items).encode(), digest)
-            visit = f"{number:09}-{digest:08x}"
-            yield from ((line, [visit, item]) for item in items)
+    digest = 0
+    for number, (line, items) in enumerate(baskets, 1):
+        digest = zlib.crc32("\0".join(items).encode(), digest)
+        visit = f"{number:09}-{digest:08x}"
+        yield from ((line, [visit, item]) for item in items)
 
 
 def batches(rows: Iterable[Any]) -> Iterator[list[Any]]:

@@ -114,3 +114,34 @@ def test_a_log_of_one_account_needs_none_named(read):
     log = read("Title,Date\nTiny Pony,2024-01-01\n")
     for asked in (one_query(log, at="2024-02-01"), read_queries({"time": ["2024-02-01"]}, log)):
         assert (asked.queries.account.tolist(), asked.accounts.tolist()) == ([0], ["all"])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "account\n007\n8\nTotal\n",
+        "query,account,person,items\nq1,007,1,tea\nq2,8,1,01\nGrand Total:,8,0,2\n\n",
+        "time;account\n2024-02-01;007\n2024-02-02;8\nSumme;2\n",
+        "region,account\nnorth,007\nsouth,8\nTOTAL,15\n",
+    ],
+)
+def test_a_totals_row_is_no_query(content, log, save):
+    asked = read_queries(save(content), log)
+    assert asked.accounts.tolist() == ["007", "8"]
+    assert asked.queries.starts[-1] == len(asked.queries.items)
+    assert "line 4" in asked.notes[0] and "totals" in asked.notes[0]
+    assert not any("not in the training log" in note for note in asked.notes)
+
+
+def test_a_row_that_names_something_in_the_log_is_not_totals(log, save):
+    assert read_queries(save("query,items\nq1,01\ntotal,tea\n"), log).ids.tolist() == ["q1", "total"]
+    oil = read_events({"account": ["Shell", "Total"], "item": ["a", "b"]})
+    assert read_queries(save("account\nShell\nTotal\n"), oil).queries.account.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("at", "fault"), [("20:00", "has no date"), ("8 pm", "has no date"), ("01/02/2024", "one date and time")]
+)
+def test_a_bad_time_in_one_query_gets_advice_that_applies_to_it(at, fault, log):
+    with pytest.raises(InputError, match=f"--at: .* {fault}. Write it like '2024-03-25 20:00'.$"):
+        one_query(log, "8", at)

@@ -264,3 +264,31 @@ def test_chunks_with_their_own_dictionaries(last):
     log = read_events(pa.table({"account": accounts, "item": ["x"] * 8}))
     assert log.to_frame().account.to_dict() == {0: "b", 1: "a", 4: "c", 5: "b", 6: last[0]}
     assert list(log.accounts.ids) == ["a", "b", "c"]
+
+
+BASKETS = "tea,jam,bread\ntea\njam,tea\nbread,milk,jam,tea\n" * 3
+
+
+@pytest.mark.parametrize(
+    ("title", "baskets"),
+    [
+        ("Baskets\n\n", BASKETS),
+        ("Sales report,,\nExported 2024-03-01,,\n,,\n", BASKETS),
+        ("Baskets sold in March\n", BASKETS),
+        ("Baskets\n", "1,2,3\n1\n2,1\n3,4,2,1\n" * 3),
+    ],
+)
+def test_a_title_above_baskets_is_no_basket(title, baskets, read):
+    plain, titled = read(baskets), read(title + baskets)
+    assert titled.to_frame().equals(plain.to_frame())
+    assert "line 1" in titled.source["notes"][1] and "title and skipped" in titled.source["notes"][1]
+    assert len(plain.source["notes"]) == 1
+
+
+def test_a_first_line_that_may_be_a_rare_basket_is_kept_and_pointed_out(read):
+    log = read("saffron\n" + BASKETS)
+    assert "saffron" in log.items.ids
+    assert "line 1, 'saffron'" in log.source["notes"][1]
+    # An item that comes back, however late, is no title.
+    late = read("saffron\n\n" + BASKETS * 30 + "saffron,tea\n")
+    assert (len(late.visits), len(late.source["notes"])) == (362, 1)
