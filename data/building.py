@@ -53,14 +53,14 @@ class Coded:
         return replace(self, codes=renumbered[self.codes], ids=self.ids.take(kept))
 
 
-Columns = dict[str, Any]  # `Coded` for ids, plain arrays for `time` and `row`
+Columns = dict[str, Any]  # `Coded` for ids, plain arrays for `time`, `quantity` and `row`
 
 
 def build_log(columns: Columns, source: dict[str, Any] | None = None) -> EventLog:
     """Sort events and their ids. Only `item` is required.
 
-    The keys are `account`, `item`, `time`, `row`, `visit`, `device`, `person` and `category`. The
-    dictionary is emptied on the way, so that a large log is never held twice.
+    The keys are `account`, `item`, `time`, `row`, `visit`, `device`, `person`, `category` and `quantity`.
+    The dictionary is emptied on the way, so that a large log is never held twice.
     """
     size = len(columns["item"].codes)
     columns.setdefault("account", Coded.numbered(np.full(size, UNKNOWN, np.int32)))
@@ -91,7 +91,9 @@ def build_log(columns: Columns, source: dict[str, Any] | None = None) -> EventLo
 def columns_of(log: EventLog) -> Columns:
     """A log's events as `build_log` takes them."""
     columns: Columns = {name: Coded.of(*pair) for name, pair in log.id_columns().items()}
-    return columns | {"row": log.row} | ({} if log.time is None else {"time": log.time})
+    return columns | {
+        name: each for name in ("row", "time", "quantity") if (each := getattr(log, name)) is not None
+    }
 
 
 def compact(log: EventLog) -> EventLog:

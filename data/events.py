@@ -11,7 +11,7 @@ from .vocabulary import Vocabulary
 if TYPE_CHECKING:
     import pandas as pd
 
-PER_EVENT = ("account", "item", "row", "time", "visit", "device", "person")
+PER_EVENT = ("account", "item", "row", "time", "visit", "device", "person", "quantity")
 VOCABULARIES = {
     "account": "accounts",
     "item": "items",
@@ -39,11 +39,13 @@ class EventLog:
     visit: np.ndarray | None = None  # int32; no visit spans two accounts, but an account's may interleave
     device: np.ndarray | None = None  # int32, `UNKNOWN` where blank
     person: np.ndarray | None = None  # int32, the known person, `UNKNOWN` where blank
+    quantity: np.ndarray | None = None  # float32, NaN where blank; only returns depend on it
     item_category: np.ndarray | None = None  # int32 for each item, `UNKNOWN` where blank
     visits: Vocabulary | None = None  # an id that two accounts use is listed once for each
     devices: Vocabulary | None = None
     persons: Vocabulary | None = None
     categories: Vocabulary | None = None
+    returns: "EventLog | None" = None  # in codes of their own, with the purchases that they cancelled
     source: dict[str, Any] = field(default_factory=dict)  # JSON: columns taken, time rules, rows skipped
 
     def __len__(self) -> int:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from .building import Coded, Columns, build_log, columns_of, compact, group_codes
 from .errors import InputError
 from .events import EventLog
+from .returns import returned
 from .vocabulary import UNKNOWN
 
 
@@ -49,9 +50,12 @@ def join(old: EventLog, new: EventLog, keep_repeated: bool = False) -> Joined:
     if old.time is not None and new.time is not None:
         both["time"] = np.concatenate([old.time, new.time])
         keys.append(both["time"])
+    if old.quantity is not None or new.quantity is not None:
+        both["quantity"] = np.concatenate([_quantities(old), _quantities(new)])
+        keys.append((both["quantity"] < 0).astype(np.int8))
     kept = np.flatnonzero(np.append(np.ones(size, bool), _beyond(keys, size) | keep_repeated))
-    rows_before = max(old.source.get("rows", 0), int(old.row.max(initial=-1)) + 1)
-    rows = rows_before + max(new.source.get("rows", 0), int(new.row.max(initial=-1)) + 1)
+    rows_before = _row_count(old)
+    rows = rows_before + _row_count(new)
     if "category" in both:
         # An item keeps the category that it had.
         item, category = both["item"].codes, both["category"].codes
@@ -66,30 +70,97 @@ def join(old: EventLog, new: EventLog, keep_repeated: bool = False) -> Joined:
     added = origin >= size
     old_events = np.empty(size, np.int64)
     old_events[origin[~added]] = np.flatnonzero(~added)
-    log = replace(log, row=np.concatenate([old.row, new.row + rows_before])[origin])
-    return Joined(
-        log,
-        old_events,
-        added,
-        repeated=len(new) - int(added.sum()),
-        new_accounts=int(np.count_nonzero(old.accounts.codes(log.accounts.ids) == UNKNOWN)),
-        new_items=int(np.count_nonzero(old.items.codes(log.items.ids) == UNKNOWN)),
+    returns = new.returns and replace(new.returns, row=new.returns.row + rows_before)
+    if old.returns and returns:
+        returns = _together(old.returns, returns)
+    row = np.concatenate([old.row, new.row + rows_before])[origin]
+    log = replace(log, row=row, returns=returns or old.returns)
+    return Joined(log, old_events, added, len(new) - int(added.sum()), *_newcomers(old, log))
+
+
+@dataclass(frozen=True, eq=False)
+class Settled:
+    remaining: EventLog  # the old log without the purchases that have now been returned
+    kept: np.ndarray  # mask over the old log
+    joined: Joined  # of `remaining` and the new events
+    returns: int  # that the old log did not have
+    unsure: int  # of them, those that may undo a purchase whose quantity is not known
+
+
+def join_and_settle(old: EventLog, new: EventLog) -> Settled:
+    """`join`, after which returns cancel purchases as they would if the two logs were one file.
+
+    `new` may hold its returns as events. Those that `old` has already count once, as other events do.
+    """
+    before, after = (_together(log, log.returns) if log.returns else log for log in (old, new))
+    joined = join(before, after)
+    whole, quantity = joined.log, joined.log.quantity
+    if quantity is None or not (quantity < 0).any():
+        return Settled(old, np.ones(len(old), bool), joined, 0, 0)
+    counted = np.where(whole.account == UNKNOWN, np.nan, quantity)
+    gone = (quantity < 0) | returned(whole.account, whole.item, whole.time, counted)
+    returns = replace(compact(whole.take(gone)), source={"time": whole.source.get("time", {})})
+    kept = ~np.isin(old.row, returns.row)
+    if not kept.any():
+        raise InputError("These returns cancel every event that the model has. Fit again on the whole log.")
+    remaining = old if kept.all() else compact(old.take(kept))
+    log = replace(compact(whole.take(~gone)), returns=returns)
+    by_row = np.argsort(log.row)
+    old_events, added = by_row[log.row[by_row].searchsorted(remaining.row)], np.ones(len(log), bool)
+    added[old_events] = False
+    pair, fresh = whole.account.astype(np.int64) << 32 | whole.item, joined.added & (quantity < 0)
+    return Settled(
+        remaining,
+        kept,
+        Joined(log, old_events, added, joined.repeated, *_newcomers(old, log)),
+        int(fresh.sum()),
+        int(np.isin(pair[fresh], pair[np.isnan(quantity)]).sum()),
     )
+
+
+def _together(first: EventLog, second: EventLog) -> EventLog:
+    """All events of two parts of one input, with the rows that they have and without their `returns`."""
+    joined = join(replace(first, returns=None), replace(second, returns=None), keep_repeated=True)
+    row = joined.log.row - joined.added * _row_count(first)
+    return replace(joined.log, row=row, source=first.source)
+
+
+def _row_count(log: EventLog) -> int:
+    return max(log.source.get("rows", 0), int(log.row.max(initial=-1)) + 1)
+
+
+def _quantities(log: EventLog) -> np.ndarray:
+    """Without the column, a row is one unit. Older model files had the column, but did not keep it."""
+    if log.quantity is not None:
+        return log.quantity
+    return np.full(len(log), np.nan if "quantity" in log.source.get("columns", ()) else 1, np.float32)
+
+
+def _newcomers(old: EventLog, log: EventLog) -> tuple[int, int]:
+    """How many of `log`'s accounts, and of its items, `old` lacks."""
+    accounts, items = old.accounts.codes(log.accounts.ids), old.items.codes(log.items.ids)
+    return int(np.count_nonzero(accounts == UNKNOWN)), int(np.count_nonzero(items == UNKNOWN))
 
 
 def forget(log: EventLog, accounts: Iterable[object]) -> tuple[EventLog, np.ndarray]:
     """The log without these accounts or any id that only they used, and a mask of the events kept."""
     accounts = list(accounts)
-    codes = log.accounts.codes(accounts)
-    if UNKNOWN in codes:
-        name = accounts[int(np.argmin(codes))]
+    codes, returns = log.accounts.codes(accounts), log.returns
+    unknown = codes == UNKNOWN
+    if returns:
+        theirs = returns.accounts.codes(accounts)
+        unknown &= theirs == UNKNOWN  # an account may have returned all that it bought
+        others = ~np.isin(returns.account, theirs)
+        returns = compact(returns.take(others)) if others.any() else None
+    if unknown.any():
+        name = accounts[int(np.argmax(unknown))]
         twin = log.accounts.apart_from_zeros(name)
         hint = "" if twin is None else f" It has {twin!r}, which differs by leading zeros."
         raise InputError(f"The model has no account {name!r}, so nothing was forgotten.{hint}")
-    kept = ~np.isin(log.account, codes)
+    kept = ~np.isin(log.account, codes[codes != UNKNOWN])
     if not kept.any():
         raise InputError("Forgetting these accounts would leave no events. Delete the model file instead.")
-    return replace(compact(log.take(kept)), source=log.source | {"notes": []}), kept
+    return replace(compact(log.take(kept)), source=log.source | {"notes": []}, returns=returns), kept
 
 
 def _stacked(old: Coded, new: Coded | None, size: int) -> Coded:

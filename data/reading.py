@@ -5,6 +5,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from .vocabulary import UNKNOWN
 
 ONE_ACCOUNT = "all"
 YEAR = 365.25 * DAY
+LARGEST = np.finfo(np.float32).max
 
 
 def read_events(source: Any, options: ReadOptions | None = None, like: EventLog | None = None) -> EventLog:
@@ -63,14 +65,21 @@ def read_events(source: Any, options: ReadOptions | None = None, like: EventLog 
         elif options.until is not None:
             raise InputError(f"--until needs times, and {table.name} has none. Name them with --time-column.")
         del times
+        returns = None
         if "quantity" in columns:
             advice = "Correct it, or give --quantity-column none."
-            _skip_quantities(events, columns.numbers("quantity", rows.kept, advice), rows)
+            quantity = columns.numbers("quantity", rows.kept, advice)
+            events["quantity"] = np.clip(quantity, -LARGEST, LARGEST).astype(np.float32)
+            del quantity
+            returns = _skip_quantities(events, rows, options.keep_returns)
     if not rows.kept.any():
         reasons = "; ".join(f"{reason}: {count:,}" for reason, count in rows.skipped.items())
         raise InputError(
             f"{table.name} has no events" + (f" that can be used ({reasons})." if reasons else ".")
         )
+    if returns is not None:
+        aside = {role: column[returns] for role, column in events.items()}
+        returns = build_log(aside | {"row": returns}, {"time": rule})
     if not rows.kept.all():
         for role in events:
             events[role] = events[role][rows.kept]
@@ -86,7 +95,7 @@ def read_events(source: Any, options: ReadOptions | None = None, like: EventLog 
         "skipped": rows.skipped,
         "notes": notes,
     }
-    return build_log(events, about)
+    return replace(build_log(events, about), returns=returns)
 
 
 class _Rows:
@@ -132,8 +141,10 @@ def _headerless(rows: list[list[str]], known: int) -> list[str] | None:
         return ["account", "item", "rating", "time"]
     lengths = Counter(max(at for at, cell in enumerate(row) if cell.strip()) for row in rows)
     dated = sum(bool(re.search(r"\d+[-/.]\d+[-/.]\d+|\d:\d\d|\b1\d{9}\b", " ".join(row))) for row in rows)
-    first, *others = ({cell.strip() for cell in row} - {""} for row in rows)
-    no_header = any(first & other for other in others) or len(lengths) > 5  # a header's names never recur
+    sets = [{cell.strip() for cell in row} - {""} for row in rows]
+    openings = (0, next((at for at, cells in enumerate(sets) if len(cells) > 1), 0))  # a title has one cell
+    recurs = any(sets[at] & other for at in openings for other in sets[at + 1 :])  # a header's names do not
+    no_header = recurs or len(lengths) > 5
     ragged = max(lengths.values()) < 0.8 * len(rows)
     return BASKETS if no_header and ragged and dated < len(rows) / 2 else None
 
@@ -212,12 +223,15 @@ def _skip_times(time: np.ndarray, rows: _Rows, until: float) -> None:
     rows.skip("not before --until", time >= until)
 
 
-def _skip_quantities(events: dict[str, Any], quantity: np.ndarray, rows: _Rows) -> None:
-    counted = rows.kept & ~np.isnan(quantity)
-    rows.skip("quantity of zero or less", quantity <= 0)
-    if "account" in events and (quantity[counted] < 0).any():
-        at = np.flatnonzero(counted & (events["account"].codes != UNKNOWN))
-        time = events["time"][at] if "time" in events else np.zeros(len(at))
-        cancelled = np.zeros(len(quantity), bool)
-        cancelled[at] = returned(events["account"].codes[at], events["item"].codes[at], time, quantity[at])
-        rows.skip("returned in full", cancelled)
+def _skip_quantities(events: dict[str, Any], rows: _Rows, keep_returns: bool) -> np.ndarray | None:
+    """The rows of accounts' returns and of the purchases that they cancel, if any were skipped."""
+    quantity = events["quantity"]
+    owned = rows.kept & (events["account"].codes != UNKNOWN if "account" in events else False)
+    returns = owned & (quantity < 0)
+    rows.skip("quantity of zero or less", (quantity <= 0) & ~(returns & keep_returns))
+    if keep_returns or not returns.any():
+        return None
+    counted = np.where(owned, quantity, np.nan)
+    cancelled = returned(events["account"].codes, events["item"].codes, events.get("time"), counted)
+    rows.skip("returned in full", cancelled)
+    return np.flatnonzero(returns | cancelled)

@@ -5,18 +5,24 @@ import numpy as np
 from .building import group_codes, sort_order
 
 
-def returned(account: np.ndarray, item: np.ndarray, time: np.ndarray, quantity: np.ndarray) -> np.ndarray:
+def returned(
+    account: np.ndarray, item: np.ndarray, time: np.ndarray | None, quantity: np.ndarray
+) -> np.ndarray:
     """A mask of the purchases that later negative quantities cancel.
 
     A return first cancels the account's latest earlier purchase of that item and that quantity. Returns
-    left over count against the latest purchases, and cancel those that they use up.
+    left over count against the latest purchases, and cancel those that they use up. A quantity of NaN,
+    or of 0, plays no part.
     """
     pair = account.astype(np.int64) << 32 | item
-    rows = np.flatnonzero(np.isin(pair, pair[quantity < 0]))
+    rows = np.flatnonzero(np.isin(pair, pair[quantity < 0]) & (np.abs(quantity) > 0))
     cancelled = np.zeros(len(quantity), bool)
     if len(rows):
-        rows = rows[sort_order([time[rows], (quantity[rows] < 0).astype(np.int8), np.abs(quantity[rows])])]
-        amount = np.round(quantity[rows] * 1000).astype(np.int64)  # whole numbers add up exactly
+        keys = [(quantity[rows] < 0).astype(np.int8), np.abs(quantity[rows]).astype(float)]
+        rows = rows[sort_order(keys if time is None else [time[rows], *keys])]
+        amount = np.round(quantity[rows].astype(float) * 1000).astype(
+            np.int64
+        )  # whole numbers add up exactly
         alike = group_codes([account[rows], item[rows], np.abs(amount)])
         matched = _used_up(alike, np.sign(amount))
         matched |= _used_up(alike[::-1], -np.sign(amount)[::-1])[::-1]  # the returns that did the cancelling

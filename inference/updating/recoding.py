@@ -6,6 +6,7 @@ from ...data.baskets import gather
 from ...data.events import EventLog
 from ...data.vocabulary import UNKNOWN
 from ...models.persons.groups import starts_of
+from ...models.persons.stored import labelled_persons
 from ...models.scorer import Arrays
 
 
@@ -37,6 +38,21 @@ def recode(old: EventLog, new: EventLog, arrays: Arrays, sources: np.ndarray, ta
             del arrays["row_device"]
             arrays.pop("row_strength_device", None)
     return arrays
+
+
+def without_events(old: EventLog, new: EventLog, arrays: Arrays, kept: np.ndarray) -> Arrays:
+    """The arrays for `new`, which has `old`'s events at the mask `kept`. A person left with none goes too."""
+    arrays = recode(old, new, arrays, np.flatnonzero(kept), np.arange(len(new)))
+    person = labelled_persons(new, arrays)
+    stays = np.bincount(person, minlength=len(arrays["person_number"])) > 0
+    places = starts_of(stays)
+    starts = places[arrays["person_starts"]]
+    label = (places[person] - starts[new.account]).astype(arrays["event_person"].dtype)
+    return arrays | {
+        "person_starts": starts,
+        "person_number": arrays["person_number"][stays],
+        "event_person": label,
+    }
 
 
 def _columns(chances: np.ndarray, codes: np.ndarray) -> np.ndarray:

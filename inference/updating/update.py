@@ -9,7 +9,7 @@ import numpy as np
 from ...data.asking import only_account
 from ...data.errors import InputError
 from ...data.events import EventLog
-from ...data.joining import forget, join
+from ...data.joining import Settled, forget, join_and_settle
 from ...data.options import ReadOptions
 from ...data.summary import counted
 from ...data.vocabulary import one_or_many
@@ -18,7 +18,7 @@ from ...models.scorer import Arrays
 from ..configuration import READING, unknown_name
 from ..intake import take_in
 from .folding import fold_in
-from .recoding import recode
+from .recoding import recode, without_events
 
 if TYPE_CHECKING:
     from ..result import Fit
@@ -36,12 +36,18 @@ def update(fit: AnyFit, events: Any, accounts: Any, reading: dict[str, Any]) -> 
         raise unknown_name("reading option", name, READING)
     log, arrays = fit.log, fit.arrays
     change = dict.fromkeys(
-        ("events", "accounts", "items", "repeated", "forgotten_accounts", "forgotten_events"), 0
+        ("events", "accounts", "items", "repeated", "returned", "forgotten_accounts", "forgotten_events"), 0
     )
     if events is not None:
-        new = take_in(events, ReadOptions(**reading, keep_anonymous=fit.traits.baskets), like=log)
+        options = ReadOptions(**reading, keep_anonymous=fit.traits.baskets, keep_returns=True)
+        new = take_in(events, options, like=log)
         _require_accounts(fit, new)
-        joined = join(log, new)
+        settled = join_and_settle(log, new)
+        joined, change["returned"] = settled.joined, len(log) - len(settled.remaining)
+        _tell_of_returns(settled, change["returned"])
+        if change["returned"] and fit.traits.persons:
+            arrays = without_events(log, settled.remaining, arrays, settled.kept)
+        log = settled.remaining
         added = len(joined.log) - len(log)
         change |= {
             "events": added,
@@ -58,22 +64,32 @@ def update(fit: AnyFit, events: Any, accounts: Any, reading: dict[str, Any]) -> 
             rng, anchors = np.random.default_rng(fit.seed), joined.log.person if fit.anchored else None
             arrays = fold_in(joined.log, arrays, joined.added, fit.settings, rng, anchors)
             logger.info(f"New persons: {len(arrays['person_number']) - len(fit.arrays['person_number']):,}.")
-        log = joined.log if added else log
+        log = joined.log if added else replace(log, returns=joined.log.returns)
     if accounts:
         before, (log, kept) = log, forget(log, accounts)
         gone = len(before.accounts) - len(log.accounts), len(before) - len(log)
         change["forgotten_accounts"], change["forgotten_events"] = gone
         logger.info(f"Forgot {counted(gone[0], 'account')} and {counted(gone[1], 'event')}.")
         if fit.traits.persons:
-            arrays = recode(before, log, arrays, np.flatnonzero(kept), np.arange(len(log)))
-    if log is fit.log:
-        return replace(fit, updates=[*fit.updates, change])
+            arrays = without_events(before, log, arrays, kept)
+    if not (change["events"] or change["returned"] or change["forgotten_events"]):
+        return replace(fit, log=replace(fit.log, returns=log.returns), updates=[*fit.updates, change])
     if fit.held_out is not None:
         # They may now have been seen, or may belong to an account that is forgotten.
         logger.warning(f"Dropped the {counted(len(fit.held_out), 'event')} set aside for `compare`.")
     return replace(
         fit, log=log, arrays=_refresh(fit, log, arrays), held_out=None, updates=[*fit.updates, change]
     )
+
+
+def _tell_of_returns(settled: Settled, cancelled: int) -> None:
+    if settled.returns:
+        logger.info(f"Took in {counted(settled.returns, 'return')}. Earlier events cancelled: {cancelled:,}.")
+    if settled.unsure:
+        logger.warning(
+            f"{counted(settled.unsure, 'return')} may undo purchases whose quantities the model does not "
+            "have, and those purchases stay. To settle them, fit again on the whole log."
+        )
 
 
 def _require_accounts(fit: "Fit", new: EventLog) -> None:

@@ -141,3 +141,21 @@ def test_a_fit_goes_on_once_its_last_device_is_forgotten(plant, small_events):
     fit = fit.update(bare, forget=set(small_events["account"]))
     assert "device" not in fit.posterior
     assert len(fit.update(small_events[:30], forget=1024.0).assign()) == 30
+
+
+def test_a_return_cancels_a_purchase_that_the_model_has(before, tmp_path):
+    events = before.assign()
+    shared = events[events["person"] == 2]["account"].iloc[0]
+    own = events[events["account"] == shared]
+    # Everything of the items that one person had, at once: that person is left with no event.
+    undone = own[own["item"].isin(own[own["person"] == 2]["item"])]
+    returns = undone[["account", "item"]].assign(time=events["time"].max(), quantity=-1)
+    before.update(returns).save(tmp_path / "after.nc")
+    after = housemates.load(tmp_path / "after.nc")
+    assert (after.updates[-1]["returned"], after.updates[-1]["events"]) == (len(undone), 0)
+    expected = events.drop(undone.index).reset_index(drop=True)
+    pd.testing.assert_frame_equal(after.assign().reset_index(drop=True), expected)
+    assert set(after.people(shared)["person"]) == set(own.drop(undone.index)["person"])
+    assert len(after.recommend(shared, per_person=True)) and len(after.posterior)
+    again = after.update(pd.concat([events[KEY].assign(quantity=1), returns]))
+    assert (again.updates[-1]["returned"], again.updates[-1]["events"]) == (0, 0)

@@ -1,10 +1,13 @@
 """Adding events to a log and forgetting accounts."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
-from housemates.data.arrays import log_to_arrays
+from housemates.data.arrays import log_from_arrays, log_to_arrays
 from housemates.data.errors import InputError
-from housemates.data.joining import forget, join
+from housemates.data.joining import forget, join, join_and_settle
 from housemates.data.reading import read_events
 from housemates.data.simulate import simulate
 
@@ -62,3 +65,39 @@ def test_forgetting_leaves_no_trace():
         forget(log, ["home-2", "home-9"])
     with pytest.raises(InputError, match="no events"):
         forget(log, log.accounts.ids)
+
+
+def ledger(seed):
+    """Purchases and returns, of few enough kinds that many meet, in order of time."""
+    rng, size = np.random.default_rng(seed), 80
+    columns = {"account": rng.choice(list("abc"), size), "item": rng.choice(list("wxyz"), size)}
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(size), "D")
+    return pd.DataFrame(columns | {"time": days, "quantity": rng.choice([1, 1, 2, 3, -1, -2], size)})
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_returns_settle_across_logs_as_they_do_in_one(seed, read):
+    rows = ledger(seed).assign(visit=lambda each: each.index // 3)
+    log = read(rows[:30])
+    # Parts overlap, come late and come twice, as exports do.
+    for part in (rows[50:], rows[20:50], rows[:40], rows):
+        settled = join_and_settle(log, read(part, like=log, keep_returns=seed > 1))
+        old, log = log, log_from_arrays(log_to_arrays(settled.joined.log))
+        assert np.array_equal(log.row[settled.joined.old_events], old.row[settled.kept])
+    assert (settled.returns, settled.joined.added.sum()) == (0, 0)
+    assert sorted(log.to_frame().to_numpy().tolist()) == sorted(read(rows).to_frame().to_numpy().tolist())
+    assert len(log) + len(log.returns) == len(rows)
+
+
+def test_a_return_on_the_day_of_its_purchase_is_not_taken_for_it(read):
+    old = read("account,item,date,qty\na,x,2024-01-01,2\nb,x,2024-01-01,1\n")
+    new = read("account,item,date,qty\na,x,2024-01-01,-2\n", like=old, keep_returns=True)
+    assert join_and_settle(old, new).kept.tolist() == [False, True]
+    without_quantities = join_and_settle(replace(old, quantity=None), new)
+    assert (without_quantities.kept.all(), without_quantities.unsure) == (True, 1)
+
+
+def test_forgetting_an_account_forgets_its_returns(read):
+    log = read("account,item,qty\na,x,1\na,x,-1\nb,y,1\nb,z,-1\nc,y,1\n")
+    assert forget(log, ["a"])[0].returns.accounts.ids.tolist() == ["b"]
+    assert forget(log, ["a", "b"])[0].returns is None
