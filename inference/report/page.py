@@ -12,6 +12,7 @@ from .. import plots
 from ..evaluation.comparison import Fits, compare, named_fits
 from ..plots.accounts import item_names
 from ..plots.runs import has_held_out_curve
+from ..plots.style import styled
 from ..result import Fit
 from .accounts import account_sections, choose_accounts
 from .markup import Html, join, picture, table, tag
@@ -51,7 +52,8 @@ def report(
             "Comparison" if len(fits) > 1 else "Held-out accuracy",
             _comparison(fits, events, options),
         )
-    with ThreadPoolExecutor(1) as pool:  # NumPyro keeps one stack of handlers for all threads
+    # Threads share NumPyro's handlers, hence one worker, and the style's warning filters, which come first.
+    with styled(), ThreadPoolExecutor(1) as pool:
         for place, (name, fit) in enumerate(fits.items()):
             checked = start_checks(fit, pool) if checks and fit.traits.persons else ()
             whole = join(*fit_sections(fit, names[name]))

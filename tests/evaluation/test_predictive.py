@@ -1,11 +1,17 @@
 """Prior and posterior predictive checks."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from housemates import InputError, plots, predictive_check
-from housemates.inference.evaluation.predictive import calendar_statistics, clock_statistics, item_statistics
+from housemates.inference.evaluation.predictive import (
+    calendar_statistics,
+    clock_statistics,
+    item_statistics,
+    planned_checks,
+)
 from housemates.inference.report import sections
 from pytest import approx
 
@@ -26,7 +32,7 @@ def checked(planted_fit):
     topics[..., :2] = 0.5
     arrays = planted_fit.arrays | {"topic_items": topics}
     fit = replace(planted_fit, arrays=arrays, settings={"topics": 6}, priors={"concentration": 1e-4})
-    return fit, {kind: predictive_check(fit, kind) for kind in ("prior", "posterior")}
+    return fit, {check.kind: check for check in planned_checks(fit)()}
 
 
 def test_the_prior_check_follows_the_priors_and_the_posterior_check_the_draws(checked):
@@ -50,8 +56,9 @@ def test_the_checks_are_plotted_and_reported(checked, monkeypatch):
         len(prior.get_xdata()) == 24
         and observed.get_xdata()[0] == checks["prior"].observed["share of repeats"]
     )
-    monkeypatch.setattr(sections, "predictive_check", lambda _, kind: checks[kind])
-    assert "differ from the real ones in: share of repeats" in "".join(sections._checks(fit))
+    monkeypatch.setattr(sections, "planned_checks", lambda _: lambda: [checks["prior"], checks["posterior"]])
+    with ThreadPoolExecutor(1) as pool:
+        assert "differ from the real ones in: share of repeats" in "".join(sections.start_checks(fit, pool))
 
 
 def test_a_fit_without_a_declaration_has_no_checks(planted_fit, unigram_fit):

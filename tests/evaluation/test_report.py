@@ -115,4 +115,4 @@ def test_a_topic_does_not_give_away_one_accounts_own_item(plant, small_log):
     fit = plant(replace(small_log, item=np.where(small_log.account == 9, 0, item)))
     secret = small_log.items.ids[0]
     assert any(text.get_text() == secret for each in housemates.plots.topics(fit).axes for text in each.texts)
-    assert secret not in "".join(fit_sections(fit, small_log.items.ids, checks=False))
+    assert secret not in "".join(fit_sections(fit, small_log.items.ids))
