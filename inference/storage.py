@@ -27,7 +27,8 @@ def write_file(path: PathLike, header: dict[str, Any], groups: dict[str, Arrays]
     # HDF5 does not survive a full disk, so it writes to memory and Python writes to the disk.
     image = io.BytesIO()
     # The layout of HDF5 1.10 is far smaller for small arrays, and has checksums on all of its own records.
-    with h5netcdf.File(image, "w", libver=("v110", "v110")) as file:
+    # Each array is written whole, so a cache of its chunks would only hold memory.
+    with h5netcdf.File(image, "w", libver=("v110", "v110"), rdcc_nbytes=0) as file:
         file.attrs["format"], file.attrs["format_version"] = np.bytes_(FORMAT), VERSION
         for name, value in header.items():
             file.attrs[name] = np.bytes_(json.dumps(value, default=lambda each: each.tolist()))

@@ -33,6 +33,13 @@ class Part(Protocol):
 
     def evidence_given(self, sums: Any, wholes: Any, host: np.ndarray, values: Values) -> np.ndarray:
         """The log predictive of each row of `sums`, given the rest of its row `host` of `wholes`."""
+        ...
+
+
+class _Dense:
+    """A part with a few statistics, which are cheap to copy."""
+
+    def evidence_given(self: Any, sums: Any, wholes: Any, host: np.ndarray, values: Values) -> np.ndarray:
         return self.evidence(wholes, values)[host] - self.evidence(wholes[host] - sums, values)
 
 
@@ -48,7 +55,7 @@ def membership(group: np.ndarray, groups: int = 0) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Counts(Part):
+class Counts:
     """A category for each event, under a Dirichlet prior of `base` times the hyperparameter `name`."""
 
     category: np.ndarray  # `UNKNOWN` where the event shows none
@@ -100,7 +107,7 @@ def _log_rising(prior: np.ndarray, count: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Period(Part):
+class Period(_Dense):
     """A Gaussian over time under a normal-inverse-gamma prior."""
 
     time: np.ndarray
@@ -135,7 +142,7 @@ class Period(Part):
 
 
 @dataclass(frozen=True, eq=False)
-class Seating(Part):
+class Seating(_Dense):
     """The Chinese restaurant's chance of a grouping. `seats` marks the events that pick a person."""
 
     seats: np.ndarray

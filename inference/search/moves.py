@@ -1,5 +1,7 @@
 """The kernel of `Grouping.move`. It takes one account through all rounds, so its counts stay in the cache."""
 
+from typing import Any
+
 import numba
 import numpy as np
 from numba.extending import register_jitable
@@ -114,7 +116,7 @@ def _list_entries(
 
 
 @register_jitable(error_model="numpy", forceinline=True)
-def _count(cells: np.ndarray, first: int, last: int, person: int, change: int, counts: np.ndarray) -> None:
+def _count(cells: np.ndarray, first: Any, last: Any, person: Any, change: int, counts: np.ndarray) -> None:
     for entry in range(first, last):
         counts[cells[entry, 0], person] += change
         counts[cells[entry, 1], person] += change * (cells[entry, 1] > 0)
@@ -125,9 +127,9 @@ def _predict(
     cells: np.ndarray,
     own: np.ndarray,
     prior: np.ndarray,
-    first: int,
-    last: int,
-    now: int,
+    first: Any,
+    last: Any,
+    now: Any,
     counts: np.ndarray,
     chances: np.ndarray,
 ) -> None:

@@ -50,7 +50,7 @@ class Scorer(Baseline):
         return unpack("similarity", self.arrays, len(self.log.items))
 
     @cached_property
-    def _ranked(self) -> tuple[np.ndarray, ...]:
+    def _ranked(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Links sorted by target and falling similarity: each link's place, and their targets and values."""
         table = self._similarity
         values = (np.minimum(table.data, 1) * LARGEST).astype(np.int32)
@@ -98,7 +98,7 @@ def _best_subsets(
         for word in range(len(marks)):
             bits, marks[word] = marks[word], 0
             while bits:
-                link = np.uint64(64 * word) + np.uint64(trailing_zeros(bits))
+                link = np.uint64(64 * word) + np.uint64(trailing_zeros(bits))  # pyright: ignore[reportCallIssue]
                 bits &= bits - one
                 if targets[link] != target:
                     row[target] = best

@@ -24,6 +24,7 @@ GAUSSIAN_DOF = 1e7  # stands in for infinity
 RETURNS = 0.5  # the share of a person's visits that ignore their active period
 EVEN_DENSITY = 12**-0.5  # of a uniform distribution with variance 1
 TINY = 1e-30
+MOST_COPIED = 1 << 25  # bytes of topics
 HABITS = ("hour", "weekday", "device")
 
 
@@ -161,11 +162,11 @@ class Candidates:
         )
         strength = self._strengths[row]
         counts = self.topic_weights.take(row, axis=0) * strength[:, None]
-        table, chances = self.item_topics.reshape(-1, counts.shape[1]), np.empty(len(pairs), np.float32)
+        chances = np.empty(len(pairs), np.float32)
         for first, last in pairwise(inner[step.searchsorted(np.arange(len(visits) + 1))].tolist()):
             # A Pólya urn's step, with the item's topic counted by its posterior probabilities.
             part, these = slice(first, last), pairs[first:last] if last - first < len(row) else slice(None)
-            joint, scale = table.take(topics[part], axis=0), share[part] / strength[these]
+            joint, scale = self._topics_at(topics[part]), share[part] / strength[these]
             joint *= counts[these]
             from_topics = np.einsum("pt->p", joint) * scale
             chance = chances[part] = from_topics + rest[part]
@@ -202,8 +203,7 @@ class Candidates:
     def item_chances(self, account: np.ndarray, item: np.ndarray, weighed: Weighed) -> np.ndarray:
         """Each pair's probability of its query's item."""
         topics, share, rest = self.item_sources(account, item, weighed.starts, weighed.row)
-        table = self.item_topics.reshape(-1, weighed.tastes.shape[1])
-        return share * np.einsum("pt,pt->p", weighed.tastes[weighed.taste], table[topics]) + rest
+        return share * np.einsum("pt,pt->p", weighed.tastes[weighed.taste], self._topics_at(topics)) + rest
 
     @cached_property
     def newcomer(self) -> Arrays:
@@ -279,8 +279,16 @@ class Candidates:
 
     @cached_property
     def item_topics(self) -> np.ndarray:
-        """[draw, item, topic]."""
-        return np.ascontiguousarray(self.arrays["topic_items"].transpose(0, 2, 1))
+        """[draw, item, topic]. A copy is quicker to read, but a large one is not worth its memory."""
+        table = self.arrays["topic_items"].transpose(0, 2, 1)
+        return table if table.nbytes > MOST_COPIED else np.ascontiguousarray(table)
+
+    def _topics_at(self, places: np.ndarray) -> np.ndarray:
+        """[place, topic], from places among the draws and items of `item_topics`."""
+        table = self.item_topics
+        if table.flags.c_contiguous:
+            return table.reshape(-1, table.shape[2]).take(places, axis=0)
+        return np.ascontiguousarray(table[np.divmod(places, table.shape[1])])
 
     def event_rows(self, draw: int) -> np.ndarray:
         """Each event's row in a draw."""

@@ -49,7 +49,7 @@ def successors(
 
     def moments(lag_weights: np.ndarray) -> np.ndarray:
         table = pair_counts(coded, groups, weights, lag_weights, ones, len(ones), True)
-        return table.toarray()[:-1, :-1].astype(float)
+        return table.toarray()[:-1, :-1].astype(float, order="F")  # LAPACK then works in place
 
     gram = moments(np.correlate(decay, decay, "full"))
     gram[np.diag_indices_from(gram)] += penalty
@@ -90,9 +90,9 @@ def pair_counts(
     )
     _count_pairs(
         starts_of(sizes),
-        np.require(items, np.int32, "CW"),
-        np.require(groups, np.int32, "CW"),
-        np.require(weights, np.float32, "CW"),
+        np.require(items, np.int32, ["C", "W"]),
+        np.require(groups, np.int32, ["C", "W"]),
+        np.require(weights, np.float32, ["C", "W"]),
         lag_weights.astype(np.float32),
         column_scale.astype(np.float32),
         diagonal,

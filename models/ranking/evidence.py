@@ -103,7 +103,20 @@ class Evidence:
 
     def __init__(self, log: EventLog, recipe: Recipe, history: History, arrays: Arrays) -> None:
         self.recipe, self.history = recipe, history
-        category, category_count = categories_of(log.item_category, len(log.items))
+        self._categories = categories_of(log.item_category, len(log.items))
+        self._tables: Arrays | Tables = arrays
+
+    @property
+    def tables(self) -> Tables:
+        """Stacked on first use, by when training has let go of all that the examples were made from."""
+        if not isinstance(tables := self._tables, Tables):
+            release_memory()
+            tables = self._tables = self._stacked(tables)
+            release_memory()
+        return tables
+
+    def _stacked(self, arrays: Arrays) -> Tables:
+        recipe, (category, category_count) = self.recipe, self._categories
         names = list(dict.fromkeys(link.table for link in recipe.followed))
         if f"{PREFIX}related_categories_starts" in arrays:
             names.append("related_categories")
@@ -114,8 +127,8 @@ class Evidence:
         )
         first_rows = dict(zip(names, np.cumsum([0, *(len(each) - 1 for each in starts)]), strict=False))
         facts = np.array(arrays[f"{PREFIX}facts"], np.float32, order="C")
-        topic_items = np.require(arrays[f"{PREFIX}topic_items"], np.float32, "CW")
-        self.tables = Tables(
+        topic_items = np.require(arrays[f"{PREFIX}topic_items"], np.float32, ["C", "W"])
+        return Tables(
             starts=np.cumsum(np.concatenate([[0], *map(np.diff, starts)]), dtype=np.int64),
             columns=np.concatenate(columns, dtype=np.int32),
             values=np.concatenate(values, dtype=np.float32),
@@ -132,7 +145,6 @@ class Evidence:
             moment=recipe.moment,
             skip_visit=recipe.skip_visit,
         )
-        release_memory()
 
     def shortlists(
         self, asking: Asking, quick: np.ndarray, length: int, scores: np.ndarray | None = None

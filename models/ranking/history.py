@@ -41,15 +41,17 @@ class History(NamedTuple):
         del order
         return cls(
             starts=starts.astype(np.int64),
-            item=np.require(item, np.int32, "CW"),
+            item=np.require(item, np.int32, ["C", "W"]),
             day=seconds / DAY,
             visit=first,
             visit_size=np.bincount(first).astype(np.float32)[first],
             previous=previous,
-            person=np.zeros(len(item), np.int32) if person is None else np.require(person, np.int32, "CW"),
+            person=np.zeros(len(item), np.int32)
+            if person is None
+            else np.require(person, np.int32, ["C", "W"]),
             certainty=np.ones(len(item), np.float32)
             if certainty is None
-            else np.require(certainty, np.float32, "CW"),
+            else np.require(certainty, np.float32, ["C", "W"]),
             revealed=np.zeros(len(item), np.int32),
         )
 

@@ -170,9 +170,9 @@ def _crowding(starts: np.ndarray, account: np.ndarray, person: np.ndarray, most:
     width, doubtful = 1, False
     for query in range(len(account)):
         if account[query] != UNKNOWN:
-            size = min(starts[account[query] + 1] - starts[account[query]], most)
+            size = min(int(starts[account[query] + 1] - starts[account[query]]), most)
             width, doubtful = max(width, size), doubtful or (size > 1 and person[query] == UNKNOWN)
-    return width, doubtful
+    return width, bool(doubtful)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")

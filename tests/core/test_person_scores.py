@@ -170,3 +170,14 @@ def test_a_household_is_the_same_however_long_after_its_log(plant, small_log, sh
     fit, weeks = plant(small_log, noise=0), {"hyper_week_strength": np.full(6, 20.0)}
     soon, late = (odds_of(fit, shared, small_log.last_time + days * 86400, **weeks) for days in (14, 1400))
     np.testing.assert_allclose(soon, late)
+
+
+def test_topics_too_large_to_copy_give_the_same_bits(plant, small_log, monkeypatch):
+    queries = queries_of((0, small_log.last_time, -1, -1, [1, 2, 3]), (1, np.nan, -1, -1, [4]))
+
+    def chances():
+        return plant(small_log, habits=True).person_scorer.log_probabilities(queries, np.array([5, 6]))
+
+    copied = chances()
+    monkeypatch.setattr(candidates, "MOST_COPIED", 0)
+    np.testing.assert_array_equal(chances(), copied)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from housemates.data.vocabulary import UNKNOWN
 from housemates.inference.search.evidence import Counts, Period, Seating, group_sums
 from housemates.inference.search.grouping import Grouping
