@@ -4,30 +4,34 @@ import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from itertools import chain, cycle
+from itertools import chain
 from typing import Any
 
 import jax
 import numpy as np
 
+from ...data.errors import InputError
 from ..team import Team
-from . import persons, topics, topics_cpu
+from . import persons, splitting, topics, topics_cpu
+from .census import take_census
 from .evidence import TIME_NAMES, Term, Values, item_term, shard_terms
 from .hyperparameters import Hyperpriors
-from .layout import Layout
+from .layout import Form, Layout
+from .statistics import Weights
 from .vectors import WIDTH
 
 FIRST_ROOM = 8
+MOST_COUNTS = 2**31  # in one shard's table, whose indices have 32 bits
 
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """`person` and `topic` have an array for each shard, on the device that steps it."""
+    """`person`, `topic` and `rooms` have an entry for each of this process's shards."""
 
-    person: list[Any]
-    topic: list[Any]
-    rooms: list[int]
-    item_topics: np.ndarray  # [item, topic], with spare columns
+    person: dict[int, Any]
+    topic: dict[int, Any]
+    rooms: dict[int, int]
+    item_topics: Any  # [item, topic], with spare columns; on an accelerator if there is one
     values: Values
 
 
@@ -40,73 +44,74 @@ class Sampler:
     """
 
     def __init__(
-        self,
-        layout: Layout,
-        priors: Any,
-        pool: Executor,
-        views: int,
-        devices: list[Any] | None = None,
-        team: Team | None = None,
+        self, layout: Layout, priors: Any, pool: Executor, views: int, team: Team | None = None
     ) -> None:
-        """With `devices`, both steps run on them in JAX. Without, topics are drawn by the CPU kernel."""
-        self.layout, self.hyperpriors, self.pool, self.devices = layout, Hyperpriors(priors), pool, devices
-        self.team, every = team or Team(), range(len(layout.shards))
-        self.views = [every[view::views] for view in range(views)]
-        self.own_views = self.views[self.team.rank :: self.team.size]
-        self.own = sorted(index for view in self.own_views for index in view)
-        self.shards = {index: layout.shards[index] for index in self.own}
-        if devices:
-            with jax.enable_x64(True):
-                for index, device in zip(self.own, cycle(devices)):
-                    self.shards[index] = jax.device_put(self.shards[index], device)
+        self.layout, self.hyperpriors, self.pool, self.team = (
+            layout,
+            Hyperpriors(priors),
+            pool,
+            team or Team(),
+        )
+        self.views = [range(view, layout.form.plan.shards, views) for view in range(views)]
 
     def start(self, person: np.ndarray, topic: np.ndarray, values: Values) -> State:
         """A state from each event's person and topic, in the log's order."""
-        layout = self.layout
-        persons, topics = layout.scatter(person, np.int32), layout.scatter(topic, np.int32)
-        width = -(-layout.topics // WIDTH) * WIDTH
+        layout, number = self.layout, self.layout.form.topics
+        width = -(-number // WIDTH) * WIDTH
         item_topics = np.zeros((layout.items, width), np.int32)
-        for shard, drawn, events in zip(layout.shards, topics, layout.events, strict=True):
-            shared = np.flatnonzero(drawn[: len(events)] < layout.topics)
-            np.add.at(
-                item_topics.reshape(-1),
-                shard.item[shared].astype(np.int64) * width + drawn[shared],
-                np.int32(1),
-            )
-        room = FIRST_ROOM if layout.has_persons else 1
-        while layout.has_persons and room <= person.max():
-            room = _grown(room)
-        return State(persons, topics, [room] * len(persons), item_topics, values)
+        for index, events in layout.events.items():
+            shared = np.flatnonzero(topic[events] < number)
+            item = np.asarray(layout.shards[index].item)[shared].astype(np.int64)
+            np.add.at(item_topics.reshape(-1), item * width + topic[events[shared]], np.int32(1))
+        room = FIRST_ROOM if layout.has_persons else 2
+        while room <= person.max():
+            room = self._grown(room)
+        rooms = dict.fromkeys(layout.shards, room)
+        return State(
+            layout.scatter(person), layout.scatter(topic), rooms, self.team.total(item_topics), values
+        )
 
     def draw_topics(self, state: State, rng: np.random.Generator) -> State:
-        values, seeds, topic = state.values, self._seeds(rng), list(state.topic)
-        share = min(values["repeat_share"], 1 - 1e-9) if self.layout.has_repeats else 0.0
+        layout, values, seeds, topic = self.layout, state.values, self._seeds(rng), dict(state.topic)
+        share = min(values["repeat_share"], 1 - 1e-9) if layout.form.has_repeats else 0.0
         prior = topics.TopicPrior(
             values["alpha"], values["beta"], share / (1 - share), values.get("repeat_strength", 1.0)
         )
-        kernel: Any = topics_cpu.draw_topics if self.devices is None else topics.draw_topics
+        accelerated = layout.form.plan.accelerated
+        kernel: Any = topics.draw_topics if accelerated else topics_cpu.draw_topics
 
-        def run(view: range) -> np.ndarray:
-            counts = state.item_topics.copy()
+        def run(view: range) -> Any:
+            before = state.item_topics
+            counts = (
+                jax.device_put(before, layout.shards[view[0]].item.device) if accelerated else before.copy()
+            )
             for index in view:
-                form = self.layout.form(state.rooms[index])
-                topic[index], counts = kernel(
-                    self.shards[index], state.person[index], topic[index], counts, prior, seeds[index], form
+                arguments = (
+                    layout.shards[index],
+                    state.person[index],
+                    topic[index],
+                    counts,
+                    prior,
+                    seeds[index],
                 )
-            return np.asarray(counts) - state.item_topics
+                topic[index], counts = kernel(*arguments, self._form(state.rooms[index]))
+            return jax.device_put(counts, jax.local_devices()[0]) if accelerated else counts
 
-        change = sum(self._map(run, self.own_views), np.zeros_like(state.item_topics))
+        found = self._map(run, [view for view in self.views if view[0] in layout.shards])
+        if len(self.views) == self.team.size == 1:
+            return replace(state, topic=topic, item_topics=found[0])
+        change = sum(found) - len(found) * state.item_topics
         return replace(state, topic=topic, item_topics=state.item_topics + self.team.total(change))
 
     def draw_persons(self, state: State, rng: np.random.Generator) -> State:
         return self._move(persons.draw_persons, state, rng)
 
     def split_or_merge(self, state: State, rng: np.random.Generator) -> State:
-        return self._move(persons.split_or_merge, state, rng)
+        return self._move(splitting.split_or_merge, state, rng)
 
-    def draw_hyperparameters(self, state: State, rng: np.random.Generator) -> tuple[State, float]:
-        """Also returns the log joint density at the new values."""
-        shared, *own = self.terms(state)
+    def draw_hyperparameters(self, state: State, rng: np.random.Generator) -> tuple[State, dict[str, float]]:
+        """Also returns the log joint density at the new values, and the number of persons."""
+        (shared, *own), number = self.terms(state)
 
         def likelihood(name: str | None, values: Values) -> float:
             def of(terms: list[Term]) -> float:
@@ -115,62 +120,80 @@ class Sampler:
             return of([shared]) + float(self.team.total(of(own)))
 
         values = self.hyperpriors.update(state.values, likelihood, rng)
-        log_joint = likelihood(None, values) + self.hyperpriors.log_densities(values).sum()
-        return replace(state, values=values), float(log_joint)
+        figures = {
+            "log_joint": float(likelihood(None, values) + self.hyperpriors.log_densities(values).sum())
+        }
+        if self.layout.has_persons:
+            figures["persons"] = int(self.team.total(number))
+        return replace(state, values=values), figures
 
-    def terms(self, state: State) -> list[Term]:
-        """The term of the shared counts, then those of this process's shards."""
+    def terms(self, state: State) -> tuple[list[Term], int]:
+        """The term of the shared counts and then those of this process's shards; and their persons."""
+        layout, weights = self.layout, self._weights({**state.values, "time_center": 0.0})
 
-        def of(index: int) -> list[Term]:
-            person, topic = np.asarray(state.person[index]), np.asarray(state.topic[index])
-            return shard_terms(self.layout, self.layout.shards[index], person, topic, state.rooms[index])
+        def of(index: int) -> tuple[list[Term], int]:
+            arguments = (layout.shards[index], state.person[index], state.topic[index], weights)
+            with jax.enable_x64(True):
+                census = take_census(*arguments, self._form(state.rooms[index]))
+            return shard_terms(layout, layout.homes[index], census), int(np.asarray(census.counts[0]).sum())
 
-        return [item_term(state.item_topics, self.layout.topics), *chain(*self._map(of, self.own))]
+        found = self._map(of, layout.shards)
+        shared = item_term(np.asarray(state.item_topics), layout.form.topics)
+        return [shared, *chain(*(terms for terms, _ in found))], sum(number for _, number in found)
 
-    def count_persons(self, state: State) -> int:
-        def of(index: int) -> int:
-            slot = self.layout.shards[index].account * state.rooms[index] + np.asarray(state.person[index])
-            return int(np.count_nonzero(np.bincount(slot[: len(self.layout.events[index])])))
-
-        return int(self.team.total(sum(self._map(of, self.own))))
-
-    def whole(self, parts: list[Any]) -> np.ndarray:
+    def whole(self, parts: dict[int, Any]) -> np.ndarray:
         """A state's persons or topics in the log's order, with those that other processes hold."""
-        own = [each if index in self.shards else np.zeros_like(each) for index, each in enumerate(parts)]
-        return self.team.total(self.layout.gather(own))
+        return self.team.total(self.layout.gather(parts))
 
     def _move(self, kernel: Callable[..., Any], state: State, rng: np.random.Generator) -> State:
-        layout, values, seeds, rooms = self.layout, state.values, self._seeds(rng), list(state.rooms)
-        strengths = [
-            values["alpha"] * layout.topics,
-            *(values[f"{urn.name}_strength"] for urn in layout.urns),
-        ]
-        weights: Any = persons.Weights(
-            *(np.float32(values["concentration"]), np.float32(values["discount"])),
-            strengths=np.array(strengths, np.float32),  # pyright: ignore[reportArgumentType]
-            time_prior=np.array([values[name] for name in TIME_NAMES]),  # pyright: ignore[reportArgumentType]
-        )
-
-        person = list(state.person)
+        weights, seeds, person, rooms = self._weights(state.values), self._seeds(rng), {}, dict(state.rooms)
 
         def run(index: int) -> None:
-            arguments = (self.shards[index], state.person[index], state.topic[index], weights, seeds[index])
+            arguments = (
+                self.layout.shards[index],
+                state.person[index],
+                state.topic[index],
+                weights,
+                seeds[index],
+            )
             with jax.enable_x64(True):
                 # With the same seed and more room, the step comes out as it would with no limit at all.
-                while (result := kernel(*arguments, layout.form(rooms[index])))[1]:
-                    rooms[index] = _grown(rooms[index])
-            person[index] = np.array(result[0]) if self.devices is None else result[0]
+                while (result := kernel(*arguments, self._form(rooms[index])))[1]:
+                    rooms[index] = self._grown(rooms[index])
+            person[index] = result[0]
 
-        self._map(run, self.own)
+        self._map(run, self.layout.shards)
         return replace(state, person=person, rooms=rooms)
 
+    def _weights(self, values: Values) -> Weights:
+        """A model without persons lacks their hyperparameters, and never reads them."""
+        layout = self.layout
+        strengths = [
+            values["alpha"] * layout.form.topics,
+            *(values[f"{urn.name}_strength"] for urn in layout.urns),
+        ]
+        scalars = (values.get(name, 0.0) for name in ("concentration", "discount"))
+        numbers: Any = (*scalars, strengths, [values.get(name, 0.0) for name in TIME_NAMES])
+        return Weights(*(np.array(each, np.float32) for each in numbers))  # pyright: ignore[reportArgumentType]
+
+    def _form(self, room: int) -> Form:
+        return self.layout.form._replace(room=room)
+
+    def _grown(self, room: int) -> int:
+        room += 8 * max(room // 16, 1)
+        for shard in self.layout.shards.values():
+            if (
+                len(shard.cell_base) + len(shard.account_starts) * self.layout.form.topics
+            ) * room >= MOST_COUNTS:
+                raise InputError(
+                    f"An account has reached about {room:,} persons, more than the sampler can hold. "
+                    "Lower the concentration, or remove accounts that are not households."
+                )
+        return room
+
     def _seeds(self, rng: np.random.Generator) -> np.ndarray:
-        return rng.integers(2**32, size=len(self.layout.shards), dtype=np.uint32)
+        return rng.integers(2**32, size=self.layout.form.plan.shards, dtype=np.uint32)
 
     def _map(self, function: Callable[[Any], Any], tasks: Iterable[Any]) -> list[Any]:
         tasks = list(tasks)
         return list(self.pool.map(function, tasks) if len(tasks) > 1 else map(function, tasks))
-
-
-def _grown(room: int) -> int:
-    return room + 8 * max(room // 16, 1)

@@ -1,17 +1,18 @@
-"""The log density of an assignment, with everything conjugate summed out, given the hyperparameters.
+"""The log density of an assignment, with everything conjugate summed out, given the hyperparameters."""
 
-The counts are reduced once to how often each count occurs, so that each evaluation is cheap.
-"""
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
-
+import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy.special import gammaln, xlog1py, xlogy
 
-from .layout import Layout, Shard
+from .census import Census, time_moments
+from .layout import Homes, Layout, power_above
 
 Values = Mapping[str, float]
+Occurrences = tuple[np.ndarray, np.ndarray]  # positive counts, and how often each occurs
 TIME_NAMES = ("time_center", "time_strength", "time_dof", "time_spread")
 
 
@@ -22,124 +23,102 @@ class Term(NamedTuple):
 
 def item_term(item_topics: np.ndarray, topics: int) -> Term:
     """The items given their topics: the one term that spans accounts."""
-    items, counts = len(item_topics), item_topics[:, :topics]
-    density = _dirichlet(*_occurrences(counts), 1 / items, counts.sum(0))
+    items, totals = len(item_topics), np.unique(item_topics.sum(0)[:topics], return_counts=True)
+    density = _dirichlet(_occurring(np.bincount(item_topics[item_topics > 0] - 1)), 1 / items, totals)
     return Term(("beta",), lambda values: density(values["beta"] * items))
 
 
-def shard_terms(layout: Layout, shard: Shard, person: np.ndarray, topic: np.ndarray, room: int) -> list[Term]:
-    """Everything else, for one shard's accounts."""
-    events, topics = int(shard.lane_starts[-1]), layout.topics
-    person, topic = person[:events], topic[:events]
-    slot, slots = shard.account[:events] * room + person, (len(shard.account_starts) - 1) * room
-    row = np.cumsum(np.bincount(slot, minlength=slots) > 0)[slot] - 1 if room > 1 else slot
-    rows = int(row.max(initial=-1)) + 1
-    counts = np.bincount(row * (topics + 1) + topic, minlength=rows * (topics + 1)).reshape(rows, topics + 1)
-    taste = _dirichlet(*_occurrences(counts[:, :topics]), 1 / topics, counts[:, :topics].sum(1))
-    terms = [Term(("alpha",), lambda values: taste(values["alpha"] * topics))]
+def shard_terms(layout: Layout, homes: Homes, census: Census) -> list[Term]:
+    """Everything else, for one shard's accounts. Its times were summed about 0."""
+    form, (sizes, tastes, *totals) = layout.form, map(_occurring, jax.device_get(census.counts))
+    place, weighted = _occurring(np.asarray(census.bins))
+    home = np.searchsorted(homes.start, place) - 1
+    count = place - homes.start[home]
+
+    def bins_of(urn: int) -> tuple[Occurrences, np.ndarray]:
+        mine = homes.urn[home] == urn
+        return (count[mine], weighted[mine] / count[mine]), homes.base[home[mine]]
+
+    taste = _dirichlet(bins_of(-1)[0], 1 / form.topics, tastes)
+    terms = [Term(("alpha",), lambda values: taste(values["alpha"] * form.topics))]
     if not layout.has_persons:
         return terms
-    terms.append(_seating(np.bincount(slot[shard.weighed[:events]], minlength=slots).reshape(-1, room)))
-    for index, urn in enumerate(layout.urns):
-        cell = shard.cell[:events, index]
-        drawn = topic == topics if urn.name == "repeat" else cell > 0
-        terms.append(
-            _urn(f"{urn.name}_strength", cell[drawn], person[drawn], row[drawn], shard.cell_base, room)
-        )
-    if layout.has_repeats:
-        own = int(counts[:, topics].sum())
+    terms.append(_seating(sizes, _occurring(np.asarray(census.lengths)), np.asarray(census.crowds)))
+    terms += [
+        _urn(f"{urn.name}_strength", *bins_of(index), totals[index]) for index, urn in enumerate(layout.urns)
+    ]
+    if form.has_repeats:
+        own, fresh = np.dot(*totals[0]), np.dot(*tastes)
 
         def source(values: Values) -> float:
-            return xlogy(own, values["repeat_share"]) + xlog1py(events - own, -values["repeat_share"])
+            return xlogy(own, values["repeat_share"]) + xlog1py(fresh, -values["repeat_share"])
 
         terms.append(Term(("repeat_share",), source))
-    if layout.has_time:
-        timed = shard.timed[:events]
-        terms.append(_calendar(row[timed], shard.time[:events][timed]))
-    if layout.has_visits:
-        link = shard.link[:events]
-        stays = -np.log1p(-link[(link < 1) & (person == np.roll(person, 1))]).sum(dtype=float)
-        terms.append(Term((), lambda _: float(stays)))
-    return terms
+    if form.has_time:
+        terms.append(_calendar(totals[-1], census.times))
+    stays = float(census.stays)
+    return [*terms, Term((), lambda _: stays)]
 
 
-def time_moments(
-    row: np.ndarray, time: np.ndarray, rows: int = 0
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each person's number of times, their mean, and their sum of squares about it."""
-    count = np.bincount(row, minlength=rows)
-    mean = np.bincount(row, time, rows) / np.maximum(count, 1)
-    return count, mean, np.bincount(row, (time - mean[row]) ** 2, rows)
-
-
-def time_posterior(moments: tuple[np.ndarray, ...], values: Values) -> tuple[np.ndarray, ...]:
-    """The paper's ν', ξ', η' and ρ'."""
+def time_posterior(moments: Sequence[Any], values: Mapping[str, Any]) -> tuple[Any, ...]:
+    """The paper's ν', ξ', η' and ρ', from each person's number of times, their mean and their scatter."""
     (count, mean, scatter), (center, strength, dof, spread) = moments, (values[name] for name in TIME_NAMES)
     pull = count / (strength + count)
     scatter = spread + scatter + strength * pull * (mean - center) ** 2
     return center + pull * (mean - center), strength + count, dof + count, scatter
 
 
-def _occurrences(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The positive counts that occur, and how often each does."""
-    times = np.bincount(counts.ravel(), minlength=1)
-    distinct = np.flatnonzero(times[1:]) + 1
-    return distinct, times[distinct]
+def _occurring(times: np.ndarray) -> Occurrences:
+    found = np.flatnonzero(times)
+    return found + 1, times[found]
 
 
-def _dirichlet(
-    counts: np.ndarray, times: np.ndarray, base: np.ndarray | float, totals: np.ndarray
-) -> Callable[[float], float]:
+def _rising(occurrences: Occurrences, start: Any) -> float:
+    """The log of the product of start (start + 1) … (start + count − 1)."""
+    counts, times = occurrences
+    return float(times @ (gammaln(counts + start) - gammaln(start)))
+
+
+def _dirichlet(bins: Occurrences, base: np.ndarray | float, totals: Any) -> Callable[[float], float]:
     """Rows drawn from Dirichlet(strength · base), as a function of the strength."""
-    totals, total_times = np.unique(totals, return_counts=True)
-
-    def log_density(strength: float) -> float:
-        mass = strength * base
-        cells = (times * (gammaln(counts + mass) - gammaln(mass))).sum()
-        return float(cells - (total_times * (gammaln(totals + strength) - gammaln(strength))).sum())
-
-    return log_density
+    return lambda strength: _rising(bins, strength * base) - _rising(totals, strength)
 
 
-def _urn(
-    name: str, cell: np.ndarray, person: np.ndarray, row: np.ndarray, base: np.ndarray, room: int
-) -> Term:
-    pairs, counts = np.unique(cell * room + person, return_counts=True)
-    # Cells with the same base and count add the same amount. A float32's bits serve as its key.
-    keys = base[pairs // room].view(np.int32).astype(np.int64) << 32 | counts
-    keys, times = np.unique(keys, return_counts=True)
-    bases = (keys >> 32).astype(np.int32).view(np.float32).astype(float)
-    density = _dirichlet(keys & 0xFFFFFFFF, times, bases, np.bincount(row))
+def _urn(name: str, bins: Occurrences, base: np.ndarray, totals: Occurrences) -> Term:
+    density = _dirichlet(bins, base, totals)
     return Term((name,), lambda values: density(values[name]))
 
 
-def _seating(sizes: np.ndarray) -> Term:
-    """The Pitman-Yor probability of each account's partition. `sizes` is [account, person]."""
-    persons, person_times = _occurrences(sizes)
-    lengths, length_times = _occurrences(sizes.sum(1))
-    later = np.arange(1, sizes.shape[1])
-    opened = np.bincount((sizes > 0).sum(1), minlength=sizes.shape[1] + 1)[::-1].cumsum()[::-1][2:]
+def _seating(sizes: Occurrences, lengths: Occurrences, crowds: np.ndarray) -> Term:
+    """The Pitman-Yor probability of each account's partition. First events add only openings."""
+    opened, later = crowds[::-1].cumsum()[::-1][1:], np.arange(1, len(crowds))
+    sizes, lengths = ((counts - 1, times) for counts, times in (sizes, lengths))
 
     def log_density(values: Values) -> float:
         concentration, discount = values["concentration"], values["discount"]
-        return float(
-            opened @ np.log(concentration + discount * later)
-            + person_times @ (gammaln(persons - discount) - gammaln(1 - discount))
-            - length_times @ (gammaln(lengths + concentration) - gammaln(1 + concentration))
-        )
+        openings = float(opened @ np.log(concentration + discount * later))
+        return openings + _rising(sizes, 1 - discount) - _rising(lengths, 1 + concentration)
 
     return Term(("concentration", "discount"), log_density)
 
 
-def _calendar(row: np.ndarray, time: np.ndarray) -> Term:
-    moments = time_moments(row, time)
-    counts, times = _occurrences(moments[0])
+def _calendar(occurrences: Occurrences, sums: list[Any]) -> Term:
+    counts, times = occurrences
+    with jax.enable_x64(True):
+        moments = time_moments(sums, power_above(times.sum(), 1024))
 
     def log_density(values: Values) -> float:
-        _, strength, dof, spread = (values[name] for name in TIME_NAMES)
-        _, _, new_dof, new_spread = time_posterior(moments, values)
-        by_count = gammaln((dof + counts) / 2) - gammaln(dof / 2) - np.log1p(counts / strength) / 2
-        by_count -= counts / 2 * np.log(np.pi * spread)
-        return float(times @ by_count - (new_dof * np.log(new_spread / spread)).sum() / 2)
+        _, strength, dof, spread = prior = np.array([values[name] for name in TIME_NAMES])
+        by_count = np.log1p(counts / strength) + counts * np.log(np.pi * spread)
+        with jax.enable_x64(True):
+            widening = float(_widening(moments, prior))
+        return _rising((counts / 2, times), dof / 2) - (times @ by_count + widening) / 2
 
     return Term(TIME_NAMES, log_density)
+
+
+@jax.jit
+def _widening(moments: Sequence[jax.Array], prior: jax.Array) -> jax.Array:
+    """Σ η' log(ρ' / ρ). No two persons share a term, so this stays where their sums are."""
+    _, _, dof, spread = time_posterior(moments, dict(zip(TIME_NAMES, prior, strict=True)))
+    return (dof * jnp.log(spread / prior[3])).sum()

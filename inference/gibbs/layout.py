@@ -1,4 +1,4 @@
-"""Accounts dealt into shards, and each shard's into lanes of equal length.
+"""Accounts dealt into shards of equal size.
 
 Shards share one shape, so one compiled kernel serves them all. The layout depends on the log and the
 settings, never on the number of threads.
@@ -6,44 +6,62 @@ settings, never on the number of threads.
 
 import heapq
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from ...data.events import EventLog
 from ...data.vocabulary import UNKNOWN
 from ...models.persons.observed import Observed
 
-SHARD_EVENTS = 2**18  # on a CPU, a shard's tables then stay in cache
-SHARD_TOPIC_CELLS = 2**21  # accounts × topics, which bounds the tables of a log of tiny accounts
-CPU_LANES, ACCELERATOR_LANES = 128, 8192
+WEIGHED, TIMED, PINNED = 1, 2, 4  # an event's flags; the last says that its person is known
+PADDING = 80  # events: room for a window past the end, and arrays that do not collide in a CPU's cache
 
 
 class Shard(NamedTuple):
-    """Events in lane order, padded with at least one that belongs to no account and draws nothing."""
+    """Whole accounts, longest first, and then events that belong to no account."""
 
-    account: np.ndarray  # [event], counted in this shard
-    item: np.ndarray
-    link: np.ndarray
-    weighed: np.ndarray
-    time: np.ndarray
-    timed: np.ndarray
-    pinned: np.ndarray  # whether the event's person is known
-    cell: np.ndarray  # [event, urn]: the (account, bin) pair, from 1; 0 where the event shows none
-    cell_base: np.ndarray  # [cell] the bin's share in the population
-    account_starts: np.ndarray  # [account + 1]; the last account is the padding
-    lane_starts: np.ndarray  # [lane + 1]
+    account: Any  # [event], counted in this shard
+    item: Any
+    link: Any
+    flags: Any
+    time: Any
+    cells: list[Any]  # for each urn, the (account, bin) pair; or just the account, where the event shows none
+    cell_base: Any  # [cell] the bin's share in the population
+    cell_home: Any  # [cell] see `Homes`
+    account_starts: Any  # [account + 1]; the last account is the padding
+
+
+class Homes(NamedTuple):
+    """Where each bin's part starts in a table of how often each count occurs. Topics have the first part."""
+
+    start: np.ndarray  # [bin + 1]
+    urn: np.ndarray  # [bin]; −1 for the topics
+    base: np.ndarray
+
+
+class Plan(NamedTuple):
+    """How the work is spread."""
+
+    shards: int
+    topic_lanes: int  # events whose topics are drawn at once
+    lanes: int  # accounts whose persons are
+    accelerated: bool = False
 
 
 class Form(NamedTuple):
     """What the kernels are compiled for."""
 
+    plan: Plan
     topics: int
-    room: int  # persons in an account
     has_visits: bool
     has_time: bool
     has_repeats: bool
-    one_at_a_time: bool  # whether the CPU's topic step leaves the lanes aside
+    longest: int  # no account has so many events
+    homes: int  # the size of `Homes`' table
+    room: int = 1  # persons in an account
+    window: int = 8
 
 
 class Urn(NamedTuple):
@@ -55,130 +73,148 @@ class Urn(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    shards: list[Shard]
-    events: list[np.ndarray]  # for each shard, its events' indices in the log
+    shards: dict[int, Shard]  # this process's, by number
+    events: dict[int, np.ndarray]  # for each shard, its events' indices in the log
+    homes: dict[int, Homes]
     urns: list[Urn]
+    size: int  # events in the log
     items: int
-    topics: int
     has_persons: bool
-    has_visits: bool
-    has_time: bool
-    one_at_a_time: bool = False
+    form: Form
 
-    @property
-    def has_repeats(self) -> bool:
-        return bool(self.urns) and self.urns[0].name == "repeat"
+    def scatter(self, labels: np.ndarray) -> dict[int, Any]:
+        """Per-event labels of the log as each shard's padded array, beside the shard."""
+        return {
+            index: jax.device_put(
+                _padded(labels[self.events[index]].astype(np.int32), len(shard.item)), shard.item.device
+            )
+            for index, shard in self.shards.items()
+        }
 
-    def form(self, room: int) -> Form:
-        return Form(self.topics, room, self.has_visits, self.has_time, self.has_repeats, self.one_at_a_time)
-
-    def scatter(self, values: np.ndarray, dtype: type) -> list[np.ndarray]:
-        """Per-event values of the log as each shard's padded array."""
-        pairs = zip(self.events, self.shards, strict=True)
-        return [_padded(values[events].astype(dtype), len(shard.item)) for events, shard in pairs]
-
-    def gather(self, parts: list[np.ndarray]) -> np.ndarray:
-        """The inverse of `scatter`."""
-        values = np.empty(sum(map(len, self.events)), parts[0].dtype)
-        for events, part in zip(self.events, parts, strict=True):
-            values[events] = np.asarray(part)[: len(events)]
-        return values
-
-
-def shape_for(log: EventLog, topics: int, lanes: int | None, devices: int) -> tuple[int, int]:
-    """How many shards, and lanes in each. `devices` counts accelerators, and is 0 on a CPU."""
-    lengths = np.diff(log.starts)
-    accounts, even_lanes = int(np.count_nonzero(lengths)), max(len(log) // int(lengths.max()), 1)
-    if devices:
-        shards = min(devices, accounts, lanes or devices)
-        return shards, max(min(lanes or ACCELERATOR_LANES, even_lanes) // shards, 1)
-    by_size = max(len(log) / SHARD_EVENTS, accounts * topics / SHARD_TOPIC_CELLS, 1)
-    shards = min(max(2 ** round(np.ceil(np.log2(by_size))), lanes or 1), even_lanes)
-    return shards, min(8 * round(even_lanes / shards / 8) or 4, CPU_LANES)
+    def gather(self, parts: dict[int, Any]) -> np.ndarray:
+        """The inverse of `scatter`, with 0 for the events of other processes."""
+        labels = np.zeros(self.size, np.int32)
+        for index, events in self.events.items():
+            labels[events] = np.asarray(parts[index])[: len(events)]
+        return labels
 
 
 def lay_out(
     log: EventLog,
     observed: Observed,
     topics: int,
-    shape: tuple[int, int],
+    plan: Plan,
+    devices: list[Any],
     has_persons: bool = True,
     pinned: np.ndarray | None = None,
 ) -> Layout:
-    """`shape` is (shards, lanes in each), and `pinned` follows the log's order."""
-    shard_count, lane_count = shape
+    """`devices` has one for each shard, or None for another process's. `pinned` is in the log's order."""
     lengths = np.diff(log.starts)
-    accounts, lane = _deal(lengths, shard_count * lane_count)
-    # Neighbouring lanes go to different shards, so that each gets its share of the long accounts.
-    place = lane % shard_count * lane_count + lane // shard_count
-    order = np.argsort(place, kind="stable")
-    accounts, first = accounts[order], np.searchsorted(place[order], np.arange(shard_count * lane_count + 1))
-    starts = np.append(0, np.cumsum(lengths[accounts]))
-    edges = first[::lane_count]
-    event_room, account_room = (_round_up(np.diff(each).max() + 1, 32) for each in (starts[edges], edges))
-
-    item = log.item[observed.order]
+    dealt = _deal(lengths, plan.shards)
+    event_room = round_up(max(lengths[mine].sum() for mine in dealt), 32) + PADDING
+    account_room = round_up(max(map(len, dealt)) + 1, 32)
+    longest = power_above(lengths.max(), 1024)
     urns = [Urn(name, cue.base) for name, cue in observed.cues.items()]
-    bins = [cue.bins for cue in observed.cues.values()]
     if observed.popularity is not None:
-        urns, bins = [Urn("repeat", observed.popularity), *urns], [item, *bins]
-    pinned = np.zeros(len(log), bool) if pinned is None else pinned[observed.order]
-    columns = (item, observed.link, observed.weighed, observed.time, observed.timed, pinned)
+        urns.insert(0, Urn("repeat", observed.popularity))
 
-    shards, events = [], []
-    for index in range(shard_count):
-        low, high = edges[index : index + 2]
-        mine, own_starts = accounts[low:high], (starts[low : high + 1] - starts[low]).astype(np.int32)
+    shards, events, homes = {}, {}, {}
+    for index, (mine, device) in enumerate(zip(dealt, devices, strict=True)):
+        if device is None:
+            continue
+        starts = np.append(0, np.cumsum(lengths[mine])).astype(np.int32)
         account = np.repeat(np.arange(len(mine), dtype=np.int32), lengths[mine])
-        taken = np.arange(len(account)) + (log.starts[mine] - own_starts[:-1])[account]
-        cell, cell_base = _cells(account, [each[taken] for each in bins], urns)
-        lane_starts = own_starts[first[index * lane_count : (index + 1) * lane_count + 1] - low]
+        taken = np.arange(len(account)) + (log.starts[mine] - starts[:-1])[account]
+        events[index] = observed.order[taken].astype(np.min_scalar_type(-len(log)))
+        item, flags = (
+            log.item[events[index]],
+            WEIGHED * observed.weighed[taken] + TIMED * observed.timed[taken],
+        )
+        flags += 0 if pinned is None else PINNED * pinned[events[index]]
+        bins = [item if urn.name == "repeat" else observed.cues[urn.name].bins[taken] for urn in urns]
+        cells, cell_base, cell_home, homes[index] = _cells(account, account_room, bins, urns, longest)
+        columns = (
+            item,
+            observed.link[taken],
+            flags.astype(np.uint8),
+            observed.time[taken].astype(np.float32),
+        )
         shard = Shard(
             _padded(account, event_room, account_room - 1),
-            *(_padded(column[taken], event_room) for column in columns),  # pyright: ignore[reportArgumentType]
-            cell=_padded(cell, event_room),
-            cell_base=cell_base,
-            account_starts=_padded(own_starts, account_room + 1, own_starts[-1]),
-            lane_starts=lane_starts,
+            *(_padded(column, event_room) for column in columns),  # pyright: ignore[reportArgumentType]
+            cells=[_padded(cell, event_room, account_room - 1) for cell in cells],
+            cell_base=None,
+            cell_home=None,
+            account_starts=_padded(starts, account_room + 1, starts[-1]),
         )
-        shards.append(shard)
-        events.append(observed.order[taken].astype(np.min_scalar_type(-len(log))))
-    cell_room = _round_up(max(len(shard.cell_base) for shard in shards), 32)
-    shards = [shard._replace(cell_base=_padded(shard.cell_base, cell_room, 1)) for shard in shards]
-    has_visits, has_time = bool(observed.link.any()), has_persons and bool(observed.timed.any())
-    return Layout(shards, events, urns, len(log.items), topics, has_persons, has_visits, has_time)
+        shards[index] = jax.device_put(shard, device)._replace(cell_base=cell_base, cell_home=cell_home)
+
+    cell_room = round_up(max((len(shard.cell_base) for shard in shards.values()), default=1), 32)
+    for index, shard in shards.items():
+        base, home = jax.device_put(
+            [_padded(each, cell_room, 1) for each in (shard.cell_base, shard.cell_home)], devices[index]
+        )
+        shards[index] = shard._replace(cell_base=base, cell_home=home)
+    form = Form(
+        plan,
+        topics,
+        has_visits=bool(observed.link.any()),
+        has_time=has_persons and bool(observed.timed.any()),
+        has_repeats=observed.popularity is not None,
+        longest=longest,
+        homes=power_above(max((home.start[-1] for home in homes.values()), default=0), 4096),
+    )
+    return Layout(shards, events, homes, urns, len(log), len(log.items), has_persons, form)
 
 
-def _deal(lengths: np.ndarray, lanes: int) -> tuple[np.ndarray, np.ndarray]:
-    """The accounts that have events, longest first, and the lane of each: the shortest at its turn."""
+def _deal(lengths: np.ndarray, shards: int) -> list[np.ndarray]:
+    """The accounts that have events, longest first, each to the shard that is the smallest at its turn."""
     accounts = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
-    heap, chosen = [(0, lane) for lane in range(lanes)], []
-    for length in lengths[accounts].tolist():
-        load, lane = heap[0]
-        heapq.heapreplace(heap, (load + length, lane))
-        chosen.append(lane)
-    return accounts, np.array(chosen)
+    if shards == 1:
+        return [accounts]
+    heap, dealt = [(0, shard) for shard in range(shards)], [[] for _ in range(shards)]
+    for account, length in zip(accounts.tolist(), lengths[accounts].tolist(), strict=True):
+        load, shard = heap[0]
+        heapq.heapreplace(heap, (load + length, shard))
+        dealt[shard].append(account)
+    return [np.array(mine, np.int64) for mine in dealt]
 
 
-def _cells(account: np.ndarray, bins: list[np.ndarray], urns: list[Urn]) -> tuple[np.ndarray, np.ndarray]:
+def _cells(
+    account: np.ndarray, accounts: int, bins: list[np.ndarray], urns: list[Urn], longest: int
+) -> tuple[list[np.ndarray], np.ndarray, np.ndarray, Homes]:
     """Number only the (account, bin) pairs that occur, so that no table outgrows the events."""
-    cell, bases = np.zeros((len(account), len(urns)), np.int32), [np.ones(1)]
-    for index, (urn, each) in enumerate(zip(urns, bins, strict=True)):
+    cells, owners = [], [np.zeros(accounts, np.int64)]
+    widths, bases = [np.array([longest])], [np.ones(1)]
+    for urn, each in zip(urns, bins, strict=True):
         shown, size = each != UNKNOWN, len(urn.base)
-        pairs, codes = np.unique(account[shown].astype(np.int64) * size + each[shown], return_inverse=True)
-        cell[shown, index] = codes + sum(map(len, bases))
-        bases.append(urn.base[pairs % size])
-    return cell, np.concatenate(bases).astype(np.float32)
+        keys = account[shown].astype(np.int64) * size + each[shown]
+        pairs, codes, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        cells.append(account.copy())
+        cells[-1][shown] = codes + sum(map(len, owners))
+        # Bins with the same share predict alike, so they have one home.
+        shares, owner = np.unique(urn.base[pairs % size], return_inverse=True)
+        width = np.zeros(len(shares), np.int64)
+        np.maximum.at(width, owner, counts)
+        owners.append(owner + sum(map(len, bases)))
+        widths.append(width)
+        bases.append(shares)
+    urn = np.repeat(np.arange(len(bases)) - 1, list(map(len, bases)))
+    homes = Homes(np.append(0, np.cumsum(np.concatenate(widths))), urn, np.concatenate(bases))
+    owner = np.concatenate(owners)
+    return cells, homes.base[owner].astype(np.float32), homes.start[owner].astype(np.int32), homes
 
 
 def _padded(values: np.ndarray, size: int, fill: int = 0) -> np.ndarray:
-    padded = np.full((size, *values.shape[1:]), fill, values.dtype)
-    padded[: len(values)] = values
-    return padded
+    return np.pad(values, (0, size - len(values)), constant_values=fill)
 
 
-def _round_up(size: int, least: int) -> int:
+def power_above(size: int, least: int) -> int:
+    return max(1 << int(size).bit_length(), least)
+
+
+def round_up(size: int, least: int) -> int:
     """Few sizes mean few compilations: powers of two for small arrays, and eight steps between for large."""
-    power = max(1 << int(size - 1).bit_length(), least)
+    power = power_above(size - 1, least)
     step = power if power <= 4096 else power // 16
     return int(-(-size // step) * step)

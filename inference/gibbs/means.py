@@ -6,7 +6,7 @@ from ...data.events import EventLog
 from ...data.vocabulary import UNKNOWN
 from ...models.persons.draws import Draw
 from ...models.persons.observed import Observed
-from .evidence import Values, time_moments, time_posterior
+from .evidence import Values, time_posterior
 
 
 def person_rows(account: np.ndarray, person: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -61,8 +61,11 @@ def _periods(observed: Observed, row: np.ndarray, values: Values) -> dict[str, n
     first = np.full(rows, len(row))
     np.minimum.at(first, row, np.arange(len(row)))
     timed[first[np.bincount(row[timed], minlength=rows) == 0]] = True
+    row, time = row[timed], observed.time[timed]
+    count = np.bincount(row, minlength=rows)
+    mean = np.bincount(row, time, rows) / np.maximum(count, 1)
     center, strength, dof, spread = time_posterior(
-        time_moments(row[timed], observed.time[timed], rows), values
+        (count, mean, np.bincount(row, (time - mean[row]) ** 2, rows)), values
     )
     scale = np.sqrt(spread * (strength + 1) / (strength * dof))
     return {"time_mean": center, "time_scale": scale, "time_dof": dof}

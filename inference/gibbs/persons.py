@@ -1,164 +1,129 @@
-"""Persons given topics: the Gibbs step over visits, and the move that splits or merges persons.
+"""Persons given topics: each visit's person is drawn in turn.
 
-Given the topics, accounts are independent, so stepping many lanes together is exact.
+Given the topics, accounts are independent, so each lane takes one account after another. Most draws leave a
+visit where it is, and so change nothing for the next. A lane therefore draws a whole window of visits at
+once, and keeps the draws up to the first that moves. That is the chain of one draw at a time, exactly.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ...models.persons import parts
-from ...models.persons.parts import UNCHECKED, Part, pick
-from .layout import Form, Shard
-from .walk import kernel, walk
+from ...models.persons.vectorised import apart
+from .kernels import fold, indices, kernel, keys, pick, put, uniforms
+from .layout import PINNED, Form, Shard
+from .statistics import Events, Model, Tables, Weights
+from .visits import Visits, bonds
+from .window import Scratch, Window, draw_window
+
+# A look-up costs the same for any word, so these join each event's flags, and its person follows them.
+GOES_ON, FOLLOWED, FLAG_BITS = 8, 16, 5
 
 
-class Weights(NamedTuple):
-    """The hyperparameters that these steps read."""
-
-    concentration: Array
-    discount: Array
-    strengths: Array  # [1 + urn]: the topics' αZ, then each urn's
-    time_prior: Array  # ν, ξ, η, ρ
+class _State(NamedTuple):
+    account: Array  # [lane]
+    at: Array  # [lane] the next event
+    taken: Array  # accounts that have left the queue
+    label: Array  # [event]
+    tables: Tables
+    unfinished: Any  # of the visit that ended each lane's window: its opener, its sums and its pinned events
+    scratch: Scratch
+    full: Array
 
 
 @kernel
 def draw_persons(
     shard: Shard, person: Array, topic: Array, weights: Weights, seed: Array, form: Form
 ) -> tuple[Array, Array]:
-    """Draw each visit's person in turn (eq. 3 and 4). Also says whether an account ran out of room."""
-    link_key, key = jax.random.split(jax.random.key(seed))
-    goes_on = _bonds(shard, person, link_key)
-    uniform = jax.random.uniform(key, person.shape, jnp.float32)
-    visit = jnp.cumsum(~goes_on, dtype=jnp.int32) - 1 if form.has_visits else None
-    pinned = shard.pinned
-    if visit is not None:
-        pinned = pick(jnp.zeros_like(pinned).at[visit].max(pinned, **UNCHECKED), visit)
-    slots = jnp.arange(form.room, dtype=jnp.int32)
+    """Also says whether an account ran out of room."""
+    link_key, key = keys(seed, 2)
+    model, starts, lanes = Model(shard, topic, weights, form), shard.account_starts, form.plan.lanes
+    flags = shard.flags + (person << FLAG_BITS)
+    if form.has_visits:
+        goes_on = bonds(shard, person, link_key).astype(jnp.int32)
+        flags += GOES_ON * goes_on + FOLLOWED * apart(jnp.roll(goes_on, -1))
+    given = (model.events._replace(flags=flags), uniforms(key, len(person)))
+    tables, idle = model.tally(person), model.accounts - 1  # the last account is the padding
 
-    def choose(given: tuple, density: Array, sizes: Array) -> tuple[Array, Array, Array]:
-        uniform, known = given
-        occupied = (sizes > 0).sum(1, keepdims=True, dtype=jnp.float32)
-        vacant = jnp.where(sizes > 0, form.room, slots).min(1, keepdims=True)
-        opening = jnp.log(weights.concentration + weights.discount * occupied)
-        density += jnp.where(sizes > 0, 0, jnp.where(slots == vacant, opening, -jnp.inf))
-        label = jnp.where(known < 0, _draw(density, uniform), known)
-        return label, (label[:, None] == slots).astype(jnp.float32), occupied[:, 0]
+    # A step weighs as many persons as its most crowded lane has, so crowded accounts go first, together.
+    crowd = (tables.counts[0].reshape(-1, form.room) > 0).sum(1, dtype=jnp.int32)
+    queue = jnp.argsort(-crowd).astype(jnp.int32)
+    queue = jnp.where(pick(crowd, queue) > 0, queue, idle)
 
-    model = _parts(shard, topic, weights, form)
-    given = (uniform, jnp.where(pinned, person, -1))
-    visits = goes_on if form.has_visits else None
-    label, occupied = walk(model, form.room, person, visits, shard.lane_starts, choose, given)
-    return label, occupied.max() >= form.room
+    def step(state: _State) -> _State:
+        end = pick(starts, state.account + 1)
+        state = _advance(model, state, *pick(given, state.at + indices(form.window, 1)), end)
+        free = state.at == end
+        turn = state.taken + jnp.cumsum(free, dtype=jnp.int32)
+        account = jnp.where(free, pick(queue, jnp.minimum(turn - 1, idle)), state.account)
+        return state._replace(
+            account=account, at=jnp.where(free, pick(starts, account), state.at), taken=turn[-1]
+        )
 
-
-@kernel
-def split_or_merge(
-    shard: Shard, person: Array, topic: Array, weights: Weights, seed: Array, form: Form
-) -> tuple[Array, Array]:
-    """One sequentially allocated split or merge (Dahl and Newcomb) in every account.
-
-    Two visits are picked. If one person made both, that person's visits are dealt between the two in turn.
-    If not, the two persons are merged, and the same walk gives the chance of dealing them as they are.
-    """
-    link_key, power_key, person_key, event_key, deal_key, accept_key = jax.random.split(
-        jax.random.key(seed), 6
+    account = pick(queue, jnp.minimum(indices(lanes), idle))
+    unfinished = (person, (model.part(model.events).amounts, person)) if form.has_visits else None
+    state = _State(
+        account,
+        pick(starts, account),
+        jnp.int32(lanes),
+        person,
+        tables,
+        jax.tree.map(lambda each: jnp.zeros(lanes, each.dtype), unfinished),
+        Scratch(*(jnp.zeros((form.room, *middle, lanes), jnp.float32) for middle in ([form.window], []))),
+        jnp.array(False),
     )
-    goes_on = _bonds(shard, person, link_key)
-    account, starts = jnp.asarray(shard.account), jnp.asarray(shard.account_starts)
-    accounts, index = len(starts) - 1, jnp.arange(len(person), dtype=jnp.int32)
-    members = jnp.zeros((accounts, form.room), jnp.float32).at[account, person].add(1, **UNCHECKED)
-    # Events are picked evenly, which favours large persons, or persons are, which finds the small ones.
-    power = jax.random.bernoulli(power_key).astype(jnp.float32)
-    appeal = jnp.where(members > 0, members ** (1 - power), 0)
-    left, right = (_draw(jnp.log(appeal), each) for each in jax.random.uniform(person_key, (2, accounts)))
-    lots = (jax.random.bits(event_key, (2, len(person)), jnp.uint32).astype(jnp.int64) >> 1 << 32) + index
-    lots = jnp.where(person == jnp.stack([left[account], right[account]]), lots, 0)
-    pair = jnp.stack([jnp.zeros(accounts, jnp.int64).at[account].max(each, **UNCHECKED) for each in lots])
-    pair = pair.astype(jnp.int32)
-    splitting = left == right
-
-    # The two visits go first, so that each side starts from one.
-    opener = lax.cummax(jnp.where(goes_on, 0, index)) if form.has_visits else index
-    firsts = opener[pair]
-    distinct = (firsts[0] != firsts[1]) & (jnp.diff(starts) > 0)
-    seeds = (opener == firsts[:, account]) & distinct[account]
-    sizes = jax.ops.segment_sum(seeds.T.astype(jnp.int32), account, accounts).T[:, account]
-    ahead = starts[account] + index - opener
-    later = index + (sizes * (index < firsts[:, account])).sum(0, dtype=jnp.int32)
-    place = jnp.where(seeds[0], ahead, jnp.where(seeds[1], ahead + sizes[0], later))
-    order = jnp.zeros_like(index).at[place].set(index, unique_indices=True, **UNCHECKED)
-
-    involved = ((person == left[account]) | (person == right[account])) & distinct[account]
-    is_right = person == right[account]
-    forced = jnp.where(seeds.any(0), seeds[1], jnp.where(splitting[account], -1, is_right))[order]
-    uniform = jax.random.uniform(deal_key, person.shape, jnp.float32)
-    given = (uniform, forced.astype(jnp.int32), seeds.any(0)[order], involved[order])
-
-    def choose(given: tuple, density: Array, _: Array) -> tuple[Array, Array, Array]:
-        """The columns are the left person, the right one, and the two merged."""
-        uniform, forced, seeded, counted = given
-        either = jnp.logaddexp(density[:, 0], density[:, 1])
-        side = jnp.where(forced < 0, uniform < jnp.exp(density[:, 1] - either), forced).astype(jnp.int32)
-        apart = jnp.where(seeded, jnp.where(side, density[:, 1], density[:, 0]), either)
-        added = (jnp.arange(3) != 1 - side[:, None]) & counted[:, None]
-        return side, added.astype(jnp.float32), jnp.where(counted, apart - density[:, 2], 0)
-
-    per_event = ("weighed", "time", "timed", "cell")
-    moved = shard._replace(**{name: pick(jnp.asarray(getattr(shard, name)), order) for name in per_event})
-    model = _parts(moved, topic[order], weights, form)
-    visits = goes_on[order] if form.has_visits else None
-    side, gain = walk(model, 3, None, visits, shard.lane_starts, choose, given)
-    leaves = involved & (side[place] == 1)
-
-    occupied, rows = members > 0, jnp.arange(accounts)
-    odds = jax.ops.segment_sum(gain, account, accounts)
-    odds += jnp.log(weights.concentration + weights.discount * (occupied.sum(1) - ~splitting))
-    # The chance of picking the same two events in the split state, against that in the merged one.
-    whole = members[rows, left] + ~splitting * members[rows, right]
-    half = jax.ops.segment_sum(leaves.astype(jnp.float32), account, accounts)
-    persons = occupied.sum(1) + splitting
-    odds += power * jnp.log(whole**2 / (half * (whole - half)) * ((persons - 1) / persons) ** 2)
-    accept = jnp.log(jax.random.uniform(accept_key, odds.shape)) < jnp.where(splitting, odds, -odds)
-    accept &= distinct & ~jnp.zeros_like(accept).at[account].max(leaves & shard.pinned, **UNCHECKED)
-    target = jnp.where(splitting, jnp.argmin(occupied, axis=1), left).astype(person.dtype)
-    full = (accept & splitting & occupied.all(1)).any()
-    return jnp.where(leaves & accept[account], target[account], person), full
+    state = lax.while_loop(lambda state: (state.account < idle).any(), step, state)
+    return state.label, state.full
 
 
-def _bonds(shard: Shard, person: Array, key: Array) -> Array:
-    """Which events move with the one before. Given these Swendsen-Wang bonds, the links say no more."""
-    return (person == jnp.roll(person, 1)) & (jax.random.uniform(key, person.shape, jnp.float32) < shard.link)
+def _advance(model: Model, state: _State, events: Events, uniform: Array, end: Array) -> _State:
+    """Take each lane past its first visit that moves, or else through its window."""
+    at, tables, size = state.at, state.tables, model.form.window
+    window = Window(model, tables, state.account, events, events.flags >> FLAG_BITS, model.part(events))
+    offset, pinned = indices(size, 1), events.flags & PINNED
+    so_far, joined, opener, unfinished = window.amounts, None, at + offset, None
+    if model.form.has_visits:
+        visits = Visits.of(at, events.flags & GOES_ON > 0, state.unfinished[0])
+        sums, pinned = totals = visits.totals((window.part.amounts, pinned), state.unfinished[1])
+        marks = [(cell + 1) * model.words - 1 for cell in events.cells]
+        in_cells = [visits.in_cell(tables.bins, mark) for mark in marks]
+        so_far, joined, opener = (
+            (sums, [each.astype(jnp.float32) for each in in_cells]),
+            visits.totals,
+            visits.opener,
+        )
+        unfinished = jax.tree.map(lambda each: each[-1], (opener, totals))
+    label, scratch, full = draw_window(window, so_far, joined, uniform, state.scratch)
 
-
-def _parts(shard: Shard, topic: Array, weights: Weights, form: Form) -> list[Part]:
-    account, accounts, cells = jnp.asarray(shard.account), len(shard.account_starts) - 1, len(shard.cell_base)
-    cell, weighed = jnp.asarray(shard.cell), jnp.asarray(shard.weighed)
-    from_topic = (topic < form.topics) & (account < accounts - 1)
-    if form.has_repeats:
-        cell = cell.at[:, 0].multiply(~from_topic)
-    topic_cell = jnp.where(from_topic, cells + account * form.topics + topic, 0)
-    even = jnp.full((len(topic), 1), 1 / form.topics, jnp.float32)
-    urns = parts.Urns(
-        jnp.concatenate([topic_cell[:, None], cell], axis=1),
-        jnp.concatenate([even, pick(jnp.asarray(shard.cell_base), cell)], axis=1) * weights.strengths,
-        weights.strengths,
-        cells + accounts * form.topics,
+    moves = (label != window.own) & (pinned == 0) & (events.flags & FOLLOWED == 0) & (at + offset < end)
+    first = apart(fold(jnp.minimum, jnp.where(moves, offset, size)))
+    reached = jnp.minimum(at + jnp.minimum(first + 1, size), end)
+    if model.form.has_visits:
+        tables = tables._replace(bins=visits.mark(tables.bins, marks, in_cells, at + offset < reached))  # pyright: ignore[reportPossiblyUnbound]
+    place = jnp.minimum(first, size - 1) * len(at) + indices(len(at))
+    opener, *persons = pick([each.ravel() for each in (opener, window.own, label)], place)
+    state = state._replace(
+        at=reached, tables=tables, unfinished=unfinished, scratch=scratch, full=state.full | full
     )
-    model = [parts.counts(account, accounts, weighed, weights.discount, urns)]
-    if form.has_time:
-        time, timed = jnp.asarray(shard.time), jnp.asarray(shard.timed)
-        model.append(parts.gaussian(account, accounts, time, timed, weights.time_prior))
-    return model
+    return _move(model, state, *apart((jnp.where(first < size, opener, reached), jnp.stack(persons))))
 
 
-def _draw(log_weights: Array, uniform: Array) -> Array:
-    """By the inverse of the running sum, so that more room never changes a draw. XLA's cumsum is slow."""
-    weights = jnp.exp(log_weights - log_weights.max(1, keepdims=True))
-    running = [weights[:, 0]]
-    for column in range(1, weights.shape[1]):
-        running.append(running[-1] + weights[:, column])
-    threshold = uniform * running[-1]
-    return sum(((each <= threshold) & (each < running[-1])).astype(jnp.int32) for each in running[:-1])  # pyright: ignore[reportReturnType]
+def _move(model: Model, state: _State, first: Array, persons: Array) -> _State:
+    """Give each lane's events, from `first` to where it has reached, from one of `persons` to the other."""
+
+    def one(offset: Array, moved: tuple[Array, Tables]) -> tuple[Array, Tables]:
+        # A lane with nothing to move adds nothing, but to its own rows, so that lanes do not wait on one.
+        moves, event = first + offset < state.at, jnp.minimum(first + offset, state.at)
+        times = jnp.array([[-1], [1]], jnp.int32) * moves
+        label = put(moved[0], event, moves * (persons[1] - persons[0]))
+        return label, model.credit(moved[1], state.account, persons, pick(model.events, event), times)
+
+    moved, zero = (state.label, state.tables), jnp.int32(0)
+    moved = (
+        lax.fori_loop(zero, (state.at - first).max(), one, moved)
+        if model.form.has_visits
+        else one(zero, moved)
+    )
+    return state._replace(label=moved[0], tables=moved[1])

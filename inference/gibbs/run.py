@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
 
 import jax
 import numpy as np
@@ -23,16 +22,16 @@ from ..job import Job
 from ..team import Team
 from .chain import Sampler, State
 from .checkpoint import Chain, Checkpoint
-from .layout import Layout, lay_out, shape_for
+from .layout import Layout, lay_out
 from .means import draw_of, person_rows
+from .planning import for_accelerators, for_cpu
 from .schedule import Schedule
 from .start import first_persons
 
 logger = logging.getLogger("housemates")
 
 USUAL_CHAINS = 2
-EXACT_EVENTS = 20_000  # under this, a few events in flight would be a noticeable share of a topic
-MOST_VIEWS, PROCESS_VIEWS = 16, 4
+PROCESS_VIEWS = 4
 CORES: int = config.NUMBA_NUM_THREADS  # pyright: ignore[reportAttributeAccessIssue]
 
 
@@ -68,7 +67,7 @@ class Run:
         self.sampler = sampler_for(job, self.observed, pool, team)
         self.layout: Layout = self.sampler.layout
         self.schedule = Schedule.of(
-            job.settings, len(job.log), self.layout.has_persons, self.layout.has_visits
+            job.settings, len(job.log), self.layout.has_persons, self.layout.form.has_visits
         )
         self.score = HeldOutScore(job) if job.held_out is not None and len(job.held_out) else None
 
@@ -78,7 +77,7 @@ class Run:
         person = np.zeros(len(job.log), np.int32)
         if self.layout.has_persons:
             person = first_persons(job, self.observed, values, rng, self.sampler.pool, self.sampler.team)
-        topic = rng.integers(self.layout.topics, size=len(job.log), dtype=np.int32)
+        topic = rng.integers(self.layout.form.topics, size=len(job.log), dtype=np.int32)
         return self.sampler.start(person, topic, values)
 
     def advance(self, chain: Chain, number: int, sweep: int) -> None:
@@ -92,15 +91,13 @@ class Run:
             state = sampler.draw_persons(state, rng)
         chain.state = state
         if schedule.learns(sweep):
-            chain.state, log_joint = sampler.draw_hyperparameters(state, rng)
-            self._note(chain, sweep, log_joint)
+            chain.state, figures = sampler.draw_hyperparameters(state, rng)
+            self._note(chain, sweep, figures)
 
-    def _note(self, chain: Chain, sweep: int, log_joint: float) -> None:
+    def _note(self, chain: Chain, sweep: int, figures: dict[str, float]) -> None:
         log, layout, schedule, values = self.job.log, self.layout, self.schedule, chain.state.values
-        figures = {"sweep": sweep, "seconds": time.perf_counter() - self.began, "log_joint": log_joint}
+        figures = {"sweep": sweep, "seconds": time.perf_counter() - self.began} | figures
         figures |= {name: values[name] for name in self.sampler.hyperpriors.learned}
-        if layout.has_persons:
-            figures["persons"] = self.sampler.count_persons(chain.state)
         wants_draw = self.score or sweep in schedule.whole_sweeps
         if wants_draw or sweep in schedule.label_sweeps:
             person = self.sampler.whole(chain.state.person)
@@ -109,7 +106,7 @@ class Run:
                 chain.labels.append(narrow(places(account))[row])
             if wants_draw:
                 topic = self.sampler.whole(chain.state.topic)
-                draw = draw_of(log, self.observed, person, topic, values, layout.topics)
+                draw = draw_of(log, self.observed, person, topic, values, layout.form.topics)
                 if self.score:
                     figures["held_out"] = self.score(draw)
                 if sweep in schedule.whole_sweeps:
@@ -126,7 +123,7 @@ class Run:
             name: figures[name] for name in ("sweep", "seconds", "log_joint", "held_out") if name in figures
         }
         # A part that this log lacks leaves its hyperparameter to follow the prior, which is of no interest.
-        used = {name for term in self.sampler.terms(chains[0].state) for name in term.names}
+        used = {name for term in self.sampler.terms(chains[0].state)[0] for name in term.names}
         left_out = {"sweep", "seconds", *self.sampler.hyperpriors.learned.keys() - used}
         trace = {name: each[:, kept] for name, each in figures.items() if name not in left_out}
         labels = np.array([chain.labels for chain in chains])
@@ -136,17 +133,21 @@ class Run:
 def sampler_for(job: Job, observed: Observed, pool: Executor, team: Team) -> Sampler:
     """The sampler for the hardware that JAX has."""
     log, lanes, topics = job.log, job.settings.lanes, topic_count(job.log, job.settings.topics)
-    devices = None if jax.default_backend() == "cpu" else jax.local_devices()
-    if lanes is None and devices is None and team.size > 1:
-        lanes = PROCESS_VIEWS * team.size
-    shape = shape_for(log, topics, lanes, len(devices or ()) * team.size)
+    devices = jax.local_devices()
+    if jax.default_backend() == "cpu":
+        lanes = lanes or (PROCESS_VIEWS * team.size if team.size > 1 else None)
+        plan, views = for_cpu(log, topics, lanes, job.settings.chains or USUAL_CHAINS)
+        devices = devices[:1]
+    else:
+        plan, views = for_accelerators(log, topics, lanes, len(devices) * team.size)
+    # Views go round the processes, and each process's go round its devices.
+    view = np.arange(plan.shards) % views
+    places = [
+        devices[each // team.size % len(devices)] if each % team.size == team.rank else None for each in view
+    ]
     pinned = None if job.anchors is None else job.anchors != UNKNOWN
-    layout = lay_out(log, observed, topics, shape, hasattr(job.priors, "concentration"), pinned)
-    layout = replace(layout, one_at_a_time=lanes == 1 or (lanes is None and len(log) < EXACT_EVENTS))
-    # Each view copies the shared counts, which must not cost more than its share of the pass.
-    affordable = max(min(2 * len(log) // (len(log.items) * topics), MOST_VIEWS), 2)
-    views = shape[0] if devices else min(shape[0], lanes or 1 << affordable.bit_length() - 1)
-    return Sampler(layout, job.priors, pool, views, devices, team)
+    layout = lay_out(log, observed, topics, plan, places, hasattr(job.priors, "concentration"), pinned)
+    return Sampler(layout, job.priors, pool, views, team)
 
 
 @contextmanager

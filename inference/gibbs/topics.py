@@ -1,18 +1,20 @@
 """Topics given persons, in JAX: LDA with persons as documents (eq. 2).
 
-Lanes draw together and the shared counts are refreshed after each step, so an event misses only the other
-lanes' current events. One lane is the exact sampler. Topic number Z stands for a person's own items.
+The shard's events are cut into lanes of equal length, which draw together. The counts are refreshed after
+each step, so a draw misses only the other lanes' current events. One lane is the exact sampler. Topic number
+Z stands for a person's own items.
 """
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ...models.persons.parts import UNCHECKED, pick
+from .kernels import UNCHECKED, draw, indices, kernel, keys, pick, uniforms
 from .layout import Form, Shard
-from .walk import kernel
+
+BLOCK = 8  # a draw picks a block of so many topics, and then one of them
+COPIES = 64  # of the topics' totals, so that an accelerator's threads do not queue to change them
 
 
 class TopicPrior(NamedTuple):
@@ -22,56 +24,102 @@ class TopicPrior(NamedTuple):
     repeat_strength: float
 
 
+class _Counts(NamedTuple):
+    by_document: Array  # [document, topic]
+    by_item: Array  # [item, topic]
+    totals: Array  # [copy, topic]
+    own: Array  # [cell × person]
+    repeats: Array  # [document]
+
+
 @kernel
 def draw_topics(
     shard: Shard, person: Array, topic: Array, item_topics: Array, prior: TopicPrior, seed: Array, form: Form
 ) -> tuple[Array, Array]:
     """One pass over a shard. Returns the new topics, and `item_topics` [item, topic] brought up to date.
 
-    That table may have spare columns, which stay empty.
+    That table is a multiple of `BLOCK` wide, and its spare columns stay empty.
     """
-    items, topics, room, padding = len(item_topics), form.topics, form.room, len(topic) - 1
-    starts, item = jnp.asarray(shard.lane_starts), jnp.asarray(shard.item)
-    real = (jnp.arange(len(topic)) < starts[-1]).astype(jnp.int32)
-    document = jnp.asarray(shard.account) * room + person
-    cell = jnp.asarray(shard.cell[:, 0]) if form.has_repeats else jnp.zeros_like(topic)
-    own_mass = prior.repeat_strength * pick(jnp.asarray(shard.cell_base), cell)
-    own_place = cell * room + person
-    uniform = jax.random.uniform(jax.random.key(seed), topic.shape, jnp.float32)
+    (items, width), topics, lanes = item_topics.shape, form.topics, form.plan.topic_lanes
+    real, document = indices(len(topic)) < shard.account_starts[-1], shard.account * form.room + person
+    documents, cell = (
+        (len(shard.account_starts) - 1) * form.room,
+        shard.cells[0] if form.has_repeats else person,
+    )
+    place, repeated = cell * form.room + person, real & (topic == topics)
 
-    def count(tables: tuple, event: Array, chosen: Array, sign: int) -> tuple:
-        by_document, by_item, totals, own = tables
-        change = sign * pick(real, event)
-        shared, column = change * (chosen < topics), jnp.minimum(chosen, topics - 1)
-        return (
-            by_document.at[pick(document, event), chosen].add(change, **UNCHECKED),
-            by_item.at[pick(item, event), column].add(shared, **UNCHECKED),
-            totals + (shared[:, None] * (column[:, None] == jnp.arange(topics))).sum(0, dtype=jnp.int32),
-            own.at[pick(own_place, event)].add(change - shared, **UNCHECKED),
+    def count(counts: _Counts, event: tuple, chosen: Array, change: Array) -> _Counts:
+        document, item, place = event
+        column = jnp.where(
+            change != 0, chosen + width * (chosen == topics), width
+        )  # past the end, it is dropped
+        rows = (document, item, indices(chosen.shape[-1]) % COPIES)
+        shared = [
+            table.at[row, column].add(change, mode="drop") for table, row in zip(counts, rows, strict=False)
+        ]
+        if not form.has_repeats:
+            return _Counts(*shared, *counts[3:])
+        change *= chosen == topics
+        return _Counts(
+            *shared,
+            *(
+                table.at[row].add(change.sum(0), **UNCHECKED)
+                for table, row in zip(counts[3:], (place, document), strict=True)
+            ),
         )
 
-    def step(offset: Array, state: tuple) -> tuple:
-        topic, tables = state
-        event = jnp.where(starts[:-1] + offset < starts[1:], starts[:-1] + offset, padding)
-        tables = by_document, by_item, totals, own = count(tables, event, pick(topic, event), -1)
-        mine = pick(by_document, pick(document, event))
-        taste = mine[:, :topics] + prior.alpha
-        shared = (
-            taste
-            * (pick(by_item, pick(item, event))[:, :topics] + prior.beta)
-            / (totals + prior.beta * items)
-        )
-        again = pick(own, pick(own_place, event)) + pick(own_mass, event)
-        again *= prior.repeat_odds * taste.sum(1) / (mine[:, topics] + prior.repeat_strength)
-        running = jnp.cumsum(shared, axis=1)
-        threshold = pick(uniform, event) * (running[:, -1] + again)
-        chosen = (running <= threshold[:, None]).sum(1, dtype=jnp.int32)
-        chosen = jnp.minimum(chosen, jnp.where(again > 0, topics, topics - 1))
-        return topic.at[event].set(chosen, **UNCHECKED), count(tables, event, chosen, 1)
+    def step(counts: _Counts, given: tuple) -> tuple[_Counts, Array]:
+        (document, item, place), old, real, base, size, uniform = given
+        totals = counts.totals.sum(0, dtype=jnp.int32)
 
-    documents = (len(shard.account_starts) - 1) * room
-    by_document = jnp.zeros((documents, topics + 1), jnp.int32).at[document, topic].add(real)
-    own = jnp.zeros(len(shard.cell_base) * room, jnp.int32).at[own_place].add(real * (topic == topics))
-    tables = (by_document, item_topics, item_topics[:, :topics].sum(0, dtype=jnp.int32), own)
-    topic, tables = lax.fori_loop(0, jnp.diff(starts).max(), step, (topic, tables))
-    return topic, tables[1]
+        def weights(column: Array) -> Array:
+            """[lane, …] for each lane's `column`, without the event itself."""
+            lane = (slice(None), *[None] * (column.ndim - 1))
+            itself = column == old[lane]
+            taste, share = (
+                table.at[row[lane], column].get(**UNCHECKED) - itself
+                for table, row in ((counts.by_document, document), (counts.by_item, item))
+            )
+            weight = (
+                (taste + prior.alpha)
+                * (share + prior.beta)
+                / (pick(totals, column) - itself + prior.beta * items)
+            )
+            return jnp.where(column < topics, weight, 0)
+
+        blocks = list(weights(indices(width).reshape(1, -1, BLOCK)).sum(2).T)
+        if form.has_repeats:
+            repeats = pick(counts.repeats, document) - (old == topics)
+            again = pick(counts.own, place) - (old == topics) + prior.repeat_strength * base
+            again *= (
+                prior.repeat_odds
+                * (size - 1 - repeats + prior.alpha * topics)
+                / (repeats + prior.repeat_strength)
+            )
+            blocks.append(again)
+        first = BLOCK * draw(blocks, uniform[0])
+        within = draw(weights(jnp.minimum(first, width - BLOCK)[:, None] + indices(BLOCK)).T, uniform[1])
+        new = jnp.where(real, jnp.where(first < width, first + within, topics), old)
+        change = jnp.array([[-1], [1]], jnp.int32) * (new != old)
+        return count(counts, (document, item, place), jnp.stack([old, new]), change), new
+
+    def in_lanes(values: Array) -> Array:
+        return jnp.pad(values, (0, -len(values) % lanes)).reshape(lanes, -1).T
+
+    def tally(size: int, index: Array, counted: Array) -> Array:
+        return jnp.zeros(size, jnp.int32).at[jnp.where(counted, index, size)].add(1, mode="drop")
+
+    counts = _Counts(
+        jnp.zeros((documents, width), jnp.int32)
+        .at[document, jnp.where(real & ~repeated, topic, width)]
+        .add(1, mode="drop"),
+        item_topics,
+        jnp.zeros((COPIES, width), jnp.int32).at[0].set(item_topics.sum(0, dtype=jnp.int32)),
+        tally(len(shard.cell_base) * form.room, place, repeated),
+        tally(documents, document, repeated),
+    )
+    columns = (topic, real, pick(shard.cell_base, cell), pick(tally(documents, document, real), document))
+    events = tuple(map(in_lanes, (document, shard.item, place)))
+    given = (events, *map(in_lanes, columns), uniforms(keys(seed, 1)[0], len(events[0]), 2, lanes))
+    counts, new = lax.scan(step, counts, given)
+    return new.T.ravel()[: len(topic)], counts.by_item

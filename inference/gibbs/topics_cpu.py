@@ -9,6 +9,7 @@ several draws in hand.
 
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from numba import njit
 
@@ -16,7 +17,6 @@ from .layout import Form, Shard
 from .topics import TopicPrior
 from .vectors import WIDTH, passed, prefetch, weigh
 
-IN_STEP = 8
 CACHED_COUNTS, LINE = 2**17, 16  # counts that a core's own cache holds, and one line of it
 
 index = np.uintp  # unsigned indices spare Numba its test for negative ones
@@ -46,7 +46,7 @@ class _Counts(NamedTuple):
 
 
 class _Streams(NamedTuple):
-    """Each walks a run of lanes."""
+    """Each walks a run of whole accounts."""
 
     at: np.ndarray  # the next event
     due: np.ndarray  # the end of its account
@@ -58,20 +58,20 @@ class _Streams(NamedTuple):
 
 def draw_topics(
     shard: Shard,
-    person: np.ndarray,
-    topic: np.ndarray,
+    person: jax.Array,
+    topic: jax.Array,
     item_topics: np.ndarray,
     prior: TopicPrior,
     seed: np.ndarray,
     form: Form,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[jax.Array, np.ndarray]:
     """As `topics.draw_topics`, but `item_topics` is changed in place, and is a multiple of `WIDTH` wide."""
-    topic, lanes, (items, width) = topic.copy(), len(shard.lane_starts) - 1, item_topics.shape
-    columns = (shard.account, shard.item, person, topic, shard.cell)
-    events = _Events(shard.account_starts, *(each.view(np.uint32) for each in columns), shard.cell_base)
+    topic, number, (items, width) = np.array(topic), form.plan.topic_lanes, item_topics.shape
+    starts, base = np.asarray(shard.account_starts), np.asarray(shard.cell_base)
+    columns = (shard.account, shard.item, person, topic, shard.cells[0] if form.has_repeats else shard.item)
+    events = _Events(starts, *(np.asarray(each).view(np.uint32) for each in columns), base)  # pyright: ignore[reportArgumentType]
 
-    number = 1 if form.one_at_a_time else min(lanes, IN_STEP)
-    bounds = shard.lane_starts[np.arange(number + 1) * lanes // number].astype(index)
+    bounds = starts[np.searchsorted(starts, np.linspace(0, starts[-1], number + 1))].astype(index)
     homes, scratch = (
         np.arange(number, dtype=index) * index(form.room),
         np.zeros(number * (width + WIDTH), np.float32),
@@ -99,7 +99,7 @@ def draw_topics(
     # A tuple's length is part of its type, so the kernel is compiled for this width, with or without repeats.
     shape = ((0,) * (width // WIDTH), (0,) * (1 + form.has_repeats))
     _sweep(events, counts, streams, topic_at, numbers, np.uint64(seed), index(form.topics), *shape)
-    return topic, item_topics
+    return jax.device_put(topic, shard.item.device), item_topics
 
 
 @njit(inline="always")
@@ -132,7 +132,7 @@ def _sweep(
     row_size, blocks, one = index(width), index(width // WIDTH), index(1)
 
     def count_own(stream: Any, event: Any, change: Any) -> None:
-        own[cell[event, 0], person[event]] += change
+        own[cell[event], person[event]] += change
         repeats[homes[stream] + person[event]] += change
 
     def count_topic(stream: Any, event: Any, change: Any) -> None:
@@ -198,7 +198,7 @@ def _sweep(
             for stream in range(live):
                 event, again = at[stream], np.float32(0)
                 if has_repeats:
-                    mine, document = cell[event, 0], homes[stream] + person[event]
+                    mine, document = cell[event], homes[stream] + person[event]
                     again = repeat_odds * (
                         np.float32(own[mine, person[event]]) + repeat_strength * cell_base[mine]
                     )

@@ -13,6 +13,8 @@ from .habits import BLOCK_EVENTS, GAP_EDGES, continuation, holder_shares
 
 ENDS = np.arange(2)
 
+ENDS = np.arange(2)
+
 
 def habit_arrays(log: EventLog, settings: dict[str, Any], repeats: bool) -> Arrays:
     """What `household` learns from the whole log before any sampling, for its queries to read."""

@@ -5,12 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, make_dataclass
 from itertools import product
 
+import jax
 import numpy as np
 import pytest
 from housemates.data.events import EventLog
 from housemates.data.vocabulary import Vocabulary
 from housemates.inference.gibbs.chain import Sampler
-from housemates.inference.gibbs.layout import lay_out
+from housemates.inference.gibbs.layout import Plan, lay_out
 from housemates.models.persons.observed import Cue, Observed
 from scipy import special, stats
 
@@ -126,7 +127,7 @@ class Problem:
     def canonical(self, person):
         return sum((canonical(np.compress(np.equal(self.account, a), person)) for a in set(self.account)), ())
 
-    def sampler(self, copies=1, shape=(1, 1), devices=None, pinned=None):
+    def sampler(self, copies=1, shards=1, lanes=1, accelerated=False, pinned=None):
         """A sampler for `copies` of the accounts, with every hyperparameter fixed."""
 
         def tiled(values, dtype):
@@ -148,9 +149,10 @@ class Problem:
             {name: Cue(tiled(bins, np.int32), np.array(base)) for name, (bins, base) in self.cues.items()},
             self.popularity and np.array(self.popularity),
         )
-        layout = lay_out(log, observed, self.topics, shape, pinned=pinned and tiled(pinned, bool))
+        plan, devices = Plan(shards, lanes, lanes, accelerated), jax.devices()[:1] * shards
+        layout = lay_out(log, observed, self.topics, plan, devices, pinned=pinned and tiled(pinned, bool))
         priors = make_dataclass("Priors", self.values)(**self.values)
-        return Sampler(layout, priors, ThreadPoolExecutor(1), shape[0], devices)
+        return Sampler(layout, priors, ThreadPoolExecutor(1), shards)
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from housemates.inference.gibbs import persons
@@ -19,10 +20,10 @@ def paper(problem):
     return problem(account=[0, 0, 0, 1, 1], item=[0, 0, 1, 1, 2], time=[-1.2, -0.9, 0.8, 0.1, 1.5])
 
 
-def chain_surprises(paper, surprise, split_merge=False, devices=None, topic_values=None, sweeps=3000):
+def chain_surprises(paper, surprise, split_merge=False, accelerated=False, topic_values=None, sweeps=3000):
     """Of the whole chain's partitions, and of its topics."""
     all_persons, all_topics = paper.all_persons(), paper.all_topics()
-    sampler, rng, seen = paper.sampler(devices=devices), np.random.default_rng(0), []
+    sampler, rng, seen = paper.sampler(accelerated=accelerated), np.random.default_rng(0), []
     state = sampler.start(np.zeros(5, int), np.zeros(5, int), paper.values)
     for _ in range(sweeps):
         state = sampler.draw_topics(replace(state, values=paper.values | (topic_values or {})), rng)
@@ -41,7 +42,7 @@ def test_the_chain_visits_states_as_often_as_the_posterior_says(paper, surprise,
 
 
 def test_the_chain_is_exact_with_the_jax_topic_step(paper, surprise):
-    assert max(chain_surprises(paper, surprise, devices=jax.devices()[:1], sweeps=1500)) < LIMIT
+    assert max(chain_surprises(paper, surprise, accelerated=True, sweeps=1500)) < LIMIT
 
 
 def test_a_broken_topic_conditional_is_caught(paper, surprise):
@@ -87,9 +88,9 @@ def household(problem, part):
 
 def many_chains(tiny, topic, move, pinned=None, start=(0, 0, 0, 0), copies=1000):
     """Given the topics, copies of an account are independent chains."""
-    sampler, rng = tiny.sampler(copies, (1, 32), pinned=pinned), np.random.default_rng(1)
-    (shard,) = sampler.layout.shards
-    sampler.shards[0] = shard._replace(cell_base=np.resize(shard.cell_base, 2**14))
+    sampler, rng = tiny.sampler(copies, lanes=32, pinned=pinned), np.random.default_rng(1)
+    shard = sampler.layout.shards[0]
+    sampler.layout.shards[0] = shard._replace(cell_base=np.resize(shard.cell_base, 2**14))
     state = sampler.start(np.tile(start, copies), np.tile(topic, copies), tiny.values)
     ends = []
     for sweep in range(60):
@@ -123,7 +124,7 @@ def test_known_persons_stay_and_the_rest_follow_the_posterior(problem, surprise)
 def test_topics_and_repeats_given_persons(problem, surprise, kernel, topics, item):
     tiny = problem(item=item, time=item, popularity=[0.2, 0.5, 0.3], topics=topics)
     sampler, rng = (
-        tiny.sampler(devices=jax.devices()[:1] if kernel == "jax" else None),
+        tiny.sampler(accelerated=kernel == "jax"),
         np.random.default_rng(2),
     )
     person, states, seen = np.zeros(len(item), int), tiny.all_topics(), []
@@ -139,20 +140,21 @@ def test_the_log_joint_is_the_chain_rules(problem):
     sampler, rng = tiny.sampler(), np.random.default_rng(3)
     for person in (each for each in tiny.all_persons() if each[2] == each[3]):
         topic = rng.integers(3, size=4)
-        terms = sampler.terms(sampler.start(np.array(person), topic, tiny.values))
+        terms, _ = sampler.terms(sampler.start(np.array(person), topic, tiny.values))
         found = sum(term.log_density(tiny.values) for term in terms)
         assert found == pytest.approx(tiny.log_density(person, topic), abs=1e-5)
 
 
 @pytest.mark.parametrize("before", [0, 1, 7, 5000])
 def test_the_time_predictive_is_the_student_t(before):
-    times = 3 + 1e-3 * np.random.default_rng(4).normal(size=before + 1)
+    times = (1 + 1e-3 * np.random.default_rng(4).normal(size=before + 1)).astype(np.float32).astype(float)
     (center, strength, dof, spread), past = (0.0, 1e-6, 0.5, 1e-5), times[1:]
     with jax.enable_x64(True):
-        prior = jax.numpy.array([center, strength, dof, spread])
-        part = parts.gaussian(np.zeros(1, int), 1, jax.numpy.array(times[:1]), jax.numpy.ones(1, bool), prior)
-        sums = jax.numpy.array([before, past.sum(), past @ past])[None, :, None]
-        found = float(part.predict(part.entries, sums)[0, 0]) - np.log(np.pi) / 2
+        part = parts.gaussian(
+            jnp.array(True), jnp.float32(times[0]), jnp.float32([center, strength, dof, spread])
+        )
+        sums = parts.Sums([jnp.float32(before)], jnp.array([past.sum(), past @ past]))
+        found = float(part.predict(sums, []).log()) - np.log(np.pi) / 2
     mean = past.sum() / (strength + before)
     spread += past @ past - (strength + before) * mean**2
     scale = np.sqrt(spread * (strength + before + 1) / ((strength + before) * (dof + before)))

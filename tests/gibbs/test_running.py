@@ -6,7 +6,6 @@ import sys
 from dataclasses import replace
 
 import housemates
-import jax
 import numpy as np
 import numpyro.distributions as dist
 import pytest
@@ -33,27 +32,23 @@ def test_room_grows_and_changes_no_draw(problem):
     sampler = crowd.sampler()
     tight = sampler.start(np.zeros(24, int), np.zeros(24, int), crowd.values)
     ends = []
-    for state in (tight, replace(tight, rooms=[16])):
+    for state in (tight, replace(tight, rooms={0: 16})):
         rng = np.random.default_rng(0)
         for _ in range(30):
             state = sampler.draw_persons(state, rng)
         ends.append(sampler.whole(state.person))
-    assert tight.rooms == [8] and len(set(ends[0])) >= 11
+    assert tight.rooms == {0: 8} and len(set(ends[0])) >= 11
     np.testing.assert_array_equal(*ends)
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)
-@given(st.lists(st.integers(1, 40), min_size=1, max_size=30), st.integers(1, 3), st.integers(1, 5))
-def test_every_account_lies_whole_in_one_lane_and_lanes_are_even(problem, lengths, shards, lanes):
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=30), st.integers(1, 4))
+def test_every_account_lies_whole_in_one_shard_and_shards_are_even(problem, lengths, shards):
     account = np.repeat(np.arange(len(lengths)), lengths)
     tiny = problem(account=list(account), item=[0] * len(account), time=[0] * len(account))
-    layout = tiny.sampler(shape=(shards, lanes)).layout
-    np.testing.assert_array_equal(layout.gather(layout.scatter(account, np.int32)), account)
-    held = [
-        account[events[first:last]]
-        for shard, events in zip(layout.shards, layout.events, strict=True)
-        for first, last in zip(shard.lane_starts, shard.lane_starts[1:], strict=False)
-    ]
+    layout = tiny.sampler(shards=shards).layout
+    np.testing.assert_array_equal(layout.gather(layout.scatter(account)), account)
+    held = [account[events] for events in layout.events.values()]
     assert sum(len(set(each)) for each in held) == len(lengths)
     assert np.ptp([len(each) for each in held]) <= max(lengths)
 
@@ -149,8 +144,8 @@ def test_two_processes_fit_the_model_that_one_does(small_events, tmp_path):
     assert team.assign().equals(alone.assign())
 
 
-@pytest.mark.parametrize("devices", [None, jax.devices()[:1]], ids=["cpu", "jax"])
-def test_lanes_in_step_keep_true_counts_and_find_the_topics_that_one_lane_does(problem, devices):
+@pytest.mark.parametrize("accelerated", [False, True], ids=["cpu", "jax"])
+def test_lanes_in_step_keep_true_counts_and_find_the_topics_that_one_lane_does(problem, accelerated):
     rng = np.random.default_rng(0)
     account = np.repeat(np.arange(96), rng.integers(10, 60, 96))
     item = account % 3 * 6 + rng.integers(6, size=len(account))
@@ -164,12 +159,12 @@ def test_lanes_in_step_keep_true_counts_and_find_the_topics_that_one_lane_does(p
     )
     planted.values |= {"alpha": 0.1, "repeat_share": 0.1}
     traces = []
-    for shape, where in (((1, 1), None), ((2, 8), devices)):
-        sampler, trace = planted.sampler(shape=shape, devices=where), []
+    for plan in ({}, {"shards": 2, "lanes": 8, "accelerated": accelerated}):
+        sampler, trace = planted.sampler(**plan), []
         state = sampler.start(np.zeros_like(item), account % 3, planted.values)
         for _ in range(300):
             state = sampler.draw_topics(state, rng)
-            trace.append(sum(term.log_density(planted.values) for term in sampler.terms(state)))
+            trace.append(sum(term.log_density(planted.values) for term in sampler.terms(state)[0]))
         recount = sampler.start(np.zeros_like(item), sampler.whole(state.topic), planted.values)
         np.testing.assert_array_equal(state.item_topics, recount.item_topics)
         traces.append(np.reshape(trace[60:], (12, -1)).mean(1))
