@@ -57,7 +57,13 @@ def draw_persons(key: Any, batch: Batch, beliefs: Any) -> jax.Array:
 
         next_link = jnp.append(batch.link.ravel()[1:], 0)
         uniform = jax.random.uniform(stay_key, person.shape, minval=TINY)
-        person = jax.lax.scan(step, person[-1], (beliefs, person, next_link, uniform), reverse=True)[1]
+        events = (beliefs, person, next_link, uniform)
+        if _in_parallel():
+            # A step is a table from the next event's person to this one's, and composing is associative.
+            tables = jax.vmap(lambda event: step(jnp.arange(batch.persons), event)[0])(events)
+            person = jax.lax.associative_scan(_compose, tables, reverse=True)[:, 0]
+        else:
+            person = jax.lax.scan(step, person[-1], events, reverse=True)[1]
     return person.reshape(batch.present.shape) if batch.opener is None else person[batch.opener]
 
 
@@ -84,8 +90,34 @@ def _sum_out(batch: Batch, scores: Any) -> tuple[jax.Array, jax.Array]:
         return joint / joint.sum(), joint
 
     link = batch.link.ravel()
-    joint = jax.lax.scan(step, chances[0], (chances, link))[1]
+    if _in_parallel():
+        before = jnp.roll(_beliefs_by_products(chances, link), 1, axis=0)
+        joint = jax.vmap(step)(before, (chances, link))[1]
+    else:
+        joint = jax.lax.scan(step, chances[0], (chances, link))[1]
     total = joint.sum(-1)
     return joint / total[:, None], jnp.where(
         opens, peak + jnp.log(total / jnp.where(opens, 1 - link, 1)), 0
     ).sum()
+
+
+def _in_parallel() -> bool:
+    """An accelerator would launch kernels for each event of a loop, and gladly does more work in fewer."""
+    return jax.default_backend() != "cpu"
+
+
+def _compose(later: Any, earlier: Any) -> jax.Array:
+    return jnp.take_along_axis(earlier, later, axis=-1)
+
+
+def _beliefs_by_products(chances: Any, link: Any) -> jax.Array:
+    """The forward algorithm's beliefs. Up to scale, a step multiplies by a [person, person] matrix."""
+
+    def product(earlier: Any, later: Any) -> jax.Array:
+        both = jnp.matmul(later, earlier, precision="highest")
+        return both / both.sum((1, 2), keepdims=True)
+
+    link = link[:, None, None]
+    steps = chances[..., None] * (1 - link + link * jnp.eye(chances.shape[1]))
+    beliefs = jax.lax.associative_scan(product, steps).sum(2)
+    return beliefs / beliefs.sum(1, keepdims=True)
