@@ -108,10 +108,10 @@ def gather(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray
         row = int(rows[0])
         first, last = (0, 0) if row == UNKNOWN else starts[row : row + 2].tolist()
         return np.array([0, last - first]), np.arange(first, last)
-    firsts, taken = starts[rows], np.zeros(len(rows) + 1, np.int64)
-    sizes = starts[rows + 1] - firsts
-    sizes[rows == UNKNOWN] = 0
-    sizes.cumsum(out=taken[1:])
+    # `UNKNOWN` is -1, so it both starts and ends at the last place.
+    firsts, taken = starts.take(rows), np.zeros(len(rows) + 1, np.int64)
+    sizes = np.subtract((starts[1:] if len(starts) > 1 else starts).take(rows), firsts, dtype=np.int64)
+    np.add.accumulate(sizes, out=taken[1:])
     entries = (firsts - taken[:-1]).repeat(sizes)
     entries += np.arange(len(entries))
     return taken, entries

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, pairwise
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..data.baskets import Sparse, baskets_of, padded, query_matrix
+from ..data.baskets import Sparse, baskets_of, gather, padded, united
 from ..data.errors import InputError
 from ..data.events import EventLog
 from ..data.queries import Queries
@@ -70,7 +71,7 @@ def network_of(settings: dict[str, Any], accounts: int, items: int) -> Network:
 
 def widths_of(sizes: np.ndarray) -> np.ndarray:
     """Basket sizes rounded up to a few shapes, each of which is compiled once."""
-    return 2 ** np.ceil(np.log2(np.maximum(sizes, 4))).astype(int)
+    return 1 << np.frexp(np.maximum(sizes, 4) - 1)[1]
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -88,32 +89,37 @@ class Scorer:
     def __init__(self, log: EventLog, arrays: Arrays, settings: dict[str, Any]) -> None:
         self.log, self.weights = log, jax.tree.map(jnp.asarray, arrays)
         self.network = network_of(settings, len(log.accounts), len(log.items))
+        # A lone query pays for a whole product. On a CPU, attention's is too long for it to wait for.
+        self.slots = SLOTS // 2 if self.network.heads and jax.default_backend() == "cpu" else SLOTS
 
     def scores(self, queries: Queries) -> np.ndarray:
         scores = np.empty((len(queries), len(self.log.items)), np.float32)
-        for which, block in self.blocks(queries, 1):
+        # Each block is copied out while the next is being made.
+        for (which, block), _ in pairwise(chain(self.blocks(queries, 1), [((), None)])):
             scores[which] = np.asarray(block)[: len(which)]
         return scores
 
     def blocks(self, queries: Queries, rows: int) -> Iterator[tuple[np.ndarray, jax.Array]]:
-        baskets = query_matrix(queries, len(self.log.items))
+        starts, items = united((queries.starts, queries.items))
         # A basket's size alone fixes the shapes that it is scored in, so no other query can change its bits.
-        widths = widths_of(np.diff(baskets.indptr))
-        for width in np.unique(widths):
-            which, step = np.flatnonzero(widths == width), max(SLOTS // width, 1)
-            filled = np.resize(which, -(-len(which) // step) * step)
-            some, joined = baskets[filled], min(max(rows // step, 1), MOST_JOINED)
-            accounts = queries.account[filled].reshape(-1, step)
-            slots = padded(some.indptr, some.indices, width).reshape(-1, step, width)
+        widths = widths_of(starts[1:] - starts[:-1])
+        for width in set(widths.tolist()):
+            which, step = (widths == width).nonzero()[0], max(self.slots // width, 1)
+            inner, entries = gather(starts, which)
+            filled = np.arange(-(-len(which) // step) * step).reshape(-1, step) % len(which)
+            accounts, slots = queries.account[which[filled]], padded(inner, items[entries], width)[filled]
+            joined = min(max(rows // step, 1), MOST_JOINED)
             for first in range(0, len(slots), joined):
-                inputs = zip(accounts[first : first + joined], slots[first : first + joined], strict=True)
-                made = [_run(self.network, "__call__", self.weights, *each) for each in inputs]
+                made = [
+                    _run(self.network, "__call__", self.weights, accounts[at], slots[at])
+                    for at in range(first, min(first + joined, len(slots)))
+                ]
                 block = made[0] if joined == 1 else _join(made + made[-1:] * (joined - len(made)))
                 yield which[first * step : (first + joined) * step], block
 
     def reasons(self, queries: Queries, items: np.ndarray) -> list[list[str]]:
-        baskets = query_matrix(queries, len(self.log.items))
-        held = np.split(baskets.indices, baskets.indptr[1:-1])
+        starts, distinct = united((queries.starts, queries.items))
+        held = np.split(distinct, starts[1:-1])
         return [self._reasons(*each) for each in zip(queries.account, held, items, strict=False)]
 
     def _reasons(self, account: int, basket: np.ndarray, listed: np.ndarray) -> list[str]:

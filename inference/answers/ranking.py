@@ -17,7 +17,7 @@ from ...data.errors import InputError
 from ...data.events import EventLog
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
-from ...models.persons.groups import owners, places
+from ...models.persons.groups import owners
 from ...models.persons.scoring import PersonScorer
 from ...models.scorer import DeviceScorer
 from .selection import Lists, best_items, best_of, diversify, floor_of_best, take_turns
@@ -87,8 +87,10 @@ class Rules:
 
 def take_queries(queries: Queries, which: np.ndarray) -> Queries:
     """The queries at some indices."""
-    starts, entries = gather(queries.starts, which)
     columns = (queries.account[which], queries.time[which], queries.person[which], queries.device[which])
+    if not len(queries.items):
+        return Queries(*columns, np.zeros(len(which) + 1, np.int64), queries.items)
+    starts, entries = gather(queries.starts, which)
     return Queries(*columns, starts, queries.items[entries])
 
 
@@ -126,26 +128,24 @@ class Ranker:
         """Items [query, rank] and their scores. A list is short only if too few items are eligible."""
         if rules.k > len(self.log.items):
             rules = replace(rules, k=len(self.log.items))
-        if self.person_starts is None or not np.isnan(queries.time).any():
+        if self.person_starts is None or not np.count_nonzero(untimed := np.isnan(queries.time)):
+            return self._lists(queries, rules)
+        blind = untimed & (queries.device == UNKNOWN) & (queries.starts[1:] == queries.starts[:-1])
+        if not np.count_nonzero(blind):
             return self._lists(queries, rules)
         # Nothing says who is here, so each person in turn chooses an item.
-        blind = (
-            np.isnan(queries.time) & (queries.device == UNKNOWN) & (queries.starts[1:] == queries.starts[:-1])
-        )
         each, source = self.for_each_person(queries, blind)
         lists = self._lists(each, rules)
         return lists if len(each) == len(queries) else take_turns(lists, source, len(queries))
 
     def for_each_person(self, queries: Queries, which: np.ndarray) -> tuple[Queries, np.ndarray]:
         """Repeat the queries at a mask for each person of a shared account; and where each came from."""
-        assert self.person_starts is not None
-        persons = self.person_starts[queries.account + 1] - self.person_starts[queries.account]
+        persons = self._persons.take(queries.account)
         shared = which & (persons > 1) & (queries.person == UNKNOWN)
         source = np.arange(len(queries)).repeat(np.where(shared, persons, 1))
         each = take_queries(queries, source)
-        return replace(
-            each, person=np.where(shared[source], places(source), each.person).astype(np.int32)
-        ), source
+        np.copyto(each.person, np.arange(len(source)) - source.searchsorted(source), where=shared[source])
+        return each, source
 
     def _lists(self, queries: Queries, rules: Rules) -> Lists:
         if self._is_for_accelerator(len(queries), rules):
@@ -168,7 +168,7 @@ class Ranker:
         # A product in float32, whose rounding depends on the batch, finds the few items that can make a list.
         mixture = self._topics.topic_mixture(queries)
         rough = self._forbid(mixture @ self._topics.topic_table, queries, rules)
-        cells = np.flatnonzero(rough >= floor_of_best(rough, rules.pool) * ROUNDING)
+        cells = (rough >= floor_of_best(rough, rules.pool) * ROUNDING).ravel().nonzero()[0]
         query, item = np.divmod(cells, rough.shape[1])
         precise = self._topics.products(mixture, query, item)
         return self._finish(best_of(query, item, precise, len(queries), rules.pool), rules)
@@ -218,8 +218,8 @@ class Ranker:
         return pairs
 
     def _forbid(self, scores: np.ndarray, queries: Queries, rules: Rules) -> np.ndarray:
-        for cells in self._forbidden(queries, rules):
-            scores[cells] = -np.inf
+        for query, item in self._forbidden(queries, rules):
+            scores.put(query * scores.shape[1] + item, -np.inf)
         if rules.banned is not None:
             np.copyto(scores, -np.inf, where=rules.banned)
         return scores
@@ -231,6 +231,12 @@ class Ranker:
 
         use_compilation_cache()
         return Accelerator(len(self.log.items), None if self._topics is None else self._topics.topic_table)
+
+    @cached_property
+    def _persons(self) -> np.ndarray:
+        """How many persons each account has, and then 0 for an unknown one."""
+        assert self.person_starts is not None
+        return np.append(np.diff(self.person_starts), 0)
 
     @cached_property
     def _had(self) -> sparse.csr_array:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from ...data.vocabulary import UNKNOWN
-from ...models.persons.groups import places
 
 Lists = tuple[np.ndarray, np.ndarray]
 LOWEST = np.finfo(np.float32).min
@@ -16,7 +15,7 @@ def floor_of_best(scores: np.ndarray, k: int) -> np.ndarray:
     """
     size = scores.shape[1]
     groups = min(size, max(4 * k, 128, size // 64))
-    maxima = scores[:, : size - size % groups].reshape(len(scores), -1, groups).max(axis=1)
+    maxima = np.maximum.reduce(scores[:, : size - size % groups].reshape(len(scores), -1, groups), 1)
     place = max(groups - k, 0)
     maxima.partition(place, axis=1)
     return np.maximum(maxima[:, place, None], LOWEST)
@@ -24,38 +23,47 @@ def floor_of_best(scores: np.ndarray, k: int) -> np.ndarray:
 
 def best_items(scores: np.ndarray, k: int) -> Lists:
     """Each row's best `k` items, leaving out those at -inf."""
-    cells = np.flatnonzero(scores >= floor_of_best(scores, k))
+    cells = (scores >= floor_of_best(scores, k)).ravel().nonzero()[0]
     query, item = np.divmod(cells, scores.shape[1])
-    return best_of(query, item, scores[query, item], len(scores), k)
+    return best_of(query, item, scores.take(cells), len(scores), k)
 
 
 def best_of(query: np.ndarray, item: np.ndarray, score: np.ndarray, queries: int, k: int) -> Lists:
     """The best `k` of each query's entries, which come sorted by query and item. Ties go to the first."""
-    bits = (0 - score).view(np.int32)  # flipping the negative ones makes floats sort as integers
-    key = (query << 32) + (bits ^ (bits >> 31 & 0x7FFFFFFF))
-    order = key.argsort(kind="stable")
-    return _laid_out(query, item[order], score[order], queries, k)
+    key = 0 - score
+    if queries > 1:
+        bits = key.view(np.int32)  # flipping the negative ones makes floats sort as integers
+        key = (query << 32) + (bits ^ (bits >> 31 & 0x7FFFFFFF))
+    return _laid_out(query, key.argsort(kind="stable"), item, score, queries, k)
 
 
-def _laid_out(query: np.ndarray, item: np.ndarray, score: np.ndarray, queries: int, k: int) -> Lists:
-    bounds = query.searchsorted(np.arange(queries + 1))
-    entries = bounds[:-1, None] + np.arange(k)
-    entries[entries >= bounds[1:, None]] = len(query)
-    return np.concatenate([item, [UNKNOWN]])[entries], np.concatenate([score, [-np.inf]], dtype=np.float32)[
-        entries
-    ]
+def _laid_out(
+    query: np.ndarray, order: np.ndarray, item: np.ndarray, score: np.ndarray, queries: int, k: int
+) -> Lists:
+    """The first `k` entries of each query. `order` has the entries, and `query` is theirs and is sorted."""
+    if queries == 1 and len(order) >= k:
+        listed = order[None, :k]
+    else:
+        bounds = query.searchsorted(np.arange(queries + 1))
+        places = bounds[:-1, None] + np.arange(k)
+        if np.count_nonzero(missing := places >= bounds[1:, None]):
+            places[missing], order = len(order), np.append(order, len(item))
+            item, score = np.append(item, UNKNOWN), np.append(score, np.float32(-np.inf))
+        listed = order[places]
+    return item[listed].astype(np.int64, copy=False), score[listed]
 
 
 def take_turns(lists: Lists, query: np.ndarray, queries: int) -> Lists:
     """Merge the lists of each `query`, which is sorted: all their first items, then all their second..."""
-    items, scores = lists
-    source, rank = np.nonzero(items != UNKNOWN)
-    turns = np.argsort(query[source] * items.shape[1] + rank, kind="stable")
-    source, rank = source[turns], rank[turns]
-    first = np.sort(np.unique(query[source] << 32 | items[source, rank], return_index=True)[1])
-    first = first[places(query[source[first]]) < items.shape[1]]
-    source, rank = source[first], rank[first]
-    return _laid_out(query[source], items[source, rank], scores[source, rank], queries, items.shape[1])
+    k, item, score = lists[0].shape[1], lists[0].ravel(), lists[1].ravel()
+    turns = (query[:, None] * k + np.arange(k)).ravel().argsort(kind="stable")
+    query = query.repeat(k)
+    pairs = query << 32 | item[turns]  # padding stays `UNKNOWN`, and sorts first
+    order = pairs.argsort(kind="stable")
+    pairs = np.concatenate([[UNKNOWN], pairs[order]])
+    first = order[pairs[1:] != pairs[:-1]]
+    first.sort()
+    return _laid_out(query[first], turns[first], item, score, queries, k)
 
 
 def diversify(lists: Lists, vectors: np.ndarray, diversity: float, k: int) -> Lists:

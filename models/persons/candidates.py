@@ -153,8 +153,8 @@ class Candidates:
         self, belief: np.ndarray, queries: Queries, starts: np.ndarray, row: np.ndarray
     ) -> np.ndarray:
         """Add the log-likelihood of the visit, each item given those before, and return the new tastes."""
-        longest = int((queries.starts[1:] - queries.starts[:-1]).max())
-        visits = padded(queries.starts, queries.items, min(longest, VISIT_ITEMS)).T
+        sizes = queries.starts[1:] - queries.starts[:-1]
+        visits = padded(queries.starts, queries.items, min(max(sizes.tolist()), VISIT_ITEMS)).T
         step, asker = (visits != UNKNOWN).nonzero()
         inner, pairs = gather(starts, asker)
         topics, share, rest = self.item_sources(
@@ -175,9 +175,10 @@ class Candidates:
             strength[these] += from_topics / chance
         belief += np.bincount(pairs, np.log(chances, dtype=float), len(row))
         counts /= strength[:, None]
-        # A query with no visit must get the very bits that it would get alone.
-        idle = (queries.starts[1:] == queries.starts[:-1]).repeat(starts[1:] - starts[:-1])
-        counts[idle] = self.topic_weights[row[idle]]
+        if np.count_nonzero(sizes) < len(sizes):
+            # A query with no visit must get the very bits that it would get alone.
+            idle = (sizes == 0).repeat(starts[1:] - starts[:-1])
+            counts[idle] = self.topic_weights[row[idle]]
         return counts
 
     def item_sources(

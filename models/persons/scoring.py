@@ -12,7 +12,7 @@ from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
 from ..scorer import Arrays
 from .candidates import TINY, Candidates, Weighed
-from .groups import owners, starts_of
+from .groups import starts_of
 from .stored import labelled_persons
 
 QUERIES_AT_ONCE, PRODUCTS_AT_ONCE = 1024, 8192
@@ -132,14 +132,15 @@ class PersonScorer:
         """[query, label]: each pair's `mass`, shared out by its candidate's events of each label."""
         cell_starts, counts = self.candidates.overlaps
         starts, cells = gather(cell_starts, weighed.row)
-        pair, width = owners(starts), int((starts[1:] - starts[:-1]).max(initial=1))
-        place = (weighed.query * width - cell_starts[weighed.row])[pair] + cells
-        shares = (mass / np.maximum(self.candidates.events[weighed.row], 1))[pair] * counts[cells]
-        table = np.bincount(place, shares, len(queries) * width).astype(float).reshape(-1, width)
-        named = np.flatnonzero((queries.person != UNKNOWN) & (queries.account != UNKNOWN))
-        table[named] = table[named].sum(axis=1, keepdims=True) * (
-            queries.person[named, None] == np.arange(width)
-        )
+        sizes = starts[1:] - starts[:-1]
+        width = int(sizes.max(initial=1))
+        place = (weighed.query * width - cell_starts[weighed.row]).repeat(sizes) + cells
+        shares = (mass / np.maximum(self.candidates.events[weighed.row], 1)).repeat(sizes) * counts[cells]
+        table = np.bincount(place, shares, len(queries) * width).astype(float, copy=False).reshape(-1, width)
+        if np.count_nonzero(queries.person != UNKNOWN):
+            named = np.flatnonzero((queries.person != UNKNOWN) & (queries.account != UNKNOWN))
+            is_asked = queries.person[named, None] == np.arange(width)
+            table[named] = table[named].sum(axis=1, keepdims=True) * is_asked
         return table
 
     def _own_scores(self, queries: Queries, weighed: Weighed) -> sparse.csr_array:

@@ -30,7 +30,9 @@ def network(weights: Mapping[str, Array], inputs: Array) -> Array:
     """[query, place] from `inputs` [query, place, signal]: two hidden layers."""
     arrays = inputs.__array_namespace__()
     for layer in ("first", "second"):
-        inputs = arrays.maximum(inputs @ weights[layer] + weights[f"{layer}_bias"], 0)
+        inputs = inputs @ weights[layer]
+        inputs += weights[f"{layer}_bias"]
+        inputs = arrays.maximum(inputs, arrays.zeros(inputs.shape[-2:], inputs.dtype))  # NumPy is slow with 0
     return inputs @ weights["last"]
 
 

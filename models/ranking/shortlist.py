@@ -192,31 +192,35 @@ def follow_links(
 ) -> None:
     """Fill two rows of `links` [signal, slot] for each route: the weighted sum of links, and the strongest.
 
-    Slots are given out in a pass of their own, without a branch, since half of the items met are new.
+    Slots are given out without a branch, since half of the items met may be new.
     Unsigned indices spare Numba's check for negative ones.
     """
     starts, columns, values, routes = tables.starts, tables.columns, tables.values, tables.routes
-    free = np.uint32(touched[0] + 1)
-    for route in range(len(routes)):
-        for place in range(sizes[routes[route, 0]]):
-            row = routes[route, 1] + keys[routes[route, 0], place]
-            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-                item = np.uint32(columns[entry])
-                is_new = np.uint32(slots[item] == 0)
-                touched[free] = item
-                slots[item] += is_new * free
-                free = np.uint32(free + is_new)
-    touched[0] = free - 1
+    free, cleared = np.uint32(touched[0] + 1), np.empty(len(routes), np.uint64)
     for route in range(len(routes)):
         kind, totals, peaks = routes[route, 0], links[2 * route], links[2 * route + 1]
-        for slot in range(free):
+        reach = np.int64(free)  # the slots in use, should every link of the route lead to a new item
+        for place in range(sizes[kind]):
+            row = routes[route, 1] + keys[kind, place]
+            reach += starts[row + 1] - starts[row]
+        cleared[route] = min(reach, len(totals))
+        for slot in range(cleared[route]):
             totals[slot] = peaks[slot] = 0
         for place in range(sizes[kind]):
             row, weight = routes[route, 1] + keys[kind, place], weights[kind, place]
             for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-                at = np.uint32(slots[np.uint32(columns[entry])])
-                totals[at] += weight * values[entry]
-                peaks[at] = max(peaks[at], values[entry])
+                item, value = np.uint32(columns[entry]), values[entry]
+                is_new = np.uint32(slots[item] == 0)
+                at = np.uint32(slots[item] + is_new * free)
+                touched[free], slots[item] = item, at
+                free = np.uint32(free + is_new)
+                totals[at] += weight * value
+                peaks[at] = max(peaks[at], value)
+    touched[0] = free - 1
+    for route in range(len(routes)):
+        totals, peaks = links[2 * route], links[2 * route + 1]
+        for slot in range(cleared[route], np.uint64(free)):
+            totals[slot] = peaks[slot] = 0
 
 
 @register_jitable(fastmath=True, error_model="numpy")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from housemates.inference.answers import recommending
-from housemates.inference.answers.selection import best_items
+from housemates.inference.answers.selection import best_items, take_turns
 from housemates.inference.evaluation.held_out import next_item_queries
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -24,10 +24,19 @@ def test_the_best_items_are_those_of_a_stable_sort(size, k, levels, forbidden):
     ).astype(np.float32)
     scores[rng.random(scores.shape) < forbidden] = -np.inf
     items, values = best_items(scores, k)
+    np.testing.assert_equal(best_items(scores[:1], k), (items[:1], values[:1]))
     for row, listed, listed_values in zip(scores, items, values, strict=True):
         expected = [item for item in np.argsort(-row, kind="stable")[:k] if row[item] > -np.inf]
         assert listed.tolist() == expected + [-1] * (k - len(expected))
         assert listed_values[: len(expected)].tolist() == row[expected].tolist()
+
+
+def test_turns_skip_padding_and_what_is_already_listed():
+    items = np.array([[4, 0, -1], [4, 2, 0], [-1, -1, -1], [4, -1, -1], [4, -1, -1]])
+    scores = np.where(items < 0, -np.inf, np.arange(15).reshape(5, 3)).astype(np.float32)
+    merged, values = take_turns((items, scores), np.array([0, 0, 1, 2, 2]), 3)
+    assert merged.tolist() == [[4, 0, 2], [-1, -1, -1], [4, -1, -1]]
+    assert values.tolist() == [[0, 1, 4], [-np.inf] * 3, [9, -np.inf, -np.inf]]
 
 
 @pytest.fixture(scope="module")
