@@ -12,6 +12,7 @@ import psutil
 
 from ...data.events import EventLog
 from ...data.simulate import simulate_log
+from ...models.catalog import traits_of
 
 
 class Row(NamedTuple):
@@ -31,6 +32,10 @@ class Workload:
     topics: tuple[int, ...] = (20, 70, 300)
     models: tuple[str, ...] = ("lda", "shared-account", "household", "basket")
     real: tuple[str, EventLog] | None = None
+
+    def __post_init__(self) -> None:
+        for model in self.models:
+            traits_of(model)  # refuses an unknown name before anything is timed
 
     def scaled(self, count: float, least: int = 2) -> int:
         return max(round(count * min(self.size, 1)), least)

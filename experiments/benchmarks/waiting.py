@@ -2,8 +2,9 @@
 
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
+from itertools import repeat, starmap
 from pathlib import Path
 from typing import Any
 
@@ -20,41 +21,53 @@ from ...inference.answers.ranking import LARGE_QUERIES, has_accelerator
 from ...inference.fitting import fit
 from ...inference.result import load
 from ...models.baselines.base import counts_of
-from ...models.catalog import traits_of
+from ...models.catalog import resolve, traits_of
 from ..peers import AlsSettings, LdaSettings, implicit_model, tomotopy_model
 from .measuring import Row, Workload, run_command, run_python, seconds
 
 SINGLES = 200
-DENSE = (
-    "lda",
-    "shared-account",
-    "fixed-persons",
-    "attention-fm",
-    "bfm",
-)  # the models that an accelerator ranks
+# The models that an accelerator ranks
+DENSE = ("lda", "shared-account", "fixed-persons", "attention-fm", "bfm")
 
 
 def serving(workload: Workload) -> Iterator[Row]:
-    """The top 10 for every account at the log's last moment, and for one account at a time."""
+    """The top 10 for every account at the log's last moment, and for one query at a time, in each shape."""
     name, log = workload.main()
     log = compact(log)
     peer, counts, queries = _serving_case(workload, log)
-    account, few = queries.account, queries.account[:SINGLES]
+    account, few = queries.account, queries.account[: workload.scaled(SINGLES)]
     at = None if log.time is None else log.timestamps(queries.time[:1])[0]
-    batch = seconds(lambda: peer.recommend(account, counts[account], N=10))
-    single = seconds(lambda: [peer.recommend(each, counts[each], N=10) for each in few])
+    visits = log.items.ids[np.random.default_rng(0).choice(log.item, (len(few), 3))].tolist()
+    shapes = {
+        "one query": (at, [()] * len(few)),
+        "one query, three items": (at, visits),
+        "one query, no time": (None, [()] * len(few)),
+        "one query, three items, no time": (None, visits),
+    }
+    batch = len(account) / seconds(lambda: peer.recommend(account, counts[account], N=10))
+    single = 1e6 * seconds(lambda: [peer.recommend(each, counts[each], N=10) for each in few]) / len(few)
     for model in workload.models:
-        brief: dict[str, Any] = {"sweeps": workload.scaled(20)} if traits_of(model).persons else {}
+        # Short training leaves the cost of a query as it is, but might leave `basket` without its network.
+        brief = _taken_by(model, sweeps=workload.scaled(20), epochs=1 if model in DENSE else None)
         fitted = fit(log, model, **brief)
-        ours = seconds(lambda fitted=fitted: fitted.rank(queries, 10))
-        yield Row(
-            name, f"{model}, batch", "queries a second", len(account) / ours, "implicit", len(account) / batch
-        )
-        ours = seconds(
-            lambda fitted=fitted: [fitted.top_items(each, at=at) for each in log.accounts.ids[few]]
-        )
-        yield Row(name, f"{model}, one query", "µs", 1e6 * ours / SINGLES, "implicit", 1e6 * single / SINGLES)
-    yield from large_catalogue(workload)
+        ours = len(account) / seconds(partial(fitted.rank, queries, 10))
+        yield Row(name, f"{model}, batch", "queries a second", ours, "implicit", batch)
+        for shape, (time, items) in shapes.items():
+            asked = list(zip(log.accounts.ids[few], repeat(time), items))
+            ours = seconds(lambda top=fitted.top_items, asked=asked: list(starmap(top, asked)))
+            yield Row(name, f"{model}, {shape}", "µs", 1e6 * ours / len(few), "implicit", single)
+    if set(workload.models) & set(DENSE):
+        yield from large_catalogue(workload)
+
+
+def _taken_by(model: str, **settings: Any) -> dict[str, Any]:
+    """Those of `settings` that the model has."""
+    names = {each.name for each in fields(resolve(traits_of(model).module).Settings)}
+    return {name: value for name, value in settings.items() if name in names}
+
+
+def _flags(model: str, **settings: Any) -> list[Any]:
+    return [word for name, value in _taken_by(model, **settings).items() for word in (f"--{name}", value)]
 
 
 def large_catalogue(workload: Workload) -> Iterator[Row]:
@@ -65,9 +78,7 @@ def large_catalogue(workload: Workload) -> Iterator[Row]:
     theirs = seconds(lambda: peer.recommend(queries.account, counts[queries.account], N=10), 1)
     small = [queries.between(first, first + step) for first in range(0, count, step)]
     for model in (each for each in workload.models if each in DENSE):
-        brief: dict[str, Any] = (
-            {"sweeps": 4, "topics": 64, "chains": 1} if traits_of(model).persons else {"epochs": 1}
-        )
+        brief = _taken_by(model, sweeps=4, topics=64, chains=1, epochs=1)
         rank = fit(log, model, repeats=False, **brief).rank
         row = Row(name, f"{model}, batch", "queries a second", count / seconds(partial(rank, queries), 2))
         yield row._replace(peer="implicit", theirs=count / theirs)
@@ -106,7 +117,7 @@ def commands(workload: Workload) -> Iterator[Row]:
 
         peer, sweeps = tomotopy_model(log, LdaSettings(80), 0), workload.scaled(1000)
         theirs = seconds(lambda: peer.train(sweeps, workers=1), 1)
-        brief = ["--sweeps", 4] if workload.size < 1 else []
+        brief = _flags(model, sweeps=4) if workload.size < 1 else []
         ours, memory = run_command("fit", events, "-o", saved, "--model", model, *brief)
         yield Row(name, f"fit, {model}", "seconds", ours, f"tomotopy, {sweeps:,} sweeps, one thread", theirs)
         yield Row(name, f"fit, {model}", "MB at peak", memory / 1e6)
@@ -121,9 +132,11 @@ def commands(workload: Workload) -> Iterator[Row]:
             (["assign", saved, "-o", f"{out}.csv"], fitted.assign),
             (["report", saved, "-o", f"{out}.html"], lambda: fitted.report(f"{out}.html")),
         ):
+            if words[0] in ("people", "assign") and not traits_of(model).persons:
+                continue
             yield Row(name, f"{words[0]}", "seconds", run_command(*words)[0])
             yield Row(name, f"{words[0]}, in Python", "seconds", seconds(call, 1))
-        run_command("fit", old, "-o", saved, "--model", model, "--sweeps", 20)
+        run_command("fit", old, "-o", saved, "--model", model, *_flags(model, sweeps=20))
         yield Row(
             name,
             "update with the last tenth",
@@ -140,10 +153,11 @@ def growth(workload: Workload) -> Iterator[Row]:
         with tempfile.TemporaryDirectory() as scratch:
             write_table(_frame(log), path := Path(scratch, "events.parquet"))
             del log
-            words = ("--model", model, "--topics", 64, "--sweeps", 4, "--chains", 1)
+            words = ("--model", model, *_flags(model, topics=64, sweeps=4, chains=1))
             taken, memory = run_command("fit", path, "-o", Path(scratch, "model.nc"), *words)
-        yield Row(name, f"fit, {model}, 4 sweeps", "seconds", taken)
-        yield Row(name, f"fit, {model}, 4 sweeps", "MB at peak", memory / 1e6)
+        work = f"fit, {model}" + ", 4 sweeps" * ("--sweeps" in words)
+        yield Row(name, work, "seconds", taken)
+        yield Row(name, work, "MB at peak", memory / 1e6)
 
 
 def _frame(log: EventLog) -> pd.DataFrame:

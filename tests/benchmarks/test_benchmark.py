@@ -17,6 +17,21 @@ def test_each_row_has_our_figure_beside_the_peers(command):
     assert set(table.peer.str.split(",").str[0]) == {"tomotopy", "implicit"}
 
 
+def test_any_model_is_served_in_every_shape(command):
+    pytest.importorskip("tomotopy", exc_type=ImportError)
+    pytest.importorskip("implicit")
+    result = command("benchmark", "serving", "--size", 0.004, "--models", "fixed-persons", "rules")
+    table = pd.read_csv(io.StringIO(result.out))
+    assert (
+        table[table.unit == "µs"].work.str.split(",").str[0].tolist() == ["fixed-persons"] * 4 + ["rules"] * 4
+    )
+
+
+def test_an_unknown_model_is_refused_at_once(command):
+    result = command("benchmark", "rates", "--models", "lda", "als")
+    assert result.code == 2 and "no model named 'als'" in result.err
+
+
 def test_an_unknown_benchmark_is_named(command):
     result = command("benchmark", "speed")
     assert result.code == 2 and "rates" in result.err
