@@ -60,21 +60,25 @@ def week_of(seconds: np.ndarray) -> np.ndarray:
 def continuation(log: EventLog) -> np.ndarray:
     """For each bin of `GAP_EDGES`, the link of an event that comes so soon after the one before.
 
-    Two people also act close together by chance. Chance is measured on the account itself a week later,
-    which keeps its daily and weekly rhythm. A gap seen r times as often as chance gives odds r² on one
+    Two people also act close together by chance. Chance is measured on the account itself a week later (in a
+    short log, a day), which keeps its rhythm. A gap seen r times as often as chance gives odds r² on one
     person: the weights charge each of the two events for its person, and both charges are too many.
     """
+    from scipy.optimize import isotonic_regression  # queries import this module, and never come here
+
     assert log.time is not None
-    span, earliest = np.ptp(log.time) + 2 * WEEK, log.time.min()
+    length, earliest = np.ptp(log.time), log.time.min()
+    lag = next(each for each in (WEEK, DAY, length / 2) if 2 * each <= length)
     seen, chance = np.ones((2, len(GAP_EDGES) + 1))
     for first, last in spans(log.starts, BLOCK_EVENTS):
-        line = log.account[first:last] * span + (log.time[first:last] - earliest)
-        following = np.append(line, np.inf)[np.searchsorted(line, line + WEEK)]
+        line = log.account[first:last] * (length + 2 * WEEK) + (log.time[first:last] - earliest)
+        following = np.append(line, np.inf)[np.searchsorted(line, line + lag)]
         seen += np.bincount(np.digitize(np.diff(line), GAP_EDGES), minlength=len(seen))
-        chance += np.bincount(np.digitize(following - line - WEEK, GAP_EDGES), minlength=len(seen))
-    ratio = np.minimum.accumulate(seen / chance)
-    ratio[-1] = 1
-    return 1 - 1 / np.maximum(ratio, 1) ** 2
+        chance += np.bincount(np.digitize(following - line - lag, GAP_EDGES), minlength=len(seen))
+    chance /= 1 - lag / (length or 1)  # nothing can follow the log's last stretch
+    # A longer gap never says more. Bins that disagree are pooled, so a sparse one cannot overrule the rest.
+    ratio = isotonic_regression((seen / chance)[:-1], weights=chance[:-1], increasing=False).x
+    return np.append(1 - 1 / np.maximum(ratio, 1) ** 2, 0)
 
 
 def observe_habits(log: EventLog, switches: Switches) -> Observed:
