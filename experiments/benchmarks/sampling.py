@@ -10,16 +10,16 @@ import numpy as np
 
 from ...data.events import EventLog
 from ...inference.gibbs.checkpoint import Chain
-from ...inference.gibbs.means import draw_of
-from ...inference.gibbs.run import CORES, Run
+from ...inference.gibbs.run import CORES, USUAL_CHAINS, Run
 from ...inference.job import Job
 from ...inference.team import Team
 from ...models.catalog import resolve, traits_of
+from ...models.persons.draws import Draw
 from ..peers import LdaSettings, tomotopy_factors, tomotopy_model
 from .measuring import Row, Workload, seconds
 
 RATE = "million events a second"
-SETTLING, TIMED = 40, 10  # passes before the clock starts, and on it
+SETTLING, TIMED = 60, 10  # passes before the clock starts, and on it
 
 
 def rates(workload: Workload) -> Iterator[Row]:
@@ -69,7 +69,7 @@ def convergence(workload: Workload) -> Iterator[Row]:
     """Seconds of sampling until a random tenth of the events is predicted as well as by tomotopy's model.
 
     Each tool predicts as it does for its users: tomotopy by its last state, and we by the mean over the
-    draws from the second half of the run.
+    draws from the second half of the usual chains.
     """
     topics, sweeps = workload.topics[len(workload.topics) // 2], workload.scaled(500)
     for name, whole in (workload.simulated(), workload.main()):
@@ -91,27 +91,30 @@ def _chances(held: EventLog, tastes: np.ndarray, topic_items: np.ndarray) -> np.
 
 
 def _seconds_to(target: float, log: EventLog, held: EventLog, topics: int, most_sweeps: int) -> float:
-    with ThreadPoolExecutor(CORES) as pool:
-        run = _run(log, "lda", topics, pool)
-        chain, taken, chances = Chain(run.start(0)), 0.0, []
-        run.advance(Chain(chain.state), 0, SETTLING - 1)  # compiles
+    with ThreadPoolExecutor(CORES) as pool, ThreadPoolExecutor(CORES) as chain_pool:
+        run, numbers = _run(log, "lda", topics, pool, USUAL_CHAINS), range(USUAL_CHAINS)
+        chains, taken, chances = [Chain(run.start(number)) for number in numbers], 0.0, []
+        run.advance(Chain(chains[0].state), 0, SETTLING - 1)  # compiles
+
+        def advance(number: int, first: int) -> Draw:
+            for sweep in range(first, first + TIMED):
+                run.advance(chains[number], number, sweep)
+            return run.draw(chains[number].state)
+
         for first in range(0, most_sweeps, TIMED):
             started = time.perf_counter()
-            for sweep in range(first, first + TIMED):
-                run.advance(chain, 0, sweep)
-            person, topic = (run.sampler.whole(each) for each in (chain.state.person, chain.state.topic))
-            draw = draw_of(log, run.observed, person, topic, chain.state.values, topics)
+            draws = list(chain_pool.map(advance, numbers, [first] * len(numbers)))
             taken += time.perf_counter() - started
-            chances.append(_chances(held, draw.persons["topic_weights"], draw.topic_items))
+            chances += [_chances(held, draw.persons["topic_weights"], draw.topic_items) for draw in draws]
             if np.log(np.mean(chances[len(chances) // 2 :], axis=0)).mean() >= target:
                 return taken
     return np.inf
 
 
-def _run(log: EventLog, model: str, topics: int, pool: ThreadPoolExecutor) -> Run:
-    """A chain that is still warming up, so that it keeps no draws."""
+def _run(log: EventLog, model: str, topics: int, pool: ThreadPoolExecutor, chains: int = 1) -> Run:
+    """A fit that is still warming up, so that it keeps no draws."""
     module = resolve(traits_of(model).module)
     settings = module.Settings(
-        topics=topics, sweeps=3000 if model == "lda" else 100, chains=1, topic_passes=1
+        topics=topics, sweeps=3000 if model == "lda" else 100, chains=chains, topic_passes=1
     )
     return Run(Job(log, module, settings, module.Priors()), pool, Team())

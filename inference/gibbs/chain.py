@@ -38,21 +38,20 @@ class State:
 class Sampler:
     """The steps of a sweep. Each takes its randomness from `rng` before any thread starts.
 
-    In the topic step, shards fall into `views` groups. A group runs on its own copy of the shared counts,
-    and the changes are added up after each pass. With one view and one lane, the step is exact. A team's
-    processes share the views out, and exchange only those changes and the likelihoods' totals.
+    In the topic step, each device or process has a view: its own copy of the shared counts, for its own shards.
+    The changes are added up after each pass. With one view and one lane, the step is exact. A team exchanges
+    only those changes and the likelihoods' totals.
     """
 
-    def __init__(
-        self, layout: Layout, priors: Any, pool: Executor, views: int, team: Team | None = None
-    ) -> None:
+    def __init__(self, layout: Layout, priors: Any, pool: Executor, team: Team | None = None) -> None:
         self.layout, self.hyperpriors, self.pool, self.team = (
             layout,
             Hyperpriors(priors),
             pool,
             team or Team(),
         )
-        self.views = [range(view, layout.form.plan.shards, views) for view in range(views)]
+        plan = layout.form.plan
+        self.views = [range(view, plan.shards, plan.views) for view in range(plan.views)]
 
     def start(self, person: np.ndarray, topic: np.ndarray, values: Values) -> State:
         """A state from each event's person and topic, in the log's order."""
@@ -74,30 +73,29 @@ class Sampler:
     def draw_topics(self, state: State, rng: np.random.Generator) -> State:
         layout, values, seeds, topic = self.layout, state.values, self._seeds(rng), dict(state.topic)
         share = min(values["repeat_share"], 1 - 1e-9) if layout.form.has_repeats else 0.0
+        alpha = np.zeros(state.item_topics.shape[1], np.float32)
+        alpha[: layout.form.topics] = values["alpha"]
         prior = topics.TopicPrior(
-            values["alpha"], values["beta"], share / (1 - share), values.get("repeat_strength", 1.0)
+            alpha, values["beta"], share / (1 - share), values.get("repeat_strength", 1.0)
         )
-        accelerated = layout.form.plan.accelerated
-        kernel: Any = topics.draw_topics if accelerated else topics_cpu.draw_topics
+        kernel = topics.draw_topics if layout.form.plan.accelerated else topics_cpu.draw_topics
+        views = [view for view in self.views if view[0] in layout.shards]
+
+        def task(index: int) -> topics.Task:
+            form = self._form(state.rooms[index])
+            return topics.Task(
+                layout.shards[index], state.person[index], topic[index], seeds[index], form, layout.cuts
+            )
 
         def run(view: range) -> Any:
-            before = state.item_topics
-            counts = (
-                jax.device_put(before, layout.shards[view[0]].item.device) if accelerated else before.copy()
+            # A pool's thread must not wait for the same pool.
+            drawn, counts = kernel(
+                list(map(task, view)), state.item_topics, prior, map if views[1:] else self._map
             )
-            for index in view:
-                arguments = (
-                    layout.shards[index],
-                    state.person[index],
-                    topic[index],
-                    counts,
-                    prior,
-                    seeds[index],
-                )
-                topic[index], counts = kernel(*arguments, self._form(state.rooms[index]))
-            return jax.device_put(counts, jax.local_devices()[0]) if accelerated else counts
+            topic.update(zip(view, drawn, strict=True))
+            return counts
 
-        found = self._map(run, [view for view in self.views if view[0] in layout.shards])
+        found = self._map(run, views)
         if len(self.views) == self.team.size == 1:
             return replace(state, topic=topic, item_topics=found[0])
         change = sum(found) - len(found) * state.item_topics

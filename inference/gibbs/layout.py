@@ -45,6 +45,8 @@ class Plan(NamedTuple):
     """How the work is spread."""
 
     shards: int
+    views: int  # copies of the shared counts; shards go round them
+    groups: int  # of a view's shards, which a CPU's threads take side by side
     topic_lanes: int  # events whose topics are drawn at once
     lanes: int  # accounts whose persons are
     accelerated: bool = False
@@ -78,9 +80,13 @@ class Layout:
     homes: dict[int, Homes]
     urns: list[Urn]
     size: int  # events in the log
-    items: int
+    cuts: np.ndarray  # of the items, into a range for each group, with equal numbers of events
     has_persons: bool
     form: Form
+
+    @property
+    def items(self) -> int:
+        return int(self.cuts[-1])
 
     def scatter(self, labels: np.ndarray) -> dict[int, Any]:
         """Per-event labels of the log as each shard's padded array, beside the shard."""
@@ -164,7 +170,9 @@ def lay_out(
         longest=longest,
         homes=power_above(max((home.start[-1] for home in homes.values()), default=0), 4096),
     )
-    return Layout(shards, events, homes, urns, len(log), len(log.items), has_persons, form)
+    passed = np.cumsum(np.bincount(log.item))
+    cuts = np.append(np.searchsorted(passed, np.arange(plan.groups) * len(log) / plan.groups), len(log.items))
+    return Layout(shards, events, homes, urns, len(log), cuts, has_persons, form)
 
 
 def _deal(lengths: np.ndarray, shards: int) -> list[np.ndarray]:

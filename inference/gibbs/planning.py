@@ -6,7 +6,7 @@ from ...data.events import EventLog
 from .layout import Plan, power_above
 
 EXACT_EVENTS = 20_000  # under this, a few events in flight would be a noticeable share of a topic
-MOST_VIEWS = 16
+MOST_GROUPS = 4  # each counts its accounts' topics once for every group
 
 # A shard's tables grow with its events and with accounts × topics. These sizes keep a CPU's in its cache,
 # and an accelerator's to a few gigabytes.
@@ -17,27 +17,29 @@ CPU_STREAMS, CPU_LANES = 8, (8, 16, 32, 64, 96)
 ACCELERATOR_STEPS, ACCELERATOR_LANES = 256, 2**15
 
 
-def for_cpu(log: EventLog, topics: int, lanes: int | None, chains: int) -> tuple[Plan, int]:
-    """The plan, and how many views it has. `lanes` above 1 asks for so many shards and views."""
+def for_cpu(log: EventLog, topics: int, lanes: int | None, chains: int, processes: int) -> Plan:
+    """`lanes` above 1 asks for so many views."""
     even_lanes, exact = _even_lanes(log), lanes == 1 or (lanes is None and len(log) < EXACT_EVENTS)
+    views = min(lanes or processes, even_lanes)
     # A lone chain has no other to share the cores with.
-    least = lanes or (2 if chains == 1 and not exact else 1)
+    least = 2 * views if chains == 1 and not exact else views
     shards = min(max(_shards(log, topics, CPU_EVENTS, CPU_TOPIC_CELLS), least), even_lanes)
     fitting = [each for each in CPU_LANES if each <= even_lanes / shards]
-    # Each view copies the shared counts, which must not cost more than its share of the pass.
-    affordable = max(min(2 * len(log) // (len(log.items) * topics), MOST_VIEWS), 2)
-    views = min(shards, lanes or power_above(affordable, 1) // 2)
-    return Plan(shards, 1 if exact else CPU_STREAMS, max(fitting, default=CPU_LANES[0])), views
+    groups, streams = (1, 1) if exact else (min(shards // views, MOST_GROUPS), CPU_STREAMS)
+    return Plan(shards, views, groups, streams, max(fitting, default=CPU_LANES[0]))
 
 
-def for_accelerators(log: EventLog, topics: int, lanes: int | None, devices: int) -> tuple[Plan, int]:
-    """The plan, and how many views it has. `lanes` is the number of events in flight, over all devices."""
+def for_accelerators(log: EventLog, topics: int, lanes: int | None, devices: int) -> Plan:
+    """`lanes` is the number of events in flight, over all devices."""
     even_lanes = _even_lanes(log)
     views = min(devices, even_lanes, lanes or devices)
-    shards = views * _shards(log, topics, views * ACCELERATOR_EVENTS, views * ACCELERATOR_TOPIC_CELLS)
-    shards = min(shards, even_lanes)
+    shards = min(
+        views * _shards(log, topics, views * ACCELERATOR_EVENTS, views * ACCELERATOR_TOPIC_CELLS), even_lanes
+    )
     in_flight = lanes // views if lanes else power_above(len(log) // shards // ACCELERATOR_STEPS // 2, 1)
-    return Plan(shards, in_flight, min(power_above(even_lanes // shards, 32), ACCELERATOR_LANES), True), views
+    return Plan(
+        shards, views, 1, in_flight, min(power_above(even_lanes // shards, 32), ACCELERATOR_LANES), True
+    )
 
 
 def _even_lanes(log: EventLog) -> int:

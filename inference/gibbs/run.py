@@ -11,8 +11,9 @@ import numpy as np
 from numba.core import config
 from tqdm import tqdm
 
+from ...data.memory import release_memory
 from ...data.vocabulary import UNKNOWN
-from ...models.persons.draws import Sample
+from ...models.persons.draws import Draw, Sample
 from ...models.persons.groups import places
 from ...models.persons.observed import Observed, topic_count
 from ...models.persons.stored import narrow
@@ -31,7 +32,6 @@ from .start import first_persons
 logger = logging.getLogger("housemates")
 
 USUAL_CHAINS = 2
-PROCESS_VIEWS = 4
 CORES: int = config.NUMBA_NUM_THREADS  # pyright: ignore[reportAttributeAccessIssue]
 
 
@@ -73,10 +73,13 @@ class Run:
 
     def start(self, number: int) -> State:
         job, rng = self.job, np.random.default_rng([self.job.seed, number])
-        values = self.sampler.hyperpriors.start(rng)
+        values = self.sampler.hyperpriors.start(
+            rng, len(job.log) / len(job.log.items) / self.layout.form.topics
+        )
         person = np.zeros(len(job.log), np.int32)
         if self.layout.has_persons:
             person = first_persons(job, self.observed, values, rng, self.sampler.pool, self.sampler.team)
+            release_memory()
         topic = rng.integers(self.layout.form.topics, size=len(job.log), dtype=np.int32)
         return self.sampler.start(person, topic, values)
 
@@ -94,23 +97,23 @@ class Run:
             chain.state, figures = sampler.draw_hyperparameters(state, rng)
             self._note(chain, sweep, figures)
 
+    def draw(self, state: State) -> Draw:
+        person, topic = self.sampler.whole(state.person), self.sampler.whole(state.topic)
+        return draw_of(self.job.log, self.observed, person, topic, state.values, self.layout.form.topics)
+
     def _note(self, chain: Chain, sweep: int, figures: dict[str, float]) -> None:
-        log, layout, schedule, values = self.job.log, self.layout, self.schedule, chain.state.values
+        schedule, values = self.schedule, chain.state.values
         figures = {"sweep": sweep, "seconds": time.perf_counter() - self.began} | figures
         figures |= {name: values[name] for name in self.sampler.hyperpriors.learned}
-        wants_draw = self.score or sweep in schedule.whole_sweeps
-        if wants_draw or sweep in schedule.label_sweeps:
-            person = self.sampler.whole(chain.state.person)
-            if sweep in schedule.label_sweeps:
-                row, account = person_rows(log.account, person)
-                chain.labels.append(narrow(places(account))[row])
-            if wants_draw:
-                topic = self.sampler.whole(chain.state.topic)
-                draw = draw_of(log, self.observed, person, topic, values, layout.form.topics)
-                if self.score:
-                    figures["held_out"] = self.score(draw)
-                if sweep in schedule.whole_sweeps:
-                    chain.draws.append(draw)
+        if sweep in schedule.label_sweeps:
+            row, account = person_rows(self.job.log.account, self.sampler.whole(chain.state.person))
+            chain.labels.append(narrow(places(account))[row])
+        if self.score or sweep in schedule.whole_sweeps:
+            draw = self.draw(chain.state)
+            if self.score:
+                figures["held_out"] = self.score(draw)
+            if sweep in schedule.whole_sweeps:
+                chain.draws.append(draw)
         for name, value in figures.items():
             chain.figures[name].append(value)
 
@@ -135,19 +138,18 @@ def sampler_for(job: Job, observed: Observed, pool: Executor, team: Team) -> Sam
     log, lanes, topics = job.log, job.settings.lanes, topic_count(job.log, job.settings.topics)
     devices = jax.local_devices()
     if jax.default_backend() == "cpu":
-        lanes = lanes or (PROCESS_VIEWS * team.size if team.size > 1 else None)
-        plan, views = for_cpu(log, topics, lanes, job.settings.chains or USUAL_CHAINS)
+        plan = for_cpu(log, topics, lanes, job.settings.chains or USUAL_CHAINS, team.size)
         devices = devices[:1]
     else:
-        plan, views = for_accelerators(log, topics, lanes, len(devices) * team.size)
+        plan = for_accelerators(log, topics, lanes, len(devices) * team.size)
     # Views go round the processes, and each process's go round its devices.
-    view = np.arange(plan.shards) % views
+    view = np.arange(plan.shards) % plan.views
     places = [
         devices[each // team.size % len(devices)] if each % team.size == team.rank else None for each in view
     ]
     pinned = None if job.anchors is None else job.anchors != UNKNOWN
     layout = lay_out(log, observed, topics, plan, places, hasattr(job.priors, "concentration"), pinned)
-    return Sampler(layout, job.priors, pool, views, team)
+    return Sampler(layout, job.priors, pool, team)
 
 
 @contextmanager

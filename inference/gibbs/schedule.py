@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-SETTLING_PASSES = 25  # on random topics, persons and hyperparameters would learn that nothing differs
+SETTLING_PASSES = 50  # on random topics, persons and hyperparameters would learn that nothing differs
 EVENT_BUDGET = 1e7  # sweeps × events of a default fit of persons
 FEWEST_SWEEPS, MOST_SWEEPS = 100, 600
 LDA_FACTOR, VISITS_FACTOR = 5, 0.6  # a sweep costs less with no persons, and more with visits

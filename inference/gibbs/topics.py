@@ -5,8 +5,10 @@ each step, so a draw misses only the other lanes' current events. One lane is th
 Z stands for a person's own items.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -18,10 +20,24 @@ COPIES = 64  # of the topics' totals, so that an accelerator's threads do not qu
 
 
 class TopicPrior(NamedTuple):
-    alpha: float
+    alpha: Any  # [topic] float32, and 0 in spare columns
     beta: float
     repeat_odds: float  # 0 without repeats
     repeat_strength: float
+
+
+class Task(NamedTuple):
+    """One shard's part in a pass."""
+
+    shard: Shard
+    person: Array
+    topic: Array
+    seed: Any
+    form: Form
+    cuts: Any  # of the items into ranges, for a CPU's threads
+
+
+Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]  # `map`, perhaps on several threads
 
 
 class _Counts(NamedTuple):
@@ -32,14 +48,24 @@ class _Counts(NamedTuple):
     repeats: Array  # [document]
 
 
-@kernel
 def draw_topics(
-    shard: Shard, person: Array, topic: Array, item_topics: Array, prior: TopicPrior, seed: Array, form: Form
-) -> tuple[Array, Array]:
-    """One pass over a shard. Returns the new topics, and `item_topics` [item, topic] brought up to date.
+    tasks: Sequence[Task], item_topics: Any, prior: TopicPrior, _: Spread
+) -> tuple[list[Array], Array]:
+    """One pass over some shards. Returns their new topics, and `item_topics` [item, topic] brought up to date.
 
     That table is a multiple of `BLOCK` wide, and its spare columns stay empty.
     """
+    topics, item_topics = [], jax.device_put(item_topics, tasks[0].topic.device)
+    for shard, person, topic, seed, form, _cuts in tasks:
+        topic, item_topics = _draw_shard(shard, person, topic, item_topics, prior, seed, form)
+        topics.append(topic)
+    return topics, jax.device_put(item_topics, jax.local_devices()[0])
+
+
+@kernel
+def _draw_shard(
+    shard: Shard, person: Array, topic: Array, item_topics: Array, prior: TopicPrior, seed: Array, form: Form
+) -> tuple[Array, Array]:
     (items, width), topics, lanes = item_topics.shape, form.topics, form.plan.topic_lanes
     real, document = indices(len(topic)) < shard.account_starts[-1], shard.account * form.room + person
     documents, cell = (
@@ -81,7 +107,7 @@ def draw_topics(
                 for table, row in ((counts.by_document, document), (counts.by_item, item))
             )
             weight = (
-                (taste + prior.alpha)
+                (taste + pick(prior.alpha, column))
                 * (share + prior.beta)
                 / (pick(totals, column) - itself + prior.beta * items)
             )
@@ -93,7 +119,7 @@ def draw_topics(
             again = pick(counts.own, place) - (old == topics) + prior.repeat_strength * base
             again *= (
                 prior.repeat_odds
-                * (size - 1 - repeats + prior.alpha * topics)
+                * (size - 1 - repeats + prior.alpha.sum())
                 / (repeats + prior.repeat_strength)
             )
             blocks.append(again)

@@ -127,7 +127,7 @@ class Problem:
     def canonical(self, person):
         return sum((canonical(np.compress(np.equal(self.account, a), person)) for a in set(self.account)), ())
 
-    def sampler(self, copies=1, shards=1, lanes=1, accelerated=False, pinned=None):
+    def sampler(self, copies=1, shards=1, views=1, lanes=1, accelerated=False, pinned=None):
         """A sampler for `copies` of the accounts, with every hyperparameter fixed."""
 
         def tiled(values, dtype):
@@ -149,10 +149,13 @@ class Problem:
             {name: Cue(tiled(bins, np.int32), np.array(base)) for name, (bins, base) in self.cues.items()},
             self.popularity and np.array(self.popularity),
         )
-        plan, devices = Plan(shards, lanes, lanes, accelerated), jax.devices()[:1] * shards
+        plan, devices = (
+            Plan(shards, views, shards // views, lanes, lanes, accelerated),
+            jax.devices()[:1] * shards,
+        )
         layout = lay_out(log, observed, self.topics, plan, devices, pinned=pinned and tiled(pinned, bool))
         priors = make_dataclass("Priors", self.values)(**self.values)
-        return Sampler(layout, priors, ThreadPoolExecutor(1), shards)
+        return Sampler(layout, priors, ThreadPoolExecutor(1))
 
 
 @pytest.fixture(scope="session")

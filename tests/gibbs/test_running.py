@@ -56,7 +56,7 @@ def test_every_account_lies_whole_in_one_shard_and_shards_are_even(problem, leng
 def test_a_hyperparameter_follows_its_posterior():
     hyperpriors = Hyperpriors(lda.Priors(alpha=dist.Gamma(2.0, 1.0), beta=dist.Uniform(0.5, 1.5)))
     rng, draws = np.random.default_rng(0), []
-    values = hyperpriors.start(rng)
+    values = hyperpriors.start(rng, 1.0)
     for _ in range(1200):
         values = hyperpriors.update(values, lambda name, at: 3 * np.log(at[name]) - 2 * at[name], rng)
         draws.append((values["alpha"], values["beta"]))
