@@ -6,9 +6,11 @@ answers lower the probabilities in `assign` and widen the posterior over the num
 No label changes.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 
 from ...data.baskets import gather
@@ -26,6 +28,7 @@ from .summary import least_events
 
 BLOCK_EVENTS = 2**16
 GRID, SUREST = 1000, 0.999
+ITEM_STRENGTH, LOG_STRENGTHS = "item_strength", (0.0, 12.0)
 
 
 def with_doubt(job: Job, arrays: Arrays) -> Arrays:
@@ -51,6 +54,8 @@ def with_doubt(job: Job, arrays: Arrays) -> Arrays:
         week = group_codes([who, week_of(log.time[events])])
         members = membership(who)
         totals = [members @ part.statistics for part in parts]
+        if ITEM_STRENGTH not in values:  # the first block is enough to learn one number
+            values[ITEM_STRENGTH] = _item_strength(parts, totals)
         odds = _merge_odds(parts, totals, values, who, week, account[first:last] - account[first])
         merge_odds[first:last] = odds * (np.bincount(who, known[events]) == 0)
         odds = np.maximum(
@@ -82,18 +87,42 @@ def _pooled(counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return counts
 
 
+@dataclass(frozen=True, eq=False)
+class _Given(Counts):
+    """Divides by the chance of a coarser category, which leaves that of a finer one given it."""
+
+    def evidence(self, sums: Any, values: Values) -> np.ndarray:
+        return -super().evidence(sums, values)
+
+    def evidence_given(self, sums: Any, wholes: Any, host: np.ndarray, values: Values) -> np.ndarray:
+        return -super().evidence_given(sums, wholes, host, values)
+
+
 def _parts(
     seen: Observed, account: np.ndarray, item: np.ndarray, topic_of: np.ndarray, topics: int, values: Values
 ) -> list[Part]:
-    """An item stands for itself where persons repeat, and otherwise for its main topic."""
-    parts: list[Part] = [Seating(seen.weighed, account)]
+    """A person draws an item's main topic and then, where persons repeat, the item within that topic."""
+    parts: list[Part] = [Seating(seen.weighed, account), Counts(topic_of[item], np.ones(topics), "alpha")]
     if seen.popularity is not None:
-        parts.append(Counts(item, seen.popularity, "repeat_strength"))
-    elif "alpha" in values:
-        parts.append(Counts(topic_of[item], np.ones(topics), "alpha"))
+        parts.append(Counts(item, seen.popularity, ITEM_STRENGTH))
+        if "alpha" in values:
+            parts.append(
+                _Given(topic_of[item], np.bincount(topic_of, seen.popularity, topics), ITEM_STRENGTH)
+            )
     parts += [Counts(cue.bins, cue.base, f"{name}_strength") for name, cue in seen.cues.items()]
     parts += [Period(seen.time, seen.timed)] if seen.timed.any() else []
-    return [part for part in parts if all(name in values for name in part.hyperparameters)]
+    return [part for part in parts if set(part.hyperparameters) <= {*values, ITEM_STRENGTH}]
+
+
+def _item_strength(parts: list[Part], totals: list[Any]) -> float:
+    """The likeliest for the persons found. The model's `repeat_strength` fits only events that repeat."""
+    pairs = [pair for pair in zip(parts, totals, strict=True) if ITEM_STRENGTH in pair[0].hyperparameters]
+
+    def loss(logarithm: float) -> float:
+        return -sum(part.evidence(sums, {ITEM_STRENGTH: np.exp(logarithm)}).sum() for part, sums in pairs)
+
+    best: Any = minimize_scalar(loss, bounds=LOG_STRENGTHS, options={"xatol": 0.05})
+    return float(np.exp(best.x))
 
 
 def _merge_odds(
