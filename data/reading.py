@@ -55,7 +55,7 @@ def read_events(source: Any, options: ReadOptions | None = None, like: EventLog 
             role for role in ("account", "device", "category", "person", "visit") if role in columns
         ]
         events |= {role: columns.ids(role) for role in roles_left}
-        notes = [*table.notes, *_doubts_about_ids(events, table)]
+        notes = [*table.notes, *_doubts_about_ids(events, table, rows.kept)]
         notes += _skip_items(events["item"], excluded, rows, aloud=options.exclude_items is not None)
         _settle_accounts(events, rows, options.keep_anonymous)
         if times:
@@ -177,7 +177,7 @@ def _pick(table: Table, roles: Roles) -> dict[str, int]:
     return picked
 
 
-def _doubts_about_ids(events: dict[str, Any], table: Table) -> list[str]:
+def _doubts_about_ids(events: dict[str, Any], table: Table, kept: np.ndarray) -> list[str]:
     notes = []
     for role in [role for role in ("account", "item", "visit") if role in events]:
         ids = events[role].ids
@@ -186,9 +186,12 @@ def _doubts_about_ids(events: dict[str, Any], table: Table) -> list[str]:
                 f"Some {role} ids, such as {rounded[0].as_py()!r}, look rounded by a spreadsheet, so "
                 "different ids may have merged. Export that column as text."
             )
-        if role == "account" and len(odd := ids.filter(pc.is_in(pc.utf8_lower(ids), pa.array(MISSING)))):
+        if role != "account":
+            continue
+        suspects = pc.indices_nonzero(pc.is_in(pc.utf8_lower(ids), pa.array(MISSING))).to_pylist()
+        if odd := [ids[code].as_py() for code in suspects if kept[events[role].codes == code].any()]:
             notes.append(
-                f"{listed(odd.to_pylist())} in {table.name} was taken as an account. If it means that "
+                f"{listed(odd)} in {table.name} was taken as an account. If it means that "
                 "there is none, leave those cells blank."
             )
     return notes

@@ -3,6 +3,7 @@
 # pyarrow.compute makes its functions at import.
 # pyright: reportAttributeAccessIssue=false
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,9 @@ from ..vocabulary import UNKNOWN, Vocabulary
 from .cells import distinct, read_id_column, read_number_column, spread
 from .clock import Times, join_date_and_clock, read_time_column
 from .table import Table
+
+MEASURED = ("time", "date", "quantity")  # the roles that can have a unit
+UNIT, NO_UNIT = re.compile(r"\D*"), re.compile(r"[\s\-–—]*")
 
 
 class Columns:
@@ -32,7 +36,7 @@ class Columns:
         return role in self.cells
 
     def filled(self) -> np.ndarray:
-        """False for a file's empty rows and repeated headers, which are no data. A frame has neither."""
+        """False for a file's empty rows, repeated headers and units, which are no data. A frame has none."""
         if self.table.typed and self.table.unit == "row":
             return np.ones(self.size, bool)
         empty, header = np.ones(self.size, bool), np.full(self.size, len(self.cells) > 1)
@@ -48,7 +52,18 @@ class Columns:
                     empty[rows] &= spread(pc.equal(texts, "").to_numpy(zero_copy_only=False), codes, True)
                     named = pc.equal(texts, self.names[role]).to_numpy(zero_copy_only=False)
                     header[rows] &= spread(named, codes, False)
-        return ~(empty | header)
+        filled = ~(empty | header)
+        if not self.table.typed and filled.any() and self._has_units(first := int(filled.argmax())):
+            self.table.notes.append(f"{self.table.place(first)} was taken for a row of units and skipped.")
+            filled[first] = False
+        return filled
+
+    def _has_units(self, row: int) -> bool:
+        """Whether a row has no more than dashes for its ids, and no digit in its times and quantities."""
+        return all(
+            (UNIT if role in MEASURED else NO_UNIT).fullmatch(column[row].as_py() or "")
+            for role, column in self.cells.items()
+        )
 
     def id_lists(self, role: str, known: Vocabulary) -> tuple[np.ndarray, Coded]:
         """Each id's row, and the ids, of cells that are lists or are joined by `|`."""

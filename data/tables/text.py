@@ -4,7 +4,7 @@ import codecs
 import csv
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from .table import BASKETS, HEAD, Layout, Rows, Table, arrow_column, batches, fi
 
 SEPARATORS = ("\t", "::", ",", ";", "|")
 NO_SEPARATOR = "\x1f"
+FENCE = re.compile(r"\s*(`{3,}|~{3,})\w*\s*")  # around a table that was copied from Markdown
 # Beside Unicode, Excel saves in the system's code page: these are the Western, Japanese and Cyrillic ones.
 CODE_PAGES = ["cp1252", "cp932", "cp1251"]
 BLOCK = 1 << 23
@@ -93,6 +94,13 @@ def _delimited_table(
     head: list[str],
     line_count: int,
 ) -> Table:
+    fenced = any(map(FENCE.fullmatch, head))
+
+    def unfenced(lines: Iterable[str]) -> Iterable[str]:
+        return ("\n" if FENCE.fullmatch(line) else line for line in lines) if fenced else lines
+
+    head = list(unfenced(head))
+
     def fit(separator: str) -> tuple[int, int]:
         rows = list(_split(head, separator))
         return find_header(rows, layout.roles)[1], sum(len(row) > 1 for row in rows)
@@ -100,14 +108,16 @@ def _delimited_table(
     chosen = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator) or max(
         SEPARATORS, key=fit
     )
-    if layout.is_list and not any(map(layout.roles.count, _split(head[:1], chosen))):
+    if layout.is_list and not any(
+        map(layout.roles.count, _split(islice(filter(str.strip, head), 1), chosen))
+    ):
         chosen = NO_SEPARATOR
     elif separator is None and fit(chosen)[1] == 0:
         chosen = ","
 
     def rows() -> Rows:
         with path.open(encoding=_python_codec(encoding), newline="") as file:
-            reader, line = _split(file, chosen, strict=True), 1
+            reader, line = _split(unfenced(file), chosen, strict=True), 1
             try:
                 for cells in reader:
                     yield line, cells
@@ -145,7 +155,8 @@ def _delimited_table(
         return loaded.columns if len(loaded) == line_count - above else load_rows(positions)
 
     padded = any(f'{chosen} "' in line for line in head) or f"{chosen} " in "".join(head[above - 1 : above])
-    if len(chosen) == 1 and chosen not in (" ", NO_SEPARATOR) and table.header is not BASKETS and not padded:
+    plain = not (padded or fenced or table.header is BASKETS)
+    if plain and len(chosen) == 1 and chosen not in (" ", NO_SEPARATOR):
         table.load = load
     return table
 

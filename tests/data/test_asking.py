@@ -133,6 +133,32 @@ def test_a_totals_row_is_no_query(content, log, save):
     assert not any("not in the training log" in note for note in asked.notes)
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "```\naccount\n007\n8\n```\n",
+        "```csv\r\nquery,account\r\nq1,007\r\nq2,8\r\n```",
+        "query,account,person\n-,-,-\nq1,007,1\nq2,8,1\n",
+        "account,time\n,(UTC)\n007,2024-02-01\n8,\n",
+    ],
+)
+def test_a_code_fence_or_a_row_of_units_is_no_query(content, log, save):
+    asked = read_queries(save(content), log)
+    assert asked.accounts.tolist() == ["007", "8"]
+    assert any("line 2" in note and "units" in note for note in asked.notes) != ("```" in content)
+
+
+def test_a_first_query_with_only_a_time_is_kept(log, save):
+    assert read_queries(save("account,time\n,2024-02-01\n8,\n"), log).accounts.tolist() == [None, "8"]
+
+
+def test_a_code_fence_or_a_row_of_units_is_no_item(save):
+    for content in ("```\na,b,c\na\nb,c\n```\n", "account,item,quantity\n-,-,kg\n1,a,1\n1,b,1\n1,c,2\n"):
+        events = read_events(save(content))
+        assert events.items.ids.tolist() == ["a", "b", "c"] and len(events.source["notes"]) == 1
+    assert read_ids(save("```csv\nitem,note\na,x\n```\n")) == read_ids(save("```\na\n```\n")) == ["a"]
+
+
 def test_a_row_that_names_something_in_the_log_is_not_totals(log, save):
     assert read_queries(save("query,items\nq1,01\ntotal,tea\n"), log).ids.tolist() == ["q1", "total"]
     oil = read_events({"account": ["Shell", "Total"], "item": ["a", "b"]})
