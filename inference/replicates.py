@@ -1,7 +1,8 @@
 """Logs simulated by a model's declaration, for predictive checks and simulation-based calibration."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -34,11 +35,13 @@ def simulations(
     draws: int,
     seed: int,
     given: Mapping[str, np.ndarray] | None = None,
+    turns: Sequence[bool] = (True,),
 ) -> Iterator[dict[str, np.ndarray]]:
     """The value of every site in each of `draws` runs of the model, on accounts shaped like `log`'s.
 
     Sites named `event_...` follow the log's order, and an account's sites its codes. `given` holds values
-    [draw, ...] for some of the shared sites.
+    [draw, ...] for some of the shared sites. Each draw is run once for each of `turns`, which say whether to
+    use those values. So the prior's runs and the posterior's share one compiled program.
     """
     layout, rng = Layout.of(log, module.observe(log, settings)), np.random.default_rng(seed)
     persons = (settings.truncation or PERSONS) if hasattr(priors, "concentration") else 1
@@ -46,10 +49,8 @@ def simulations(
     if layout.observed.popularity is not None:
         batch = replace(batch, cells=_open_cells(batch, layout.observed.popularity, rng))
 
-    def simulate(seed: int, pinned: dict[str, Any], batch: Batch) -> list[dict[str, Any]]:
-        drawn = handlers.substitute(
-            module.model, substitute_fn=lambda site: pinned.get(site["name"], quick_draw(site))
-        )
+    def simulate(seed: int, pinned: dict[str, Any], is_pinned: Any, batch: Batch) -> list[dict[str, Any]]:
+        drawn = handlers.substitute(module.model, substitute_fn=partial(_pinned_or_drawn, pinned, is_pinned))
         model = handlers.seed(drawn, jax.random.key(seed, impl="philox4x32"))
         kinds: list[dict[str, Any]] = [{}, {}, {}]
         for name, site in handlers.trace(model).get_trace(batch, priors).items():
@@ -63,11 +64,29 @@ def simulations(
     run = compiled(simulate, brief=len(log) * draws < 100_000)
     for draw in range(draws):
         pinned = {name: each[draw] for name, each in (given or {}).items()}
-        shared, of_accounts, of_events = jax.device_get(
-            run(rng.integers(2**31, dtype=np.int32), pinned, batch)
-        )
-        shared |= {name: layout.by_account(each[None]) for name, each in of_accounts.items()}
-        yield shared | {name: layout.by_event(each[None]) for name, each in of_events.items()}
+        run_seed = rng.integers(2**31, dtype=np.int32)
+        for is_pinned in turns:
+            shared, of_accounts, of_events = jax.device_get(run(run_seed, pinned, is_pinned, batch))
+            shared |= {name: layout.by_account(each[None]) for name, each in of_accounts.items()}
+            yield shared | {name: layout.by_event(each[None]) for name, each in of_events.items()}
+
+
+def _pinned_or_drawn(pinned: dict[str, Any], is_pinned: Any, site: dict[str, Any]) -> Any:
+    if site["name"] not in pinned:
+        return quick_draw(site)
+    value = jnp.asarray(pinned[site["name"]], float)
+    if site["type"] != "sample":
+        return jnp.where(is_pinned, value, site["value"])
+
+    def draw(key: Any) -> jax.Array:
+        with handlers.seed(rng_seed=key):
+            drawn = quick_draw(site)
+        return jnp.asarray(site["fn"].sample(key) if drawn is None else drawn, float)
+
+    # A branch, since drawing the topics of a large catalogue takes longer than all the rest.
+    return jax.lax.cond(
+        is_pinned, lambda _: jnp.broadcast_to(value, site["fn"].shape()), draw, numpyro.prng_key()
+    )
 
 
 def log_of(sites: Mapping[str, np.ndarray], like: EventLog, calendar: Calendar | None) -> EventLog:

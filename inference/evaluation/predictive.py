@@ -121,7 +121,7 @@ def planned_checks(
     draws = np.arange(copies) * len(fit.arrays["draw_chain"]) // copies
     shared = named(fit.arrays, "hyper_") | {"topic_items": fit.arrays["topic_items"]}
     # Lists of views, since a draw of the topics can be 100 MB.
-    given: dict[str, Any] = {"posterior": {name: [each[at] for at in draws] for name, each in shared.items()}}
+    given: dict[str, Any] = {name: [each[at] for at in draws] for name, each in shared.items()}
     # household explains the time of only some events, so only the hours of those can be held against it.
     seen = module.observe(log, settings)
     calendar = (
@@ -140,13 +140,10 @@ def planned_checks(
         return figures | (_persons(copy) if hasattr(priors, "concentration") else {})
 
     def checks() -> list[Check]:
-        # The kinds take turns, so that all compiling comes first, while a report's figures are being drawn.
-        runs = [simulations(module, priors, settings, log, copies, seed, given.get(kind)) for kind in kinds]
-        rows = [
-            [statistics(log_of(sites, log, calendar), sites.get("event_hour")) for sites in turn]
-            for turn in zip(*runs, strict=True)
-        ]
-        tables = map(pd.DataFrame, zip(*rows, strict=True))
+        turns = [kind == "posterior" for kind in kinds]
+        runs = simulations(module, priors, settings, log, copies, seed, given, turns)
+        rows = [statistics(log_of(sites, log, calendar), sites.get("event_hour")) for sites in runs]
+        tables = [pd.DataFrame(rows[turn :: len(kinds)]) for turn in range(len(kinds))]
         return [Check(kind, statistics(log), table) for kind, table in zip(kinds, tables, strict=True)]
 
     return checks
