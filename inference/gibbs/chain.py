@@ -20,7 +20,6 @@ from .layout import Form, Layout
 from .statistics import Weights
 from .vectors import WIDTH
 
-FIRST_ROOM = 8
 MOST_COUNTS = 2**31  # in one shard's table, whose indices have 32 bits
 
 
@@ -62,7 +61,7 @@ class Sampler:
             shared = np.flatnonzero(topic[events] < number)
             item = np.asarray(layout.shards[index].item)[shared].astype(np.int64)
             np.add.at(item_topics.reshape(-1), item * width + topic[events[shared]], np.int32(1))
-        room = FIRST_ROOM if layout.has_persons else 2
+        room = layout.form.plan.room if layout.has_persons else 2
         while room <= person.max():
             room = self._grown(room)
         rooms = dict.fromkeys(layout.shards, room)
@@ -130,7 +129,7 @@ class Sampler:
         layout, weights = self.layout, self._weights({**state.values, "time_center": 0.0})
 
         def of(index: int) -> tuple[list[Term], int]:
-            arguments = (layout.shards[index], state.person[index], state.topic[index], weights)
+            arguments = (*self._shard(state, index), weights)
             with jax.enable_x64(True):
                 census = take_census(*arguments, self._form(state.rooms[index]))
             return shard_terms(layout, layout.homes[index], census), int(np.asarray(census.counts[0]).sum())
@@ -147,13 +146,7 @@ class Sampler:
         weights, seeds, person, rooms = self._weights(state.values), self._seeds(rng), {}, dict(state.rooms)
 
         def run(index: int) -> None:
-            arguments = (
-                self.layout.shards[index],
-                state.person[index],
-                state.topic[index],
-                weights,
-                seeds[index],
-            )
+            arguments = (*self._shard(state, index), weights, seeds[index])
             with jax.enable_x64(True):
                 # With the same seed and more room, the step comes out as it would with no limit at all.
                 while (result := kernel(*arguments, self._form(rooms[index])))[1]:
@@ -162,6 +155,11 @@ class Sampler:
 
         self._map(run, self.layout.shards)
         return replace(state, person=person, rooms=rooms)
+
+    def _shard(self, state: State, index: int) -> tuple[Any, ...]:
+        """The CPU's topic step leaves NumPy arrays, for which a kernel would be compiled again."""
+        person = state.person[index]
+        return self.layout.shards[index], person, jax.device_put(state.topic[index], person.device)
 
     def _weights(self, values: Values) -> Weights:
         """A model without persons lacks their hyperparameters, and never reads them."""

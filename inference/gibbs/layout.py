@@ -50,6 +50,8 @@ class Plan(NamedTuple):
     topic_lanes: int  # events whose topics are drawn at once
     lanes: int  # accounts whose persons are
     accelerated: bool = False
+    window: int = 8  # events of each that are weighed at once
+    room: int = 8  # for persons in an account, at first
 
 
 class Form(NamedTuple):
@@ -63,7 +65,6 @@ class Form(NamedTuple):
     longest: int  # no account has so many events
     homes: int  # the size of `Homes`' table
     room: int = 1  # persons in an account
-    window: int = 8
 
 
 class Urn(NamedTuple):

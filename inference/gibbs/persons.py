@@ -54,7 +54,7 @@ def draw_persons(
 
     def step(state: _State) -> _State:
         end = pick(starts, state.account + 1)
-        state = _advance(model, state, *pick(given, state.at + indices(form.window, 1)), end)
+        state = _advance(model, state, *pick(given, state.at + indices(form.plan.window, 1)), end)
         free = state.at == end
         turn = state.taken + jnp.cumsum(free, dtype=jnp.int32)
         account = jnp.where(free, pick(queue, jnp.minimum(turn - 1, idle)), state.account)
@@ -71,7 +71,9 @@ def draw_persons(
         person,
         tables,
         jax.tree.map(lambda each: jnp.zeros(lanes, each.dtype), unfinished),
-        Scratch(*(jnp.zeros((form.room, *middle, lanes), jnp.float32) for middle in ([form.window], []))),
+        Scratch(
+            *(jnp.zeros((form.room, *middle, lanes), jnp.float32) for middle in ([form.plan.window], []))
+        ),
         jnp.array(False),
     )
     state = lax.while_loop(lambda state: (state.account < idle).any(), step, state)
@@ -80,7 +82,7 @@ def draw_persons(
 
 def _advance(model: Model, state: _State, events: Events, uniform: Array, end: Array) -> _State:
     """Take each lane past its first visit that moves, or else through its window."""
-    at, tables, size = state.at, state.tables, model.form.window
+    at, tables, size = state.at, state.tables, model.form.plan.window
     window = Window(model, tables, state.account, events, events.flags >> FLAG_BITS, model.part(events))
     offset, pinned = indices(size, 1), events.flags & PINNED
     so_far, joined, opener, unfinished = window.amounts, None, at + offset, None

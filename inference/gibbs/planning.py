@@ -26,7 +26,9 @@ def for_cpu(log: EventLog, topics: int, lanes: int | None, chains: int, processe
     shards = min(max(_shards(log, topics, CPU_EVENTS, CPU_TOPIC_CELLS), least), even_lanes)
     fitting = [each for each in CPU_LANES if each <= even_lanes / shards]
     groups, streams = (1, 1) if exact else (min(shards // views, MOST_GROUPS), CPU_STREAMS)
-    return Plan(shards, views, groups, streams, max(fitting, default=CPU_LANES[0]))
+    plan = Plan(shards, views, groups, streams, max(fitting, default=CPU_LANES[0]))
+    # Spare room costs a small log less than compiling again does.
+    return plan._replace(room=16) if len(log) <= CPU_EVENTS else plan
 
 
 def for_accelerators(log: EventLog, topics: int, lanes: int | None, devices: int) -> Plan:

@@ -46,6 +46,7 @@ def sample(job: Job) -> Sample:
         sweeps = run.schedule.sweeps
         with tqdm(desc="Sampling", total=sweeps, initial=done, unit="sweep", disable=not job.progress) as bar:
             chains = chains or [Chain(state) for state in chain_pool.map(run.start, numbers)]
+            run.compile(chains[0].state)
             for sweep in range(done, sweeps):
                 list(chain_pool.map(run.advance, chains, numbers, [sweep] * len(chains)))
                 if checkpoint:
@@ -82,6 +83,14 @@ class Run:
             release_memory()
         topic = rng.integers(self.layout.form.topics, size=len(job.log), dtype=np.int32)
         return self.sampler.start(person, topic, values)
+
+    def compile(self, state: State) -> None:
+        """Try a small log's steps side by side. Otherwise the chains would wait for each to compile in turn."""
+        sampler = self.sampler
+        if self.layout.form.plan.shards == 1 and self.layout.has_persons and sampler.team.size == 1:
+            steps = [sampler.draw_persons, sampler.draw_hyperparameters, sampler.draw_topics]
+            steps[1:1] = [sampler.split_or_merge] * self.schedule.split_merge
+            list(sampler.pool.map(lambda step: step(state, np.random.default_rng(0)), steps))
 
     def advance(self, chain: Chain, number: int, sweep: int) -> None:
         sampler, schedule, state = self.sampler, self.schedule, chain.state

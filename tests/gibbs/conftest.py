@@ -128,7 +128,10 @@ class Problem:
         return sum((canonical(np.compress(np.equal(self.account, a), person)) for a in set(self.account)), ())
 
     def sampler(self, copies=1, shards=1, views=1, lanes=1, accelerated=False, pinned=None):
-        """A sampler for `copies` of the accounts, with every hyperparameter fixed."""
+        """A sampler for `copies` of the accounts, with every hyperparameter fixed.
+
+        Its window is so short that visits cross it.
+        """
 
         def tiled(values, dtype):
             return np.tile(np.array(values, dtype), copies)
@@ -150,7 +153,7 @@ class Problem:
             self.popularity and np.array(self.popularity),
         )
         plan, devices = (
-            Plan(shards, views, shards // views, lanes, lanes, accelerated),
+            Plan(shards, views, shards // views, lanes, lanes, accelerated, window=2),
             jax.devices()[:1] * shards,
         )
         layout = lay_out(log, observed, self.topics, plan, devices, pinned=pinned and tiled(pinned, bool))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from housemates.inference.gibbs import persons
-from housemates.models.persons import parts
+from housemates.models.persons import parts, vectorised
 from scipy import stats
 
 LIMIT = -np.log(1e-4)  # a right sampler fails one seed in 10,000
@@ -41,7 +41,7 @@ def test_the_chain_visits_states_as_often_as_the_posterior_says(paper, surprise,
     assert max(chain_surprises(paper, surprise, split_merge)) < LIMIT
 
 
-def test_the_chain_is_exact_with_the_jax_topic_step(paper, surprise):
+def test_the_chain_is_exact_with_an_accelerators_kernels(paper, surprise):
     assert max(chain_surprises(paper, surprise, accelerated=True, sweeps=1500)) < LIMIT
 
 
@@ -159,3 +159,8 @@ def test_the_time_predictive_is_the_student_t(before):
     spread += past @ past - (strength + before) * mean**2
     scale = np.sqrt(spread * (strength + before + 1) / ((strength + before) * (dof + before)))
     assert found == pytest.approx(stats.t.logpdf(times[0], dof + before, mean, scale), abs=2e-4)
+
+
+def test_the_quick_logarithm_is_as_close_as_it_says():
+    x = np.append(0, np.geomspace(1e-12, 1e30, 20_001)).astype(np.float32)
+    np.testing.assert_allclose(jax.jit(vectorised.log1p)(x), np.log1p(x.astype(float)), rtol=1e-6)

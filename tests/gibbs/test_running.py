@@ -41,6 +41,33 @@ def test_room_grows_and_changes_no_draw(problem):
     np.testing.assert_array_equal(*ends)
 
 
+def test_windows_lanes_and_wide_counts_change_no_draw(problem):
+    """Against one event at a time, on accounts with visits far longer than a window."""
+    rng = np.random.default_rng(0)
+    account = np.repeat(np.arange(12), rng.integers(1, 70, 12))
+    size, goes_on = len(account), np.diff(account, prepend=-1) == 0
+    log = problem(
+        account=list(account),
+        item=list(rng.integers(3, size=size)),
+        time=list(rng.normal(size=size)),
+        link=list(goes_on * rng.choice([0, 0.5, 0.99], size, p=[0.05, 0.1, 0.85])),
+        popularity=[0.2, 0.5, 0.3],
+    )
+    topic, ends = rng.integers(3, size=size), []
+    for longest, changes in ((1024, {"window": 1}), (2**17, {"window": 5, "lanes": 3, "accelerated": True})):
+        sampler, rng = log.sampler(), np.random.default_rng(1)
+        form = sampler.layout.form
+        sampler.layout = replace(
+            sampler.layout, form=form._replace(plan=form.plan._replace(**changes), longest=longest)
+        )
+        states = [sampler.start(np.arange(size) // 12 % 3, topic, log.values)]
+        for _ in range(10):
+            states.append(sampler.draw_persons(states[-1], rng))
+        ends.append([sampler.whole(state.person) for state in states])
+    assert np.count_nonzero(np.diff(ends[0], axis=0)) > 200
+    np.testing.assert_array_equal(*ends)
+
+
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=30), st.integers(1, 4))
 def test_every_account_lies_whole_in_one_shard_and_shards_are_even(problem, lengths, shards):
@@ -144,8 +171,8 @@ def test_two_processes_fit_the_model_that_one_does(small_events, tmp_path):
     assert team.assign().equals(alone.assign())
 
 
-@pytest.mark.parametrize("accelerated", [False, True], ids=["cpu", "jax"])
-def test_lanes_in_step_keep_true_counts_and_find_the_topics_that_one_lane_does(problem, accelerated):
+@pytest.mark.parametrize(("accelerated", "views"), [(False, 1), (False, 2), (True, 2)])
+def test_lanes_in_step_keep_true_counts_and_find_the_topics_that_one_lane_does(problem, accelerated, views):
     rng = np.random.default_rng(0)
     account = np.repeat(np.arange(96), rng.integers(10, 60, 96))
     item = account % 3 * 6 + rng.integers(6, size=len(account))
@@ -159,7 +186,7 @@ def test_lanes_in_step_keep_true_counts_and_find_the_topics_that_one_lane_does(p
     )
     planted.values |= {"alpha": 0.1, "repeat_share": 0.1}
     traces = []
-    for plan in ({}, {"shards": 2, "lanes": 8, "accelerated": accelerated}):
+    for plan in ({}, {"shards": 4, "views": views, "lanes": 4, "accelerated": accelerated}):
         sampler, trace = planted.sampler(**plan), []
         state = sampler.start(np.zeros_like(item), account % 3, planted.values)
         for _ in range(300):
