@@ -149,6 +149,10 @@ def padded(starts: np.ndarray, items: np.ndarray, width: int) -> np.ndarray:
     """A ragged array as [row, width], filled with `UNKNOWN`. A longer row keeps its last `width` items."""
     if not len(items):
         return np.full((len(starts) - 1, width), UNKNOWN, np.int32)
+    if len(starts) == 2:  # as in `gather`
+        table, row = np.empty((1, width), np.int32), items[starts[0] : starts[1]][-width:]
+        table[0, : len(row)], table[0, len(row) :] = row, UNKNOWN
+        return table
     places = np.maximum(starts[:-1], starts[1:] - width)[:, None] + np.arange(width)
     table = items.take(places, mode="clip").astype(np.int32, copy=False)
     table[places >= starts[1:, None]] = UNKNOWN

@@ -68,7 +68,7 @@ class Vocabulary:
     def labels(self, codes: np.ndarray) -> np.ndarray:
         """The ids of `codes`, as the user gave them. `UNKNOWN` gives None."""
         codes = np.asarray(codes)
-        if codes.size and codes.min() < 0:
+        if np.count_nonzero(codes < 0):
             return np.append(self._as_given.astype(object), np.array([None]))[codes]
         return self._as_given[codes]
 

@@ -20,6 +20,7 @@ from .limits import require_among, require_at_least
 from .scorer import Arrays
 
 SLOTS = 64  # basket places that are ranked against the catalogue in one matrix product
+ATTENDED_SLOTS = 24  # the same for attention on a CPU, where a lone query would wait too long for `SLOTS`
 MOST_JOINED = 32  # blocks of scores; every one is an argument of the compiled join
 WORTH_SAYING = 0.2  # the least lift to a score that counts as a reason
 
@@ -89,8 +90,7 @@ class Scorer:
     def __init__(self, log: EventLog, arrays: Arrays, settings: dict[str, Any]) -> None:
         self.log, self.weights = log, jax.tree.map(jnp.asarray, arrays)
         self.network = network_of(settings, len(log.accounts), len(log.items))
-        # A lone query pays for a whole product. On a CPU, attention's is too long for it to wait for.
-        self.slots = SLOTS // 2 if self.network.heads and jax.default_backend() == "cpu" else SLOTS
+        self.slots = ATTENDED_SLOTS if self.network.heads and jax.default_backend() == "cpu" else SLOTS
 
     def scores(self, queries: Queries) -> np.ndarray:
         scores = np.empty((len(queries), len(self.log.items)), np.float32)

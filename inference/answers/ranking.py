@@ -218,8 +218,9 @@ class Ranker:
         return pairs
 
     def _forbid(self, scores: np.ndarray, queries: Queries, rules: Rules) -> np.ndarray:
+        scores = np.ascontiguousarray(scores)
         for query, item in self._forbidden(queries, rules):
-            scores.put(query * scores.shape[1] + item, -np.inf)
+            scores.ravel()[query * scores.shape[1] + item] = -np.inf
         if rules.banned is not None:
             np.copyto(scores, -np.inf, where=rules.banned)
         return scores
