@@ -1,6 +1,6 @@
 """Time housemates beside tomotopy and implicit, in one run.
 
-The benchmarks are rates, convergence, serving, commands and growth. With no name, all run.
+The benchmarks are rates, large, convergence, serving, commands and growth. With no name, all run.
 """
 
 import argparse
@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=float,
         default=1.0,
         metavar="X",
-        help="scale the simulated logs; 40 gives 20 million events",
+        help="scale the simulated logs",
     )
     add("-o", "--output", metavar="OUT", help="the table, as .csv, .parquet or .jsonl")
     add_reading_options(parser)

@@ -20,6 +20,7 @@ from .measuring import Row, Workload, seconds
 
 RATE = "million events a second"
 SETTLING, TIMED = 60, 10  # passes before the clock starts, and on it
+PERSON_SETTLING = 15  # sweeps
 
 
 def rates(workload: Workload) -> Iterator[Row]:
@@ -27,42 +28,46 @@ def rates(workload: Workload) -> Iterator[Row]:
     even, usual = workload.simulated(), workload.topics[len(workload.topics) // 2]
     others = [workload.simulated(unevenness=1.5), workload.main()]
     for (name, log), topics in [*product([even], workload.topics), *product(others, [usual])]:
-        name, peer = f"{name}, {topics} topics", tomotopy_model(log, LdaSettings(topics), 0)
+        peer = tomotopy_model(log, LdaSettings(topics), 0)
         peer.train(workload.scaled(SETTLING), workers=CORES)
         theirs = len(log) * TIMED / seconds(lambda peer=peer: peer.train(TIMED, workers=CORES)) / 1e6
         for model in workload.models:
-            if model == "lda" or (traits_of(model).persons and topics == usual):
-                for work, taken in _sweep_seconds(log, model, topics, workload):
-                    yield Row(
-                        name,
-                        f"{model}, {work}",
-                        RATE,
-                        len(log) / taken / 1e6,
-                        f"tomotopy, {CORES} threads",
-                        theirs,
-                    )
+            if model == "lda" or topics == usual:
+                for row in _rates(name, log, model, topics, workload):
+                    yield row._replace(peer=f"tomotopy, {CORES} threads", theirs=theirs)
 
 
-def _sweep_seconds(log: EventLog, model: str, topics: int, workload: Workload) -> Iterator[tuple[str, float]]:
+def large(workload: Workload) -> Iterator[Row]:
+    """As `rates`, with no peer, on a log that fills a GPU."""
+    name, log = workload.simulated(2e7, items=10_000)
+    for model in workload.models:
+        yield from _rates(name, log, model, 64, workload)
+
+
+def _rates(name: str, log: EventLog, model: str, topics: int, workload: Workload) -> Iterator[Row]:
+    if "gibbs" not in traits_of(model).methods:
+        return
     with ThreadPoolExecutor(CORES) as pool:
         run, rng = _run(log, model, topics, pool), np.random.default_rng(0)
         chain, sampler = Chain(run.start(0)), run.sampler
         count = TIMED if model == "lda" else 1
-        for sweep in range(workload.scaled(SETTLING if model == "lda" else 4)):
+        for sweep in range(workload.scaled(SETTLING if model == "lda" else PERSON_SETTLING)):
             run.advance(chain, 0, sweep)
         late = iter(range(run.schedule.warm_up // 2, run.schedule.warm_up))
 
         def sweeps() -> None:
             for _ in range(count):
                 run.advance(chain, 0, next(late))
-            jax.block_until_ready(chain.state.topic)
+            jax.block_until_ready((chain.state.topic, chain.state.person))
 
         def steps() -> None:
             jax.block_until_ready(sampler.draw_persons(sampler.draw_topics(chain.state, rng), rng).person)
 
-        yield "whole sweeps", seconds(sweeps) / count
-        if model != "lda":
-            yield "topics and persons", seconds(steps)
+        works = {"whole sweeps": sweeps} | ({} if model == "lda" else {"topics and persons": steps})
+        for title, work in works.items():
+            yield Row(
+                f"{name}, {topics} topics", f"{model}, {title}", RATE, count * len(log) / seconds(work) / 1e6
+            )
 
 
 def convergence(workload: Workload) -> Iterator[Row]:

@@ -18,6 +18,7 @@ logger = logging.getLogger("housemates")
 
 BENCHMARKS = {
     "rates": sampling.rates,
+    "large": sampling.large,
     "convergence": sampling.convergence,
     "serving": waiting.serving,
     "commands": waiting.commands,
@@ -30,7 +31,7 @@ def benchmark(names: Iterable[str], workload: Workload) -> pd.DataFrame:
     names = list(names) or list(BENCHMARKS)
     for name in set(names) - set(BENCHMARKS):
         raise InputError(f"There is no benchmark named {name!r}. There are {', '.join(BENCHMARKS)}.")
-    if names != ["growth"] and not (find_spec("tomotopy") and find_spec("implicit")):
+    if set(names) - {"large", "growth"} and not (find_spec("tomotopy") and find_spec("implicit")):
         raise InputError("The benchmarks need tomotopy and implicit. Install the `peers` extra.")
     use_compilation_cache()
     logger.info(f"{CORES} cores; JAX {jax.__version__} on {jax.devices()[0].device_kind}.")

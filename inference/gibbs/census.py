@@ -17,7 +17,7 @@ MOST_COPIES = 256
 class Census(NamedTuple):
     """The first four are indexed by a count less one, and say how often that count occurs."""
 
-    counts: list[Any]  # for each of `Tables.counts`
+    counts: list[Any]  # for each count among `Tables.sums`
     bins: Any  # laid out by `Homes`, and multiplied by the count
     crowds: Any  # accounts by their number of persons
     lengths: Any  # accounts by their number of weighed events
@@ -40,7 +40,8 @@ def take_census(shard: Shard, person: Array, topic: Array, weights: Weights, for
     for cell, count in zip(cells, model.in_cells(tables, cells, person, person >> 1), strict=True):
         home = jnp.where(cell < listed, pick(shard.cell_home, jnp.minimum(cell, listed - 1)), 0)
         bins += occurrences(count.astype(jnp.int32) * (real & (cell >= model.accounts)), form.homes, home)
-    counts = [each[: -form.room] for each in tables.counts]
+    sums = list(tables.sums.reshape(-1, model.slots)[:, : -form.room])
+    counts = [each.astype(jnp.int32) for each in sums[: model.counts]]
     sizes = counts[0].reshape(-1, form.room)
     stays = (shard.link < 1) & (person == jnp.roll(person, 1)) & form.has_visits
     return Census(
@@ -49,7 +50,7 @@ def take_census(shard: Shard, person: Array, topic: Array, weights: Weights, for
         occurrences((sizes > 0).sum(1), form.room),
         occurrences(sizes.sum(1), form.longest),
         -jnp.log1p(-shard.link * stays).sum(dtype=float),
-        [tables.counts[-1], *tables.moments] if form.has_time else [],
+        sums[-3:] if form.has_time else [],
     )
 
 

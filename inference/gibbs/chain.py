@@ -37,8 +37,8 @@ class State:
 class Sampler:
     """The steps of a sweep. Each takes its randomness from `rng` before any thread starts.
 
-    In the topic step, each device or process has a view: its own copy of the shared counts, for its own shards.
-    The changes are added up after each pass. With one view and one lane, the step is exact. A team exchanges
+    In the topic step, each device or process has a view: a copy of the shared counts for its own shards. The
+    changes are added up after each pass. With one view and one lane, the step is exact. A team exchanges
     only those changes and the likelihoods' totals.
     """
 
@@ -72,11 +72,8 @@ class Sampler:
     def draw_topics(self, state: State, rng: np.random.Generator) -> State:
         layout, values, seeds, topic = self.layout, state.values, self._seeds(rng), dict(state.topic)
         share = min(values["repeat_share"], 1 - 1e-9) if layout.form.has_repeats else 0.0
-        alpha = np.zeros(state.item_topics.shape[1], np.float32)
-        alpha[: layout.form.topics] = values["alpha"]
-        prior = topics.TopicPrior(
-            alpha, values["beta"], share / (1 - share), values.get("repeat_strength", 1.0)
-        )
+        strength = values.get("repeat_strength", 1.0)
+        prior = topics.TopicPrior(values["alpha"], values["beta"], share / (1 - share), strength)
         kernel = topics.draw_topics if layout.form.plan.accelerated else topics_cpu.draw_topics
         views = [view for view in self.views if view[0] in layout.shards]
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from scipy.special import gammaln, xlog1py, xlogy
 
@@ -14,6 +13,7 @@ from .layout import Homes, Layout, power_above
 Values = Mapping[str, float]
 Occurrences = tuple[np.ndarray, np.ndarray]  # positive counts, and how often each occurs
 TIME_NAMES = ("time_center", "time_strength", "time_dof", "time_spread")
+FEW_PERSONS = 2**14  # for whom NumPy is quicker than a call to JAX
 
 
 class Term(NamedTuple):
@@ -105,20 +105,24 @@ def _seating(sizes: Occurrences, lengths: Occurrences, crowds: np.ndarray) -> Te
 def _calendar(occurrences: Occurrences, sums: list[Any]) -> Term:
     counts, times = occurrences
     with jax.enable_x64(True):
-        moments = time_moments(sums, power_above(times.sum(), 1024))
+        moments, widen = time_moments(sums, power_above(times.sum(), FEW_PERSONS)), _compiled_widening
+    if times.sum() < FEW_PERSONS:
+        moments, widen = [np.asarray(each)[: times.sum()] for each in moments], _widening
 
     def log_density(values: Values) -> float:
         _, strength, dof, spread = prior = np.array([values[name] for name in TIME_NAMES])
         by_count = np.log1p(counts / strength) + counts * np.log(np.pi * spread)
         with jax.enable_x64(True):
-            widening = float(_widening(moments, prior))
+            widening = float(widen(moments, prior))
         return _rising((counts / 2, times), dof / 2) - (times @ by_count + widening) / 2
 
     return Term(TIME_NAMES, log_density)
 
 
-@jax.jit
-def _widening(moments: Sequence[jax.Array], prior: jax.Array) -> jax.Array:
-    """Σ η' log(ρ' / ρ). No two persons share a term, so this stays where their sums are."""
+def _widening(moments: Sequence[Any], prior: Any) -> Any:
+    """Σ η' log(ρ' / ρ). No two persons share a term, so for many this runs where their sums are."""
     _, _, dof, spread = time_posterior(moments, dict(zip(TIME_NAMES, prior, strict=True)))
-    return (dof * jnp.log(spread / prior[3])).sum()
+    return (dof * spread.__array_namespace__().log(spread / prior[3])).sum()
+
+
+_compiled_widening = jax.jit(_widening)

@@ -16,9 +16,7 @@ from .evidence import Values
 
 FRACTIONS, UNBOUNDED = ("discount", "repeat_share"), ("time_center",)  # the rest are positive
 # From a smoother start no topics form, and the hyperparameters then learn that there are none.
-SPARSE = {"alpha": 0.1, "repeat_share": 0.3, "repeat_strength": 10.0}
-# From a sparser β, each item settles in a topic before the topics mean anything.
-BETA_SHARE, BETA_RANGE = 0.3, (0.05, 0.3)  # of the mean count of an item in a topic
+SPARSE = {"alpha": 0.1, "beta": 0.05, "repeat_share": 0.3, "repeat_strength": 10.0}
 START_DRAWS, LEEWAY = 15, 8.0  # nats by which the prior may prefer its own median
 STEP, MOST_STEPS, WIDEST = 1.0, 8, 40.0  # on the unconstrained scale
 
@@ -46,12 +44,11 @@ class Hyperpriors:
         with jax.enable_x64(True):
             return np.asarray(self._densities(np.array([values[name] for name in self.learned])))
 
-    def start(self, rng: np.random.Generator, mean_count: float) -> dict[str, float]:
-        """The median of a few draws from each prior, but a start that suits topics where the prior allows it."""
+    def start(self, rng: np.random.Generator, wanted: Values = SPARSE) -> dict[str, float]:
+        """The median of a few draws from each prior, but what is `wanted` wherever the prior allows it."""
         draws = np.asarray(self._draws(rng.integers(2**31, dtype=np.int32)))
         typical = dict(zip(self.learned, np.median(draws, axis=-1).tolist(), strict=True))
-        wanted = SPARSE | {"beta": float(np.clip(BETA_SHARE * mean_count, *BETA_RANGE))}
-        allowed = self.log_densities(typical | wanted) > self.log_densities(typical) - LEEWAY
+        allowed = self.log_densities({**typical, **wanted}) > self.log_densities(typical) - LEEWAY
         sparse = {name: wanted[name] for name in compress(self.learned, allowed) if name in wanted}
         return self.fixed | typical | sparse
 

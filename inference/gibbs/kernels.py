@@ -37,16 +37,19 @@ def indices(size: int, axes: int = 0) -> Array:
 def pick(values: Any, index: Array) -> Any:
     """Each flat array of a tree at `index`."""
     flat = apart(apart(index).ravel())
-    return jax.tree.map(
-        lambda each: apart(jnp.asarray(each).at[flat].get(**UNCHECKED)).reshape(index.shape), values
-    )
+    return jax.tree.map(lambda each: apart(each.at[flat].get(**UNCHECKED)).reshape(index.shape), values)
 
 
-def put(table: Array, index: Any, values: Any, how: str = "add") -> Array:
-    """A flat table with `values` added at `index`, or as `how` says. Lists are stacked."""
-    index, values = (jnp.stack(apart(each)) if isinstance(each, list) else each for each in (index, values))
+def put(table: Array, index: Any, values: Any, wanted: Array, how: str = "add") -> Array:
+    """A flat table with `values` added at `index` where `wanted`, or as `how` says. Lists are stacked.
+
+    An accelerator's threads would queue to add nothing to one place, so the rest are dropped.
+    """
+    index, values = (apart(jnp.stack(apart(x))) if isinstance(x, list) else x for x in (index, values))
+    index = jnp.where(wanted, index, len(table))
     values = jnp.broadcast_to(jnp.asarray(values, table.dtype), index.shape)
-    return getattr(table.at[apart(index).ravel()], how)(apart(values).ravel(), **UNCHECKED)
+    update = getattr(table.at[apart(index).ravel()], how)
+    return update(apart(values).ravel(), mode="drop", wrap_negative_indices=False)
 
 
 def totals_by(index: Array, values: Any, size: int, kind: Any = jnp.int32) -> Array:
@@ -75,10 +78,11 @@ def uniforms(key: Array, *shape: int) -> Array:
 def draw(weights: Iterable[Array], uniform: Array) -> Array:
     """One of the rows, by the inverse of the running sum, so that spare rows never change a draw."""
     *sums, total = accumulate(weights)
-    threshold = uniform * total
-    return apart(
-        sum(
-            (((each <= threshold) & (each < total)).astype(jnp.int32) for each in sums),
-            jnp.zeros(total.shape, jnp.int32),
-        )
-    )
+    threshold, none = uniform * total, jnp.zeros(uniform.shape, jnp.int32)
+    return apart(sum(((each <= threshold) & (each < total) for each in sums), none))
+
+
+def race(weights: Array, key: Array) -> Array:
+    """As `draw`, by exponential clocks. It takes more random numbers, but an accelerator stores no weight."""
+    uniform = jax.random.uniform(key, weights.shape, jnp.float32, minval=2.0**-24)
+    return lax.argmax(weights / -jnp.log(uniform), 0, jnp.int32)

@@ -14,7 +14,7 @@ CPU_EVENTS, CPU_TOPIC_CELLS = 2**18, 2**21
 ACCELERATOR_EVENTS, ACCELERATOR_TOPIC_CELLS = 2**26, 2**25
 
 CPU_STREAMS, CPU_LANES = 8, (8, 16, 32, 64, 96)
-ACCELERATOR_STEPS, ACCELERATOR_LANES = 256, 2**15
+ACCELERATOR_STEPS, ACCELERATOR_LANES, ACCELERATOR_WINDOW = 128, 2**14, 16
 
 
 def for_cpu(log: EventLog, topics: int, lanes: int | None, chains: int, processes: int) -> Plan:
@@ -35,13 +35,11 @@ def for_accelerators(log: EventLog, topics: int, lanes: int | None, devices: int
     """`lanes` is the number of events in flight, over all devices."""
     even_lanes = _even_lanes(log)
     views = min(devices, even_lanes, lanes or devices)
-    shards = min(
-        views * _shards(log, topics, views * ACCELERATOR_EVENTS, views * ACCELERATOR_TOPIC_CELLS), even_lanes
-    )
+    each = _shards(log, topics, views * ACCELERATOR_EVENTS, views * ACCELERATOR_TOPIC_CELLS)
+    shards = min(views * each, even_lanes)
     in_flight = lanes // views if lanes else power_above(len(log) // shards // ACCELERATOR_STEPS // 2, 1)
-    return Plan(
-        shards, views, 1, in_flight, min(power_above(even_lanes // shards, 32), ACCELERATOR_LANES), True
-    )
+    accounts = min(power_above(even_lanes // shards, 32), ACCELERATOR_LANES)
+    return Plan(shards, views, 1, in_flight, accounts, accelerated=True, window=ACCELERATOR_WINDOW)
 
 
 def _even_lanes(log: EventLog) -> int:

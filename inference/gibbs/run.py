@@ -11,7 +11,7 @@ import numpy as np
 from numba.core import config
 from tqdm import tqdm
 
-from ...data.memory import release_memory
+from ...data.memory import release_memory, reuse_memory
 from ...data.vocabulary import UNKNOWN
 from ...models.persons.draws import Draw, Sample
 from ...models.persons.groups import places
@@ -27,7 +27,7 @@ from .layout import Layout, lay_out
 from .means import draw_of, person_rows
 from .planning import for_accelerators, for_cpu
 from .schedule import Schedule
-from .start import first_persons
+from .start import first_persons, first_values
 
 logger = logging.getLogger("housemates")
 
@@ -63,6 +63,7 @@ class Run:
     """One fit. A sweep's randomness depends only on the seed, the chain and the sweep's number."""
 
     def __init__(self, job: Job, pool: Executor, team: Team) -> None:
+        reuse_memory()
         self.job, self.began = job, time.perf_counter()
         self.observed: Observed = job.module.observe(job.log, job.settings)
         self.sampler = sampler_for(job, self.observed, pool, team)
@@ -74,9 +75,7 @@ class Run:
 
     def start(self, number: int) -> State:
         job, rng = self.job, np.random.default_rng([self.job.seed, number])
-        values = self.sampler.hyperpriors.start(
-            rng, len(job.log) / len(job.log.items) / self.layout.form.topics
-        )
+        values = self.sampler.hyperpriors.start(rng, first_values(job.log, self.layout))
         person = np.zeros(len(job.log), np.int32)
         if self.layout.has_persons:
             person = first_persons(job, self.observed, values, rng, self.sampler.pool, self.sampler.team)
@@ -85,7 +84,7 @@ class Run:
         return self.sampler.start(person, topic, values)
 
     def compile(self, state: State) -> None:
-        """Try a small log's steps side by side. Otherwise the chains would wait for each to compile in turn."""
+        """Try a small log's steps side by side. Otherwise the chains would wait for each to compile."""
         sampler = self.sampler
         if self.layout.form.plan.shards == 1 and self.layout.has_persons and sampler.team.size == 1:
             steps = [sampler.draw_persons, sampler.draw_hyperparameters, sampler.draw_topics]

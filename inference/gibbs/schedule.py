@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-SETTLING_PASSES = 50  # on random topics, persons and hyperparameters would learn that nothing differs
+# On random topics, persons and hyperparameters would learn that nothing differs.
+SETTLING_PASSES, SETTLING_SWEEPS = 25, 50  # in the first sweep of a model of persons, and sweeps of `lda`
 EVENT_BUDGET = 1e7  # sweeps × events of a default fit of persons
 FEWEST_SWEEPS, MOST_SWEEPS = 100, 600
 LDA_FACTOR, VISITS_FACTOR = 5, 0.6  # a sweep costs less with no persons, and more with visits
@@ -46,7 +47,7 @@ class Schedule:
     def learns(self, sweep: int) -> bool:
         """Whether hyperparameters are drawn, and the chain's figures noted."""
         every = max(self.sweeps // MOST_RECORDS, 1 if self.has_persons else min(self.sweeps // 20, 10), 1)
-        settled = self.has_persons or sweep >= min(SETTLING_PASSES, self.warm_up)
+        settled = self.has_persons or sweep >= min(SETTLING_SWEEPS, self.warm_up)
         return settled and (self.sweeps - 1 - sweep) % every == 0
 
     @cached_property

@@ -1,9 +1,10 @@
-"""The persons that a chain starts from. Single visits seldom open or close a person, so the start matters."""
+"""What a chain starts from. Single visits seldom open or close a person, so the start matters."""
 
 from concurrent.futures import Executor
 
 import numpy as np
 
+from ...data.events import EventLog
 from ...data.vocabulary import UNKNOWN
 from ...models.persons.groups import spans
 from ...models.persons.observed import Observed
@@ -12,9 +13,19 @@ from ..search.grouping import Grouping
 from ..search.habits import search_habits
 from ..team import Team
 from .evidence import Values
+from .hyperparameters import SPARSE
+from .layout import Layout
 
 BLOCK_EVENTS = 2**17  # searched at a time, in whole accounts
 PERIODS = 5
+BETA_SHARE, SMOOTHEST_BETA = 0.3, 0.3  # of an item's mean count in a topic, and at most
+
+
+def first_values(log: EventLog, layout: Layout) -> Values:
+    """Whole accounts need a smoother β than persons do, or items settle in topics that mean nothing yet."""
+    mean_count = len(log) / len(log.items) / layout.form.topics
+    beta = float(np.clip(BETA_SHARE * mean_count, SPARSE["beta"], SMOOTHEST_BETA))
+    return SPARSE if layout.has_persons else SPARSE | {"beta": beta}
 
 
 def first_persons(

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from ...models.persons import parts
 from ...models.persons.parts import Part, Sums
-from .kernels import UNCHECKED, pick, put, totals_by
+from ...models.persons.vectorised import apart
+from .kernels import UNCHECKED, indices, pick, put, totals_by
 from .layout import TIMED, WEIGHED, Form, Shard
 
 
@@ -31,8 +31,7 @@ class Events(NamedTuple):
 
 
 class Tables(NamedTuple):
-    counts: list[Array]  # each [account × person]: the size, each urn's total, and the number of times
-    moments: list[Array]
+    sums: Array  # [sum × account × person] float64: the counts, with the size first, and then the moments
     bins: Array  # [cell × word]. A word holds two persons' counts. With visits, a last one holds a mark
 
 
@@ -49,6 +48,7 @@ class Model:
         if form.has_repeats:
             source = jnp.where(topic == form.topics, cues.pop(0), source)
         self.events = Events(shard.flags, shard.time, [source, *cues])
+        self.slots, self.counts = self.accounts * form.room, len(self.part(self.events).amounts.counts)
 
     def part(self, events: Events) -> Part:
         weights, form, (taste, *strengths) = self.weights, self.form, self.weights.strengths
@@ -68,19 +68,19 @@ class Model:
         return parts.together(chosen)
 
     def tally(self, person: Array) -> Tables:
-        slot, slots = self.account * self.form.room + person, self.accounts * self.form.room
-        bins, (counts, moments) = (
+        slot, bins = (
+            self.account * self.form.room + person,
             jnp.zeros(self.cells * self.words, self.word_type),
-            self.part(self.events).amounts,
         )
         for cell in self.events.cells:
             bins = bins.at[cell * self.words + (person >> 1)].add(self._one(person), **UNCHECKED)
-        counts = [totals_by(slot, each, slots) for each in counts]
-        return Tables(counts, [totals_by(slot, each, slots, float) for each in moments], bins)
+        kinds = zip(self.part(self.events).amounts, (jnp.int32, float), strict=True)
+        sums = [totals_by(slot, each, self.slots, kind) for amounts, kind in kinds for each in amounts]
+        return Tables(jnp.concatenate(sums, dtype=float), bins)
 
     def sums(self, tables: Tables, account: Array, person: Array) -> Sums:
-        counts, moments = pick((tables.counts, tables.moments), account * self.form.room + person)
-        return Sums([each.astype(jnp.float32) for each in counts], moments)
+        found = pick(list(tables.sums.reshape(-1, self.slots)), account * self.form.room + person)
+        return Sums([each.astype(jnp.float32) for each in found[: self.counts]], found[self.counts :])
 
     def in_cells(self, tables: Tables, cells: Sequence[Array], person: Array, word: Array) -> list[Array]:
         """A person's count in each cell. Their `word` is given apart, so that two can share a look-up."""
@@ -88,12 +88,14 @@ class Model:
         shift, mask = (person & 1) * self.half_word, (1 << self.half_word) - 1
         return [(each >> shift & mask).astype(jnp.float32) for each in words]
 
-    def credit(self, tables: Tables, account: Array, person: Array, events: Events, times: Array) -> Tables:
-        """`tables` with each event added to its `person` so many `times`."""
-        slot, amounts = account * self.form.room + person, tuple(map(list, self.part(events).amounts))
-        sums = jax.tree.map(lambda table, amount: put(table, slot, times * amount), tables[:2], amounts)
-        words = [cell * self.words + (person >> 1) for cell in events.cells]
-        return Tables(*sums, put(tables.bins, words, times * self._one(person)))
+    def move(self, tables: Tables, account: Array, persons: Array, events: Events, moves: Array) -> Tables:
+        """`tables` with each event that `moves` given from the first of `persons` to the second."""
+        sign, (counts, moments) = jnp.array([[-1], [1]], jnp.int32), self.part(events).amounts
+        amounts = apart(jnp.stack(apart([each.astype(float) for each in (*counts, *moments)])))
+        slots = indices(len(amounts), 2) * self.slots + account * self.form.room + persons
+        words = apart(jnp.stack(events.cells))[:, None] * self.words + (persons >> 1)
+        sums = put(tables.sums, slots, sign * amounts[:, None], moves)
+        return Tables(sums, put(tables.bins, words, sign * self._one(persons), moves))
 
     def _one(self, person: Array) -> Array:
         return jnp.ones((), self.word_type) << (person & 1) * self.half_word

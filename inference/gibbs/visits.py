@@ -46,7 +46,7 @@ class Visits(NamedTuple):
 
     def mark(self, marks: Array, cells: list[Array], counts: list[Array], passed: Array) -> Array:
         """A cell's mark is the opener of the last visit there plus that visit's count, so it only rises."""
-        return put(marks, cells, [jnp.where(passed, self.opener + count, 0) for count in counts], "max")
+        return put(marks, cells, [self.opener + count for count in counts], passed, "max")
 
     def _so_far(self, term: Callable[[int], Array]) -> Array:
         """The sum of `term` over those events of each one's visit that are in the run, up to itself."""

@@ -3,7 +3,6 @@
 Arrays are [person, event, lane], or their last axes.
 """
 
-from collections.abc import Callable
 from operator import add, sub
 from typing import Any, NamedTuple
 
@@ -13,8 +12,9 @@ from jax import Array, lax
 
 from ...models.persons.parts import Chance, Part
 from ...models.persons.vectorised import apart
-from .kernels import draw, fold, indices
+from .kernels import draw, fold, indices, race
 from .statistics import Events, Model, Tables
+from .visits import Visits
 
 SURE = 60.0  # nats by which another person may beat a visit's own. More would overflow, and decide nothing
 
@@ -44,22 +44,19 @@ class Scratch(NamedTuple):
     odds: Array  # [person, lane] the log odds against its own person, of the visit that ends the window
 
 
-# Running totals of log odds within visits, from those of single events and those that ended the last window.
-Joined = Callable[[Array, Array], Array]
-
-
 def draw_window(
-    window: Window, so_far: Any, joined: Joined | None, uniform: Array, scratch: Scratch
+    window: Window, so_far: Any, visits: Visits | None, luck: Array, scratch: Scratch
 ) -> tuple[Array, Scratch, Array]:
     """For each event, a person for its visit up to there. Also says whether an account is out of room.
 
     `so_far` is what those events add to the statistics. Under another person, each is predicted given the
     ones before it. Its own person loses them one by one, which by exchangeability gives the same product.
+    `luck` is a uniform number for each event, or on an accelerator a key.
     """
     model, own, room = window.model, window.own, window.model.form.room
     without = jax.tree.map(sub, window.statistics(own, own >> 1), so_far)
     staying, earlier = window.part.predict(*without), jax.tree.map(sub, so_far, window.amounts)
-    against = apart(Chance(1.0, -staying.log()) if joined else Chance(1 / staying.factor, -staying.exponent))
+    against = apart(Chance(1.0, -staying.log()) if visits else Chance(1 / staying.factor, -staying.exponent))
 
     # A person who made this visit alone stands for the newcomer.
     persons = indices(room, 1)
@@ -74,10 +71,10 @@ def draw_window(
         word, (weights, odds) = first + indices(pairs, 3), scratch
         person = apart(2 * word + indices(2, 2))
         found = window.statistics(person, word)
-        if joined:
+        if visits:
             single = window.part.predict(*jax.tree.map(add, found, earlier)).log() + against.exponent
             carried = apart(lax.dynamic_slice_in_dim(odds, 2 * first, 2 * pairs))
-            factor, exponent = 1.0, joined(single, carried.reshape(pairs, 2, -1))
+            factor, exponent = 1.0, visits.totals(single, carried.reshape(pairs, 2, -1))
             odds = _with_rows(odds, exponent[:, :, -1], 2 * first)
         else:
             leaving = window.part.predict(*found)
@@ -88,11 +85,14 @@ def draw_window(
 
     if model.form.plan.accelerated:  # where a loop of unknown length waits for the host at each turn
         weighed = weigh(jnp.int32(0), room // 2, scratch)
-        label, scratch = draw(weighed.weights, uniform), scratch._replace(odds=weighed.odds)
+        label, scratch = (
+            race(weighed.weights, luck),
+            scratch._replace(odds=weighed.odds),
+        )
     else:
         last = jnp.minimum(jnp.maximum(fold(jnp.maximum, occupied * persons), vacant).max(), room - 1)
         scratch = lax.fori_loop(jnp.int32(0), last // 2 + 1, lambda word, old: weigh(word, 1, old), scratch)
-        label = draw((jnp.where(index <= last, row, 0) for index, row in enumerate(scratch.weights)), uniform)
+        label = draw((jnp.where(index <= last, row, 0) for index, row in enumerate(scratch.weights)), luck)
     return label, scratch, (vacant == room).any()
 
 

@@ -17,6 +17,11 @@ def test_each_row_has_our_figure_beside_the_peers(command):
     assert set(table.peer.str.split(",").str[0]) == {"tomotopy", "implicit"}
 
 
+def test_the_large_log_needs_no_peer(command):
+    result = command("benchmark", "large", "--size", 0.0001, "--models", "lda", "basket")
+    assert pd.read_csv(io.StringIO(result.out)).work.tolist() == ["lda, whole sweeps"]
+
+
 def test_any_model_is_served_in_every_shape(command):
     pytest.importorskip("tomotopy", exc_type=ImportError)
     pytest.importorskip("implicit")

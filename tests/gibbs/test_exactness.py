@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from housemates.inference.gibbs import persons
+from housemates.inference.gibbs import evidence, persons
 from housemates.models.persons import parts, vectorised
 from scipy import stats
 
@@ -86,9 +86,12 @@ def household(problem, part):
     return tiny, topic
 
 
-def many_chains(tiny, topic, move, pinned=None, start=(0, 0, 0, 0), copies=1000):
+def many_chains(tiny, topic, move, pinned=None, start=(0, 0, 0, 0), copies=1000, accelerated=False):
     """Given the topics, copies of an account are independent chains."""
-    sampler, rng = tiny.sampler(copies, lanes=32, pinned=pinned), np.random.default_rng(1)
+    sampler, rng = (
+        tiny.sampler(copies, lanes=32, accelerated=accelerated, pinned=pinned),
+        np.random.default_rng(1),
+    )
     shard = sampler.layout.shards[0]
     sampler.layout.shards[0] = shard._replace(cell_base=np.resize(shard.cell_base, 2**14))
     state = sampler.start(np.tile(start, copies), np.tile(topic, copies), tiny.values)
@@ -106,6 +109,14 @@ def test_each_part_under_each_move(problem, surprise, part, move):
     tiny, topic = household(problem, PARTS[part])
     states = tiny.all_persons()
     seen = [states.index(tiny.canonical(each)) for each in many_chains(tiny, topic, move)]
+    assert surprise(seen, tiny.posterior(states, [topic])[:, 0]) < LIMIT
+
+
+def test_an_accelerators_race_draws_visits_from_the_same_posterior(problem, surprise):
+    tiny, topic = household(problem, PARTS["everything"])
+    states = tiny.all_persons()
+    ends = many_chains(tiny, topic, "draw_persons", accelerated=True)
+    seen = [states.index(tiny.canonical(each)) for each in ends]
     assert surprise(seen, tiny.posterior(states, [topic])[:, 0]) < LIMIT
 
 
@@ -135,7 +146,9 @@ def test_topics_and_repeats_given_persons(problem, surprise, kernel, topics, ite
     assert surprise(seen, tiny.posterior([person], states)[0], 30) < LIMIT
 
 
-def test_the_log_joint_is_the_chain_rules(problem):
+@pytest.mark.parametrize("few_persons", [1, 100])
+def test_the_log_joint_is_the_chain_rules(problem, monkeypatch, few_persons):
+    monkeypatch.setattr(evidence, "FEW_PERSONS", few_persons)
     tiny, _ = household(problem, PARTS["everything"])
     sampler, rng = tiny.sampler(), np.random.default_rng(3)
     for person in (each for each in tiny.all_persons() if each[2] == each[3]):

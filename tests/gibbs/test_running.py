@@ -1,5 +1,6 @@
 """What a run promises besides exactness: room, threads, lanes, checkpoints and teams."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -26,10 +27,11 @@ def same(one, other):
     )
 
 
-def test_room_grows_and_changes_no_draw(problem):
+@pytest.mark.parametrize("accelerated", [False, True])
+def test_room_grows_and_changes_no_draw(problem, accelerated):
     crowd = problem(item=[0] * 24, time=list(np.repeat(np.arange(12.0), 2)))
     crowd.values |= {"time_spread": 1e-4, "time_strength": 1e-6, "concentration": 5.0}
-    sampler = crowd.sampler()
+    sampler = crowd.sampler(accelerated=accelerated)
     tight = sampler.start(np.zeros(24, int), np.zeros(24, int), crowd.values)
     ends = []
     for state in (tight, replace(tight, rooms={0: 16})):
@@ -54,7 +56,7 @@ def test_windows_lanes_and_wide_counts_change_no_draw(problem):
         popularity=[0.2, 0.5, 0.3],
     )
     topic, ends = rng.integers(3, size=size), []
-    for longest, changes in ((1024, {"window": 1}), (2**17, {"window": 5, "lanes": 3, "accelerated": True})):
+    for longest, changes in ((1024, {"window": 1}), (2**17, {"window": 5, "lanes": 3})):
         sampler, rng = log.sampler(), np.random.default_rng(1)
         form = sampler.layout.form
         sampler.layout = replace(
@@ -83,7 +85,7 @@ def test_every_account_lies_whole_in_one_shard_and_shards_are_even(problem, leng
 def test_a_hyperparameter_follows_its_posterior():
     hyperpriors = Hyperpriors(lda.Priors(alpha=dist.Gamma(2.0, 1.0), beta=dist.Uniform(0.5, 1.5)))
     rng, draws = np.random.default_rng(0), []
-    values = hyperpriors.start(rng, 1.0)
+    values = hyperpriors.start(rng)
     for _ in range(1200):
         values = hyperpriors.update(values, lambda name, at: 3 * np.log(at[name]) - 2 * at[name], rng)
         draws.append((values["alpha"], values["beta"]))
@@ -169,6 +171,31 @@ def test_two_processes_fit_the_model_that_one_does(small_events, tmp_path):
     )
     np.testing.assert_allclose(team.scalars["held_out"], alone.scalars["held_out"], rtol=1e-6)
     assert team.assign().equals(alone.assign())
+
+
+TWO_DEVICES = """
+import sys, housemates, jax
+from housemates.inference.gibbs import run
+jax.default_backend, lay_out = lambda: "gpu", run.lay_out
+def spied(*arguments):
+    layout = lay_out(*arguments)
+    assert len({shard.item.device for shard in layout.shards.values()}) == 2
+    return layout
+run.lay_out = spied
+housemates.fit(sys.argv[1], "lda", sweeps=60, topics=4, chains=1, hold_out=0.1).save("two.nc")
+"""
+
+
+def test_two_devices_share_a_fit_and_predict_as_one_lane_does(small_events, tmp_path):
+    """The CPU stands in for two accelerators."""
+    small_events[["account", "item", "time"]].to_parquet(path := tmp_path / "events.parquet")
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
+    subprocess.run([sys.executable, "-c", TWO_DEVICES, path], cwd=tmp_path, env=environment, check=True)
+    alone = (
+        housemates.fit(path, "lda", sweeps=60, topics=4, chains=6, hold_out=0.1).scalars["held_out"].mean(1)
+    )
+    shared = housemates.load(tmp_path / "two.nc").scalars["held_out"].mean()
+    assert abs(shared - alone.mean()) < stats.t(5).isf(1e-3) * alone.std(ddof=1) * np.sqrt(7 / 6)
 
 
 @pytest.mark.parametrize(("accelerated", "views"), [(False, 1), (False, 2), (True, 2)])
