@@ -61,9 +61,12 @@ def fold(function: Callable[[Any, Any], Any], rows: Iterable[Any]) -> Array:
     return reduce(function, rows)
 
 
-def running(function: Callable[[Array, Array], Array], values: Array) -> Array:
-    """As `jnp.cumsum` and its kind, which are slower."""
-    return lax.associative_scan(function, apart(values.astype(jnp.int32)))
+def running(values: Array, highest: bool = False) -> Array:
+    """The running total, or maximum. XLA's own are slow on a CPU; the scan is slow to compile elsewhere."""
+    values = apart(values.astype(jnp.int32))
+    if jax.default_backend() == "cpu":
+        return lax.associative_scan(jnp.maximum if highest else jnp.add, values)
+    return lax.cummax(values) if highest else lax.cumsum(values)
 
 
 def keys(seed: Array, count: int) -> Array:

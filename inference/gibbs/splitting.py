@@ -1,7 +1,5 @@
 """The move that splits a person or merges two, by sequential allocation (Dahl and Newcomb)."""
 
-from operator import add
-
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -40,7 +38,7 @@ def split_or_merge(
     opener, opens, closes = index, True, True
     if form.has_visits:
         opens = ~bonds(shard, person, link_key)
-        opener, closes = running(jnp.maximum, index * opens), apart(jnp.roll(opens, -1))
+        opener, closes = running(index * opens, highest=True), apart(jnp.roll(opens, -1))
     firsts = pick(opener, picked)
     distinct = (firsts[0] != firsts[1]) & (jnp.diff(starts) > 0)
     involved = (sides[0] | sides[1]) & pick(distinct, account)
@@ -68,7 +66,7 @@ def split_or_merge(
 
 def _nth(marked: Array, starts: Array, rank: Array) -> Array:
     """Each account's marked event of that rank, from 0."""
-    count = running(add, marked)
+    count = running(marked)
     return jnp.searchsorted(count, _before(count, starts[:-1]) + rank + 1).astype(jnp.int32)
 
 
@@ -83,7 +81,7 @@ def _order(
 
     Also returns where each account's turn starts, and which events are of each picked visit.
     """
-    index, count = indices(len(account)), running(add, involved)
+    index, count = indices(len(account)), running(involved)
     bounds, first = _before(count, starts), [pick(each, account) for each in firsts]
     seeds = [involved & (opener == each) for each in first]
     sizes = [pick(put(jnp.zeros_like(starts), account, 1, each), account) for each in seeds]
