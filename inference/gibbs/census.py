@@ -57,7 +57,7 @@ def take_census(shard: Shard, person: Array, topic: Array, weights: Weights, for
 @partial(jax.jit, static_argnames="size")
 def time_moments(times: list[Array], size: int) -> tuple[Array, Array, Array]:
     """The number, mean and scatter of the times of each person who has any, and then zeros."""
-    (slot,) = jnp.nonzero(times[0], size=size, fill_value=-1)
-    count, total, squares = (each[slot].astype(float) for each in times)
+    (slot,) = jnp.nonzero(times[0], size=size, fill_value=len(times[0]))
+    count, total, squares = (each.at[slot].get(mode="fill", fill_value=0) for each in times)
     mean = total / jnp.maximum(count, 1)
     return count, mean, jnp.maximum(squares - total * mean, 0)

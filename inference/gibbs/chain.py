@@ -61,10 +61,10 @@ class Sampler:
             shared = np.flatnonzero(topic[events] < number)
             item = np.asarray(layout.shards[index].item)[shared].astype(np.int64)
             np.add.at(item_topics.reshape(-1), item * width + topic[events[shared]], np.int32(1))
-        room = layout.form.plan.room if layout.has_persons else 2
-        while room <= person.max():
-            room = self._grown(room)
-        rooms = dict.fromkeys(layout.shards, room)
+        rooms = dict.fromkeys(layout.shards, layout.form.plan.room if layout.has_persons else 2)
+        for index, events in layout.events.items():
+            while rooms[index] <= person[events].max(initial=0):
+                rooms[index] = self._grown(index, rooms[index])
         return State(
             layout.scatter(person), layout.scatter(topic), rooms, self.team.total(item_topics), values
         )
@@ -147,7 +147,7 @@ class Sampler:
             with jax.enable_x64(True):
                 # With the same seed and more room, the step comes out as it would with no limit at all.
                 while (result := kernel(*arguments, self._form(rooms[index])))[1]:
-                    rooms[index] = self._grown(rooms[index])
+                    rooms[index] = self._grown(index, rooms[index])
             person[index] = result[0]
 
         self._map(run, self.layout.shards)
@@ -172,17 +172,16 @@ class Sampler:
     def _form(self, room: int) -> Form:
         return self.layout.form._replace(room=room)
 
-    def _grown(self, room: int) -> int:
-        room += 8 * max(room // 16, 1)
-        for shard in self.layout.shards.values():
-            if (
-                len(shard.cell_base) + len(shard.account_starts) * self.layout.form.topics
-            ) * room >= MOST_COUNTS:
-                raise InputError(
-                    f"An account has reached about {room:,} persons, more than the sampler can hold. "
-                    "Lower the concentration, or remove accounts that are not households."
-                )
-        return room
+    def _grown(self, index: int, room: int) -> int:
+        shard, form = self.layout.shards[index], self.layout.form
+        grown, listed = room + 8 if room < 32 else 2 * room, len(shard.cell_base)
+        words = (listed + len(shard.account_starts) * form.topics) * (grown // 2 + 1)
+        if max(words, listed * grown * form.has_repeats) >= MOST_COUNTS:
+            raise InputError(
+                f"An account has reached {room:,} persons, all that a log of this size has room for. "
+                "Lower the concentration, or remove accounts that are not households."
+            )
+        return grown
 
     def _seeds(self, rng: np.random.Generator) -> np.ndarray:
         return rng.integers(2**32, size=self.layout.form.plan.shards, dtype=np.uint32)

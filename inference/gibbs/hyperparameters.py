@@ -30,6 +30,8 @@ class Hyperpriors:
         self.learned = {name: each for name, each in scalars.items() if isinstance(each, Distribution)}
         # A single call of a compiled function costs less than one eager `log_prob`.
         self._densities, self._draws = jax.jit(self._all_densities), jax.jit(self._all_draws)
+        # An accelerator takes a millisecond to answer. JAX has a CPU unless it was told not to.
+        self._place = "cpu" if "cpu" in (jax.config.values["jax_platforms"] or "cpu") else None
 
     def _all_draws(self, seed: jax.Array) -> jax.Array:
         keys = jax.random.split(jax.random.key(seed), len(self.learned))
@@ -41,7 +43,7 @@ class Hyperpriors:
         return jnp.array([_log_prob(prior, value) for prior, value in pairs])
 
     def log_densities(self, values: Values) -> np.ndarray:
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), jax.default_device(self._place):
             return np.asarray(self._densities(np.array([values[name] for name in self.learned])))
 
     def start(self, rng: np.random.Generator, wanted: Values = SPARSE) -> dict[str, float]:

@@ -3,9 +3,9 @@
 Arrays keep their lanes on the last axis, which is the one that a CPU vectorises.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial, reduce
-from itertools import accumulate
+from itertools import accumulate, starmap
 from typing import Any
 
 import jax
@@ -27,6 +27,7 @@ kernel = partial(
 
 # Every index is made in range, and checking costs a third of a step.
 UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+MOST_WRITTEN_OUT = 32  # rows; more would take long to compile
 
 
 def indices(size: int, axes: int = 0) -> Array:
@@ -56,9 +57,10 @@ def totals_by(index: Array, values: Any, size: int, kind: Any = jnp.int32) -> Ar
     return jnp.zeros(size, kind).at[index].add(jnp.asarray(values, kind), **UNCHECKED)
 
 
-def fold(function: Callable[[Any, Any], Any], rows: Iterable[Any]) -> Array:
-    """A reduction over a short first axis. Written out, it is ten times as fast as XLA's."""
-    return reduce(function, rows)
+def fold(function: Any, rows: Iterable[Any]) -> Array:
+    """A ufunc's reduction over the first axis. Written out, it is ten times as fast as XLA's."""
+    is_long = isinstance(rows, Array) and len(rows) > MOST_WRITTEN_OUT
+    return function.reduce(rows) if is_long else reduce(function, rows)
 
 
 def running(values: Array, highest: bool = False) -> Array:
@@ -78,9 +80,20 @@ def uniforms(key: Array, *shape: int) -> Array:
     return jax.random.uniform(key, shape, jnp.float32)
 
 
-def draw(weights: Iterable[Array], uniform: Array) -> Array:
-    """One of the rows, by the inverse of the running sum, so that spare rows never change a draw."""
-    *sums, total = accumulate(weights)
+def draw(weights: Array, uniform: Array, last: Array | None = None) -> Array:
+    """One of the rows up to the `last`, by the inverse of the running sum, so spare rows change no draw."""
+
+    def counted(index: Any, rows: Array) -> Array:
+        return rows if last is None else jnp.where(index <= last, rows, 0)
+
+    if len(weights) > MOST_WRITTEN_OUT:
+        weights = counted(indices(len(weights), weights.ndim - 1), weights)
+        sums = jnp.cumsum(weights, 0)
+        # These sums are not added in order, so an empty row's may exceed the one before.
+        return lax.argmax(
+            (sums >= uniform * jnp.where(weights > 0, sums, 0).max(0)) & (weights > 0), 0, jnp.int32
+        )
+    *sums, total = accumulate(starmap(counted, enumerate(weights)))
     threshold, none = uniform * total, jnp.zeros(uniform.shape, jnp.int32)
     return apart(sum(((each <= threshold) & (each < total) for each in sums), none))
 

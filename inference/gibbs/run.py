@@ -149,7 +149,8 @@ def sampler_for(job: Job, observed: Observed, pool: Executor, team: Team) -> Sam
         plan = for_cpu(log, topics, lanes, job.settings.chains or USUAL_CHAINS, team.size)
         devices = devices[:1]
     else:
-        plan = for_accelerators(log, topics, lanes, len(devices) * team.size)
+        urns = len(observed.cues) + (observed.popularity is not None)
+        plan = for_accelerators(log, topics, lanes, len(devices) * team.size, urns)
     # Views go round the processes, and each process's go round its devices.
     view = np.arange(plan.shards) % plan.views
     places = [

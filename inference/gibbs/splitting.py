@@ -29,7 +29,7 @@ def split_or_merge(
     # Events are picked evenly, which favours large persons, or persons are, which finds the small ones.
     by_person = jax.random.bernoulli(way_key)
     appeal = apart(jnp.where(by_person, members > 0, members).astype(jnp.float32))
-    pair = draw(appeal, uniforms(person_key, 2, accounts))
+    pair = draw(appeal[:, None], uniforms(person_key, 2, accounts))
     sizes, splitting = jnp.take_along_axis(members, pair, 0), pair[0] == pair[1]
     sides = [person == pick(each, account) for each in pair]
     ranks = jnp.minimum((uniforms(event_key, 2, accounts) * sizes).astype(jnp.int32), sizes - 1)

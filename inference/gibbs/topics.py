@@ -117,13 +117,13 @@ def _draw(counts: _Counts, events: _Events, uniform: Array, prior: TopicPrior, f
         total = pick(totals, column) - itself + prior.beta * items
         return jnp.where(column < form.topics, taste * share / total, 0)
 
-    blocks = list(weights(indices(width).reshape(1, -1, BLOCK)).sum(2).T)
+    blocks = weights(indices(width).reshape(1, -1, BLOCK)).sum(2).T
     if form.has_repeats:
         itself = events.topic == form.topics
         repeats = pick(counts.repeats, events.document) - itself
         again = pick(counts.own, events.place) - itself + prior.repeat_strength * events.base
         fresh = events.size - 1 - repeats + prior.alpha * form.topics
-        blocks.append(prior.repeat_odds * fresh * again / (repeats + prior.repeat_strength))
+        blocks = jnp.vstack([blocks, prior.repeat_odds * fresh * again / (repeats + prior.repeat_strength)])
     first = BLOCK * draw(blocks, uniform[0])
     within = draw(weights(jnp.minimum(first, width - BLOCK)[:, None] + indices(BLOCK)).T, uniform[1])
     return jnp.where(events.real, jnp.where(first < width, first + within, form.topics), events.topic)

@@ -1,7 +1,6 @@
 """Visits, which move between persons whole, as a lane meets them through its window."""
 
 from collections.abc import Callable
-from operator import add
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -52,4 +51,4 @@ class Visits(NamedTuple):
         """The sum of `term` over those events of each one's visit that are in the run, up to itself."""
         offset, opened = indices(len(self.opener), 1), self.opener - self.at
         inside = ((opened <= index) & (index <= offset) for index in range(len(offset)))
-        return fold(add, (jnp.where(counts, term(index), 0) for index, counts in enumerate(inside)))
+        return fold(jnp.add, (jnp.where(counts, term(index), 0) for index, counts in enumerate(inside)))

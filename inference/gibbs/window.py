@@ -62,7 +62,7 @@ def draw_window(
     persons = indices(room, 1)
     occupied = model.sums(window.tables, window.account, persons).counts[0] > 0
     vacant = apart(fold(jnp.minimum, jnp.where(occupied, room, persons)))
-    alone, crowd = without[0].counts[0] == 0, apart(fold(add, occupied.astype(jnp.float32)))
+    alone, crowd = without[0].counts[0] == 0, apart(fold(jnp.add, occupied.astype(jnp.float32)))
     opening = model.weights.concentration + model.weights.discount * (crowd - alone)
     newcomer, opening = apart((jnp.where(alone, own, vacant), opening))
 
@@ -92,7 +92,7 @@ def draw_window(
     else:
         last = jnp.minimum(jnp.maximum(fold(jnp.maximum, occupied * persons), vacant).max(), room - 1)
         scratch = lax.fori_loop(jnp.int32(0), last // 2 + 1, lambda word, old: weigh(word, 1, old), scratch)
-        label = draw((jnp.where(index <= last, row, 0) for index, row in enumerate(scratch.weights)), luck)
+        label = draw(scratch.weights, luck, last)
     return label, scratch, (vacant == room).any()
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import numpyro.distributions as dist
 import pytest
 from housemates.data.errors import InputError
-from housemates.inference.gibbs import checkpoint, run
+from housemates.inference.gibbs import census, chain, checkpoint, run
 from housemates.inference.gibbs.hyperparameters import Hyperpriors
 from housemates.models import lda
 from hypothesis import given, settings
@@ -34,7 +34,7 @@ def test_room_grows_and_changes_no_draw(problem, accelerated):
     sampler = crowd.sampler(accelerated=accelerated)
     tight = sampler.start(np.zeros(24, int), np.zeros(24, int), crowd.values)
     ends = []
-    for state in (tight, replace(tight, rooms={0: 16})):
+    for state in (tight, replace(tight, rooms={0: 64})):
         rng = np.random.default_rng(0)
         for _ in range(30):
             state = sampler.draw_persons(state, rng)
@@ -82,6 +82,20 @@ def test_every_account_lies_whole_in_one_shard_and_shards_are_even(problem, leng
     assert np.ptp([len(each) for each in held]) <= max(lengths)
 
 
+def test_too_many_persons_or_topics_are_refused(problem, small_log, monkeypatch):
+    monkeypatch.setattr(chain, "MOST_COUNTS", 1000)
+    tiny = problem(item=[0] * 40, time=[0] * 40)
+    with pytest.raises(InputError, match="has reached 16 persons"):
+        tiny.sampler().start(np.arange(40), np.zeros(40, int), tiny.values)
+    with pytest.raises(InputError, match="up to 7,992 topics"):
+        housemates.fit(small_log, "lda", topics=8000)
+
+
+def test_the_moments_of_times_are_padded_with_nobody():
+    count, _, _ = census.time_moments([np.array([0, 2.0, 0, 3])] * 3, 4)
+    assert count.tolist() == [2, 3, 0, 0]
+
+
 def test_a_hyperparameter_follows_its_posterior():
     hyperpriors = Hyperpriors(lda.Priors(alpha=dist.Gamma(2.0, 1.0), beta=dist.Uniform(0.5, 1.5)))
     rng, draws = np.random.default_rng(0), []
@@ -111,12 +125,12 @@ def test_a_killed_fit_goes_on_to_the_same_result(small_log, monkeypatch, tmp_pat
         [],
     )
 
-    def dying(self, chain, number, sweep):
+    def dying(self, running, number, sweep):
         if sweep == 9 and 9 not in sweeps:
             sweeps[:] = [9]
             raise KeyboardInterrupt
         sweeps.append(sweep)
-        advance(self, chain, number, sweep)
+        advance(self, running, number, sweep)
 
     monkeypatch.setattr(run, "CORES", 1)
     monkeypatch.setattr(checkpoint, "INTERVAL", 0)
