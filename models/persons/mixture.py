@@ -1,5 +1,6 @@
 """The last step of every generative story: persons make events. Who made which is summed out."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -61,7 +62,7 @@ def draw_persons(key: Any, batch: Batch, beliefs: Any) -> jax.Array:
         if _in_parallel():
             # A step is a table from the next event's person to this one's, and composing is associative.
             tables = jax.vmap(lambda event: step(jnp.arange(batch.persons), event)[0])(events)
-            person = jax.lax.associative_scan(_compose, tables, reverse=True)[:, 0]
+            person = _accumulated(_compose, tables[::-1])[::-1, 0]
         else:
             person = jax.lax.scan(step, person[-1], events, reverse=True)[1]
     return person.reshape(batch.present.shape) if batch.opener is None else person[batch.opener]
@@ -106,6 +107,17 @@ def _in_parallel() -> bool:
     return jax.default_backend() != "cpu"
 
 
+def _accumulated(combine: Callable[[Any, Any], Any], values: Any) -> jax.Array:
+    """As `lax.associative_scan`, by doubling. Its levels have one shape, so only one is compiled."""
+    index = jnp.arange(len(values))
+
+    def level(values: Any, reach: Any) -> tuple[Any, None]:
+        combined = combine(values[jnp.maximum(index - reach, 0)], values)
+        return jnp.where((index >= reach).reshape(-1, *[1] * (values.ndim - 1)), combined, values), None
+
+    return jax.lax.scan(jax.checkpoint(level), values, 2 ** jnp.arange((len(values) - 1).bit_length()))[0]  # pyright: ignore[reportPrivateImportUsage]
+
+
 def _compose(later: Any, earlier: Any) -> jax.Array:
     return jnp.take_along_axis(earlier, later, axis=-1)
 
@@ -114,10 +126,10 @@ def _beliefs_by_products(chances: Any, link: Any) -> jax.Array:
     """The forward algorithm's beliefs. Up to scale, a step multiplies by a [person, person] matrix."""
 
     def product(earlier: Any, later: Any) -> jax.Array:
-        both = jnp.matmul(later, earlier, precision="highest")
+        both = (later[..., None] * earlier[:, None]).sum(2)
         return both / both.sum((1, 2), keepdims=True)
 
     link = link[:, None, None]
     steps = chances[..., None] * (1 - link + link * jnp.eye(chances.shape[1]))
-    beliefs = jax.lax.associative_scan(product, steps).sum(2)
+    beliefs = _accumulated(product, steps).sum(2)
     return beliefs / beliefs.sum(1, keepdims=True)
