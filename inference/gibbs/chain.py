@@ -43,13 +43,8 @@ class Sampler:
     """
 
     def __init__(self, layout: Layout, priors: Any, pool: Executor, team: Team | None = None) -> None:
-        self.layout, self.hyperpriors, self.pool, self.team = (
-            layout,
-            Hyperpriors(priors),
-            pool,
-            team or Team(),
-        )
-        plan = layout.form.plan
+        self.layout, self.hyperpriors, self.pool = layout, Hyperpriors(priors), pool
+        self.team, plan = team or Team(), layout.form.plan
         self.views = [range(view, plan.shards, plan.views) for view in range(plan.views)]
 
     def start(self, person: np.ndarray, topic: np.ndarray, values: Values) -> State:

@@ -85,10 +85,7 @@ def draw_window(
 
     if model.form.plan.accelerated:  # where a loop of unknown length waits for the host at each turn
         weighed = weigh(jnp.int32(0), room // 2, scratch)
-        label, scratch = (
-            race(weighed.weights, luck),
-            scratch._replace(odds=weighed.odds),
-        )
+        label, scratch = race(weighed.weights, luck), scratch._replace(odds=weighed.odds)
     else:
         last = jnp.minimum(jnp.maximum(fold(jnp.maximum, occupied * persons), vacant).max(), room - 1)
         scratch = lax.fori_loop(jnp.int32(0), last // 2 + 1, lambda word, old: weigh(word, 1, old), scratch)
