@@ -33,9 +33,9 @@ class Progress:
     It counts the work done in `unit`s.
     """
 
-    def __init__(self, job: Job, unit: str, about: Any, interval: float = INTERVAL) -> None:
+    def __init__(self, job: Job, unit: str, about: Any) -> None:
         self.path = None if job.checkpoint is None else Path(job.checkpoint)
-        self.unit, self.interval, self.team = unit, interval, Team.current()
+        self.unit, self.team = unit, Team.current()
         self.fingerprint = _fingerprint(job, [unit, about]) if self.path else ""
         self.saved_at, self._found = time.monotonic(), _read(self.path) if self.path else {}
 
@@ -52,7 +52,7 @@ class Progress:
 
     def is_due(self) -> bool:
         """Whether it is time to save, by any member's clock."""
-        return bool(self.path and self.team.total(int(time.monotonic() - self.saved_at >= self.interval)))
+        return bool(self.path and self.team.total(int(time.monotonic() - self.saved_at >= INTERVAL)))
 
     def save(self, done: int, arrays: dict[str, Any]) -> None:
         assert self.path is not None
