@@ -7,7 +7,7 @@ from ..data.errors import InputError
 from ..data.writing import check_output
 
 if TYPE_CHECKING:
-    from ..inference.result import Fit
+    from ..api import Fit
 
 
 def add_model_and_table(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def add_model_and_table(parser: argparse.ArgumentParser) -> None:
 def open_model(arguments: argparse.Namespace, *other_inputs: object) -> "Fit":
     """Load the model, once it is clear that the table can be written."""
     check_output(arguments.output, [arguments.model, *other_inputs], table=True)
-    from ..inference.result import load
+    from ..api import load
 
     return load(arguments.model)
 

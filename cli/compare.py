@@ -27,7 +27,7 @@ def add_events_option(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from ..data.writing import check_output, write_table
-    from ..inference.evaluation.comparison import compare
+    from ..diagnostics.comparison import compare
 
     check_output(arguments.output, [*arguments.models, arguments.events], table=True)
     comparison = compare(

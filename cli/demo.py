@@ -10,7 +10,7 @@ from .fit import conclude
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..inference.result import Fit
+    from ..api import Fit
 
 SHOWN = 8  # accounts in the first table
 

@@ -13,7 +13,7 @@ from .common import add_repeats, repeats_of
 from .reading import OPTIONS, add_reading_options
 
 if TYPE_CHECKING:
-    from ..inference.result import Fit
+    from ..api import Fit
 
 logger = logging.getLogger("housemates")
 
@@ -112,7 +112,7 @@ def run(arguments: argparse.Namespace) -> None:
 def conclude(fit: "Fit") -> None:
     """Say what was found, and whether to trust it."""
     if fit.traits.persons and fit.model != "lda":
-        from ..inference.answers.people import describe_persons
+        from ..serving.people import describe_persons
 
         logger.info(describe_persons(fit))
     if fit.method != "direct":

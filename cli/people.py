@@ -23,6 +23,6 @@ def run(arguments: argparse.Namespace) -> None:
     fit = open_model(arguments, arguments.titles)
     write_table(fit.people(arguments.account, arguments.by, arguments.titles), arguments.output)
     if arguments.account is None:
-        from ..inference.answers.people import describe_persons
+        from ..serving.people import describe_persons
 
         logging.getLogger("housemates").info(describe_persons(fit))

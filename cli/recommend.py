@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     fit = open_model(arguments, arguments.queries, arguments.allow, arguments.deny, arguments.titles)
-    from ..inference.answers.recommending import ask, list_tables, rules_of
+    from ..serving.recommending import ask, list_tables, rules_of
 
     limits = {name: getattr(arguments, name) for name in ("k", "new_only", "allow", "deny", "diversity")}
     rules = rules_of(fit, repeats=repeats_of(arguments), **limits)

@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..inference.report.page import report
+    from ..diagnostics.report.page import report
 
     chosen = {name: getattr(arguments, name) for name in ("accounts", "titles", "events", "checks")}
     report(arguments.models, arguments.output, options=reading_options(arguments), **chosen)

@@ -21,8 +21,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     inputs = (arguments.model, arguments.events, arguments.forget_file, arguments.exclude_items)
     check_output(arguments.output, inputs)
+    from ..api import load
     from ..data.lists import read_ids
-    from ..inference.result import load
 
     forget = arguments.forget + (read_ids(arguments.forget_file, "account") if arguments.forget_file else [])
     reading = {option.name: getattr(arguments, option.name) for option in OPTIONS}

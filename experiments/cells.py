@@ -16,16 +16,16 @@ from typing import Any
 
 import numpy as np
 
+from ..api import Fit
 from ..data.arrays import log_to_arrays
 from ..data.events import EventLog
 from ..data.writing import atomic
-from ..inference.answers.selection import best_items
-from ..inference.evaluation.known import why_not_scored
+from ..diagnostics.known import why_not_scored
 from ..inference.evaluation.metrics import coverage, diversity, is_repeat, target_ranks
 from ..inference.evaluation.persons import account_scores
 from ..inference.fitting import fit
-from ..inference.result import Fit
 from ..models.scorer import Arrays
+from ..serving.selection import best_items
 from .peers import PEERS, fit_peer
 from .protocol import Case
 

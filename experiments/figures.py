@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..inference.plots.style import COLOURS, GREY, colour, figure, literal, marker, panels, styled
+from ..diagnostics.plots.style import COLOURS, GREY, colour, figure, literal, marker, panels, styled
 
 
 @styled()

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ..api import Fit
 from ..data.errors import InputError
 from ..data.events import EventLog
 from ..data.queries import Queries
 from ..data.vocabulary import UNKNOWN
-from ..inference.answers.ranking import COMMON_REPEATS, repeat_share
-from ..inference.result import Fit
 from ..models.baselines.base import Baseline, counts_of, popularity_of
 from ..models.catalog import Traits
 from ..models.limits import require_at_least
+from ..serving.ranking import COMMON_REPEATS, repeat_share
 
 
 @dataclass(frozen=True)

@@ -21,11 +21,11 @@ from ..data.options import ReadOptions
 from ..data.reading import read_events
 from ..data.splits import merge_accounts
 from ..data.vocabulary import UNKNOWN
-from ..inference import plots
-from ..inference.answers.ranking import COMMON_REPEATS, repeat_share
+from ..diagnostics import plots
+from ..diagnostics.plots.style import GREY, colour, figure, styled
 from ..inference.evaluation.persons import person_rows
 from ..inference.fitting import fit
-from ..inference.plots.style import GREY, colour, figure, styled
+from ..serving.ranking import COMMON_REPEATS, repeat_share
 
 logger = logging.getLogger("housemates")
 

@@ -17,11 +17,11 @@ from ..data.events import EventLog
 from ..data.queries import Queries
 from ..data.splits import Split
 from ..data.vocabulary import UNKNOWN, Vocabulary
-from ..inference.answers.ranking import take_queries
+from ..diagnostics.comparison import in_codes, recode_ids
 from ..inference.configuration import unknown_name
-from ..inference.evaluation.comparison import in_codes, recode_ids
 from ..inference.evaluation.held_out import next_item_queries
 from ..models.limits import require_among, require_at_least
+from ..serving.ranking import take_queries
 
 PREPARATIONS = {"ratings": splits.drop_rare, "baskets": splits.prepare_baskets}
 HIDEABLE = ("visit", "device", "category")

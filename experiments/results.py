@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 
 from ..data.summary import counted
 from ..data.writing import atomic, write_table
+from ..diagnostics.plots.style import save
 from ..inference.evaluation.intervals import Estimate, estimate, sign_test
-from ..inference.plots.style import save
 from ..models.scorer import Arrays
 from .cells import versions
 from .definition import Entry, Experiment, Table, resolved

@@ -19,11 +19,11 @@ from tqdm import tqdm
 from ..data.building import Coded, build_log
 from ..data.errors import InputError
 from ..data.events import EventLog
+from ..diagnostics.inference_data import person_parameters
+from ..diagnostics.plots.style import GREY, colour, legend, panels, styled
+from ..diagnostics.replicates import log_of, simulations
 from ..inference.fitting import SAMPLERS
 from ..inference.job import Job
-from ..inference.labelling.posterior import person_parameters
-from ..inference.plots.style import GREY, colour, legend, panels, styled
-from ..inference.replicates import log_of, simulations
 from ..inference.resources import use_compilation_cache
 from ..models import shared_account
 from ..models.catalog import method_of, resolve

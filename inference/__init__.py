@@ -1,1 +1,1 @@
-"""Fitting models, and what can be asked of a fit."""
+"""From a log to what a model has learned, and the file that keeps it."""

@@ -7,27 +7,27 @@ from typing import Any
 
 import numpy as np
 
+from ..api import Fit, load
 from ..data.building import group_codes
 from ..data.errors import InputError
 from ..data.events import EventLog
 from ..data.summary import counted
 from ..data.vocabulary import UNKNOWN
 from ..data.writing import PathLike
+from ..diagnostics.known import why_not_scorable
 from ..models.catalog import resolve, traits_of
 from ..models.persons.groups import places
 from ..models.persons.stored import labelled_persons
 from ..models.scorer import Arrays
-from .answers.ranking import COMMON_REPEATS, repeat_share
+from ..serving.ranking import COMMON_REPEATS, repeat_share
 from .configuration import Plan, plan_fit
 from .evaluation.held_out import set_aside
-from .evaluation.known import why_not_scorable
 from .intake import take_in
 from .job import Job
 from .labelling.anchors import with_visits_cut
 from .labelling.doubt import with_doubt
 from .labelling.summary import summarise
 from .resources import require_memory, use_compilation_cache, with_affordable_draws
-from .result import Fit, load
 from .team import Team
 
 logger = logging.getLogger("housemates")
@@ -43,7 +43,7 @@ TRAINERS = {
     "attention-fm": "inference.training.factorization:train",
     "bfm": "inference.training.factorization:train",
 }
-SECOND_STAGES = {"household": "inference.training.household:train"}
+SECOND_STAGES = {"household": "serving.household.training:train"}
 SHARED = {"gibbs", "svi", "attention-fm", "bfm"}  # the methods and models that several processes can fit
 CHECKPOINTED = ("gibbs", "svi", "gradient")
 

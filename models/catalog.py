@@ -46,7 +46,7 @@ MODELS = {
     "household": Traits(
         "persons with visits, daily rhythms and repeats",
         "models.household",
-        "models.ranking.household:HouseholdScorer",
+        "serving.household.scorer:HouseholdScorer",
         BAYESIAN,
         persons=True,
         needs_time=True,

@@ -12,16 +12,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ...api import load
 from ...data.building import compact
 from ...data.events import EventLog
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
 from ...data.writing import write_table
-from ...inference.answers.ranking import LARGE_QUERIES, has_accelerator
 from ...inference.fitting import fit
-from ...inference.result import load
 from ...models.baselines.base import counts_of
 from ...models.catalog import resolve, traits_of
+from ...serving.ranking import LARGE_QUERIES, has_accelerator
 from ..peers import AlsSettings, LdaSettings, implicit_model, tomotopy_model
 from .measuring import Row, Workload, run_command, run_python, seconds
 

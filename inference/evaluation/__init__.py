@@ -1,1 +1,1 @@
-"""How good a fit is: metrics, held-out events, diagnostics and comparisons."""
+"""Plain metrics, held-out events and convergence statistics."""

@@ -10,7 +10,7 @@ from ...models.persons.observed import Calendar
 from ...models.persons.scoring import PersonScorer
 from ...models.persons.stored import arrays_of
 from ...models.persons.tallies import habit_arrays
-from ..answers.ranking import COMMON_REPEATS, repeat_share
+from ...serving.ranking import COMMON_REPEATS, repeat_share
 from ..job import Job
 from .held_out import next_item_queries
 from .metrics import is_repeat

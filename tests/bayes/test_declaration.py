@@ -7,9 +7,9 @@ import housemates
 import numpy as np
 import pytest
 from housemates.data.errors import InputError
+from housemates.diagnostics.replicates import log_of, simulations
 from housemates.inference.declaration import check_density, for_gibbs, probe_log
 from housemates.inference.job import Job
-from housemates.inference.replicates import log_of, simulations
 from housemates.inference.variational.layout import Layout
 from housemates.models import household, lda, shared_account
 from housemates.models.priors import build

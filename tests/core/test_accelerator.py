@@ -7,12 +7,12 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
+from housemates.api import Fit
 from housemates.data.simulate import simulate_log
-from housemates.inference.answers import accelerator, ranking
-from housemates.inference.answers.ranking import Ranker, Rules
 from housemates.inference.evaluation.held_out import next_item_queries
-from housemates.inference.result import Fit
 from housemates.models.bfm import network_of
+from housemates.serving import accelerator, ranking
+from housemates.serving.ranking import Ranker, Rules
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +64,7 @@ def test_jax_is_imported_only_for_much_work_and_with_a_plug_in(fits, tmp_path):
     fits["topics"].save(tmp_path / "model.nc")
     script = """
 import sys, housemates
-from housemates.inference.answers import ranking
+from housemates.serving import ranking
 fit, ranking.LARGE_QUERIES, ranking.LARGE_CELLS = housemates.load("model.nc"), 20, 0
 def imports(accounts, start_cells):
     ranking.START_CELLS = start_cells

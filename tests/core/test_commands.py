@@ -7,7 +7,7 @@ import sys
 import housemates
 import pandas as pd
 import pytest
-from housemates.inference.result import Fit
+from housemates.api import Fit
 
 HEAVY = {"jax", "numpyro", "flax", "arviz", "matplotlib", "numba"}
 

@@ -6,9 +6,9 @@ import housemates
 import numpy as np
 import pandas as pd
 import pytest
-from housemates.inference.answers import recommending
-from housemates.inference.answers.selection import best_items, take_turns
 from housemates.inference.evaluation.held_out import next_item_queries
+from housemates.serving import recommending
+from housemates.serving.selection import best_items, take_turns
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from housemates import InputError, compare
-from housemates.inference.evaluation import comparison
+from housemates.diagnostics import comparison
 from housemates.inference.evaluation.held_out import occasions, set_aside
 from housemates.inference.evaluation.running import HeldOutScore
 from housemates.inference.job import Job

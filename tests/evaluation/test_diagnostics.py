@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from housemates.diagnostics.verdict import agreement
 from housemates.inference.evaluation.convergence import summary
-from housemates.inference.evaluation.diagnostics import agreement
 from pytest import approx
 from scipy import signal
 

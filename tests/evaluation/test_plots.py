@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from housemates import InputError, compare, plots
-from housemates.inference.plots.style import literal
+from housemates.diagnostics.plots.style import literal
 from pytest import approx
 
 NAMES = ["$5 or $6", r"$\frac{$", r"a \$ b", "千と千尋", "<b>&amp;", "_hidden"]

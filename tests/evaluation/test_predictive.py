@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from housemates import InputError, plots, predictive_check
-from housemates.inference.evaluation.predictive import (
+from housemates.diagnostics.predictive import (
     calendar_statistics,
     clock_statistics,
     item_statistics,
     planned_checks,
 )
-from housemates.inference.report import sections
+from housemates.diagnostics.report import sections
 from pytest import approx
 
 

@@ -11,7 +11,7 @@ import pytest
 from housemates import InputError, report
 from housemates.data.simulate import simulate_log
 from housemates.data.vocabulary import Vocabulary
-from housemates.inference.report.sections import fit_sections
+from housemates.diagnostics.report.sections import fit_sections
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
 MARKUP = '"><script>document.title="ran"</script>'

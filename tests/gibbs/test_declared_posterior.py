@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from housemates.data.building import Coded, build_log
-from housemates.inference.replicates import quick_draw
+from housemates.diagnostics.replicates import quick_draw
 from housemates.inference.variational.compiling import compiled
 from housemates.inference.variational.layout import Layout
 from housemates.models import lda, shared_account

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ...data.asking import Asked, one_query, read_queries
-from ...data.errors import InputError
-from ...data.lists import read_ids, read_titles
-from ...data.queries import Queries
-from ...data.summary import counted
-from ...data.vocabulary import UNKNOWN, one_or_many
-from ...models.persons.groups import owners
+from ..data.asking import Asked, one_query, read_queries
+from ..data.errors import InputError
+from ..data.lists import read_ids, read_titles
+from ..data.queries import Queries
+from ..data.summary import counted
+from ..data.vocabulary import UNKNOWN, one_or_many
+from ..models.persons.groups import owners
 from .ranking import Rules, take_queries
 
 if TYPE_CHECKING:
-    from ..result import Fit
+    from ..api import Fit
 
 logger = logging.getLogger("housemates")
 ROWS_AT_ONCE = 500_000

@@ -12,20 +12,20 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from ...data.baskets import DAY
-from ...data.errors import InputError
-from ...data.events import EventLog
-from ...data.vocabulary import UNKNOWN
-from ...models.catalog import BAYESIAN, resolve
-from ...models.persons.groups import places
-from ...models.persons.habits import hour_of
-from ...models.persons.observed import Calendar
-from ...models.persons.stored import named
-from ..resources import use_compilation_cache
-from .persons import person_rows
+from ..data.baskets import DAY
+from ..data.errors import InputError
+from ..data.events import EventLog
+from ..data.vocabulary import UNKNOWN
+from ..inference.evaluation.persons import person_rows
+from ..inference.resources import use_compilation_cache
+from ..models.catalog import BAYESIAN, resolve
+from ..models.persons.groups import places
+from ..models.persons.habits import hour_of
+from ..models.persons.observed import Calendar
+from ..models.persons.stored import named
 
 if TYPE_CHECKING:
-    from ..result import Fit
+    from ..api import Fit
 
 KINDS = ("prior", "posterior")
 MOST_EVENTS = 4_000
@@ -112,8 +112,8 @@ def planned_checks(
         raise InputError(reason)
     if set(kinds) - set(KINDS) or copies < 1:
         raise InputError("A predictive check is of kind prior or posterior, with at least one copy.")
-    from ...models.priors import build
-    from ..replicates import log_of, simulations
+    from ..models.priors import build
+    from .replicates import log_of, simulations
 
     use_compilation_cache()
     module, log = resolve(fit.traits.module), _some_accounts(fit.log)

@@ -8,15 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from ...api import Fit
 from ...data.baskets import DAY, count_pairs
 from ...data.errors import InputError
 from ...data.events import EventLog
 from ...data.lists import read_titles
 from ...data.summary import counted
 from ...data.vocabulary import UNKNOWN
-from ..answers.people import account_codes
-from ..evaluation.persons import person_rows
-from ..result import Fit
+from ...inference.evaluation.persons import person_rows
+from ...serving.people import account_codes
 from .style import COLOURS, GREY, colour, figure, legend, literal, marker, panels, styled
 
 MOST_PERSONS = len(COLOURS)  # shown one by one: those with the most events

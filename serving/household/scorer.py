@@ -12,19 +12,19 @@ from ...data.events import EventLog
 from ...data.memory import release_memory
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
-from ..baselines import ease
-from ..persons.groups import spans
-from ..persons.habits import BLOCK_EVENTS
-from ..persons.scoring import PersonScorer
-from ..scorer import Arrays
-from .association import lifting, most_popular, successors, together
-from .catalogue import FACTS
-from .evidence import PREFIX, Evidence, Link, Recipe, knowledge, switched_off
-from .habits import FAVOURITES, HABITS, LATEST, RECENT
-from .history import Asking, History
-from .scorer import BlendedScorer
-from .shortlist import EVERYONE, TOPIC_SIGNALS, TOPICS
-from .topics import recount
+from ...models.baselines import ease
+from ...models.persons.groups import spans
+from ...models.persons.habits import BLOCK_EVENTS
+from ...models.persons.scoring import PersonScorer
+from ...models.ranking.association import lifting, most_popular, successors, together
+from ...models.ranking.catalogue import FACTS
+from ...models.ranking.evidence import PREFIX, Evidence, Link, Recipe, knowledge, switched_off
+from ...models.ranking.habits import FAVOURITES, HABITS, LATEST, RECENT
+from ...models.ranking.history import Asking, History
+from ...models.ranking.scorer import BlendedScorer
+from ...models.ranking.shortlist import EVERYONE, TOPIC_SIGNALS, TOPICS
+from ...models.ranking.topics import recount
+from ...models.scorer import Arrays
 
 LINKS = (
     Link("follows the latest items", LATEST, "follows"),

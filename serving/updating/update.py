@@ -13,15 +13,15 @@ from ...data.joining import Settled, forget, join_and_settle
 from ...data.options import ReadOptions
 from ...data.summary import counted
 from ...data.vocabulary import one_or_many
+from ...inference.configuration import READING, unknown_name
+from ...inference.intake import take_in
 from ...models.catalog import resolve
 from ...models.scorer import Arrays
-from ..configuration import READING, unknown_name
-from ..intake import take_in
 from .folding import fold_in
 from .recoding import recode, without_events
 
 if TYPE_CHECKING:
-    from ..result import Fit
+    from ...api import Fit
 
 logger = logging.getLogger("housemates")
 AnyFit = TypeVar("AnyFit", bound="Fit")

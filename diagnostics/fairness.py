@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from pandas import util
 
-from ...data.errors import InputError
-from ...data.events import EventLog
-from ...data.options import ReadOptions
-from ...data.reading import read_events
-from ...data.summary import counted
-from ...data.vocabulary import UNKNOWN
+from ..data.errors import InputError
+from ..data.events import EventLog
+from ..data.options import ReadOptions
+from ..data.reading import read_events
+from ..data.summary import counted
+from ..data.vocabulary import UNKNOWN
 
 if TYPE_CHECKING:
-    from ..result import Fit
+    from ..api import Fit
 
 
 def event_keys(log: EventLog) -> np.ndarray:

@@ -16,12 +16,12 @@ from numpyro.distributions.transforms import ComposeTransform
 
 from ..data.building import sort_order
 from ..data.events import EventLog
+from ..inference.variational.compiling import compiled
+from ..inference.variational.layout import Layout
+from ..inference.variational.sites import prior_of
 from ..models.persons.batch import Batch, Cells
 from ..models.persons.gamma import log_gamma_sample
 from ..models.persons.observed import Calendar, topic_count
-from .variational.compiling import compiled
-from .variational.layout import Layout
-from .variational.sites import prior_of
 
 PERSONS = 12  # the truncation
 ATOMS = 256  # items that an account's persons may return to

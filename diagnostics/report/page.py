@@ -5,15 +5,15 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from ...api import Fit
 from ...data.errors import InputError
 from ...data.options import ReadOptions
 from ...data.writing import PathLike, atomic, check_output
 from .. import plots
-from ..evaluation.comparison import Fits, compare, named_fits
+from ..comparison import Fits, compare, named_fits
 from ..plots.accounts import item_names
 from ..plots.runs import has_held_out_curve
 from ..plots.style import styled
-from ..result import Fit
 from .accounts import account_sections, choose_accounts
 from .markup import Html, join, picture, table, tag
 from .sections import fit_sections, start_checks

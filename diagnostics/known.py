@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...data.errors import InputError
-from ...data.events import EventLog
-from ...data.summary import counted
-from ...data.vocabulary import UNKNOWN
-from ...models.catalog import traits_of
-from .intervals import Estimate, estimate
-from .persons import Calibration, calibration, matched, person_metrics
+from ..data.errors import InputError
+from ..data.events import EventLog
+from ..data.summary import counted
+from ..data.vocabulary import UNKNOWN
+from ..inference.evaluation.intervals import Estimate, estimate
+from ..inference.evaluation.persons import Calibration, calibration, matched, person_metrics
+from ..models.catalog import traits_of
 
 if TYPE_CHECKING:
-    from ..result import Fit
+    from ..api import Fit
 
 TITLES = {
     "ari": "adjusted Rand index, in shared accounts",

@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from ..evaluation.comparison import Comparison
-from ..evaluation.intervals import Estimate
-from ..evaluation.persons import Calibration
-from ..evaluation.predictive import Check
+from ...inference.evaluation.intervals import Estimate
+from ...inference.evaluation.persons import Calibration
+from ..comparison import Comparison
+from ..predictive import Check
 from .style import GREY, colour, figure, legend, literal, marker, panels, styled
 
 LEAST_EVENTS = 30  # in a bin whose accuracy is drawn

@@ -8,17 +8,17 @@ from ...data.baskets import gather
 from ...data.events import EventLog
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
+from ...inference.job import Job, Outcome
+from ...inference.training.blend import Plan, learn_blend
+from ...inference.training.examples import Fold
 from ...models.persons.candidates import VISIT_ITEMS
 from ...models.persons.groups import places
 from ...models.persons.scoring import PersonScorer
 from ...models.persons.stored import take_events
-from ...models.ranking import household as model
 from ...models.ranking.evidence import PREFIX, Evidence
 from ...models.ranking.history import History
 from ...models.scorer import Arrays
-from ..job import Job, Outcome
-from .blend import Plan, learn_blend
-from .examples import Fold
+from . import scorer as model
 
 HELD_OUT = 0.2  # of each person's events
 EXAMPLES = 24_000

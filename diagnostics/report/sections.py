@@ -5,14 +5,14 @@ from concurrent.futures import Executor, Future
 
 import numpy as np
 
+from ...api import Fit
+from ...inference.evaluation.convergence import summary
+from ...serving.people import describe_persons
 from .. import plots
-from ..answers.people import describe_persons
-from ..evaluation.convergence import summary
-from ..evaluation.diagnostics import verdict
-from ..evaluation.known import score_persons, why_not_scored
-from ..evaluation.predictive import Check, planned_checks, why_not_checked
+from ..known import score_persons, why_not_scored
 from ..plots.runs import losses
-from ..result import Fit
+from ..predictive import Check, planned_checks, why_not_checked
+from ..verdict import verdict
 from .accounts import STRAYS
 from .markup import Html, facts, folded, picture, table, tag
 

@@ -4,13 +4,13 @@ import numpy as np
 import xarray as xr
 from scipy.special import softmax
 
-from ...data.baskets import count_pairs
-from ...data.events import EventLog
-from ...models.persons.draws import Draw
-from ...models.persons.groups import heaviest, owners
-from ...models.persons.stored import draws_of, labelled_persons
-from ...models.scorer import Arrays
-from .summary import count_persons
+from ..data.baskets import count_pairs
+from ..data.events import EventLog
+from ..inference.labelling.summary import count_persons
+from ..models.persons.draws import Draw
+from ..models.persons.groups import heaviest, owners
+from ..models.persons.stored import draws_of, labelled_persons
+from ..models.scorer import Arrays
 
 AXES = {"topic_weights": "topic", "hour": "hour_bin", "weekday": "day", "device": "device_id"}
 DAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]

@@ -11,19 +11,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from ...data.baskets import baskets_of, count_pairs, gather
-from ...data.building import group_codes
-from ...data.errors import InputError
-from ...data.events import EventLog
-from ...data.queries import Queries
-from ...data.vocabulary import UNKNOWN
-from ...models.persons.groups import owners
-from ...models.persons.scoring import PersonScorer
-from ...models.scorer import DeviceScorer
+from ..data.baskets import baskets_of, count_pairs, gather
+from ..data.building import group_codes
+from ..data.errors import InputError
+from ..data.events import EventLog
+from ..data.queries import Queries
+from ..data.vocabulary import UNKNOWN
+from ..models.persons.groups import owners
+from ..models.persons.scoring import PersonScorer
+from ..models.scorer import DeviceScorer
 from .selection import Lists, best_items, best_of, diversify, floor_of_best, take_turns
 
 if TYPE_CHECKING:
-    from ..result import Fit
+    from ..api import Fit
     from .accelerator import Accelerator
 
 COMMON_REPEATS = 0.03  # from this share of repeats, lists keep the items that an account has had
@@ -227,7 +227,7 @@ class Ranker:
 
     @cached_property
     def _accelerator(self) -> "Accelerator":
-        from ..resources import use_compilation_cache
+        from ..inference.resources import use_compilation_cache
         from .accelerator import Accelerator
 
         use_compilation_cache()

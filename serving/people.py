@@ -7,16 +7,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...data.baskets import count_pairs, gather
-from ...data.errors import InputError
-from ...data.events import EventLog
-from ...data.lists import read_titles
-from ...data.vocabulary import UNKNOWN, one_or_many
-from ...models.persons.groups import owners, places, starts_of
-from ...models.persons.stored import labelled_persons
+from ..data.baskets import count_pairs, gather
+from ..data.errors import InputError
+from ..data.events import EventLog
+from ..data.lists import read_titles
+from ..data.vocabulary import UNKNOWN, one_or_many
+from ..models.persons.groups import owners, places, starts_of
+from ..models.persons.stored import labelled_persons
 
 if TYPE_CHECKING:
-    from ..result import Fit
+    from ..api import Fit
 
 TOP_ITEMS = 5
 MOST_LISTED = 5  # `people` by account gives the chance of each count below this, and of this or more

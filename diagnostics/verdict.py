@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from .convergence import LEAST_DRAWS, summary
-from .persons import matched
+from ..inference.evaluation.convergence import LEAST_DRAWS, summary
+from ..inference.evaluation.persons import matched
 
 if TYPE_CHECKING:
-    from ..result import Fit
+    from ..api import Fit
 
 Grade = Literal["good", "fair", "poor", "unchecked"]
 

@@ -4,11 +4,11 @@ import numpy as np
 
 from ...data.baskets import count_pairs, gather
 from ...data.events import EventLog
+from ...inference.labelling.partition import estimate_partition
+from ...inference.labelling.summary import count_persons, number_persons
 from ...models.persons.groups import heaviest, owners, starts_of
 from ...models.persons.stored import labelled_persons, narrow
 from ...models.scorer import Arrays
-from ..labelling.partition import estimate_partition
-from ..labelling.summary import count_persons, number_persons
 
 # A draw's cluster stands for no labelled person if it is mostly new and has under this share of their events.
 STRAY = 0.1

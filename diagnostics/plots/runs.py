@@ -6,11 +6,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ...api import Fit
 from ...data.errors import InputError
-from ..evaluation.comparison import Fits, named_fits
-from ..evaluation.convergence import summary, varying
-from ..evaluation.fairness import fair_events
-from ..result import Fit
+from ...inference.evaluation.convergence import summary, varying
+from ..comparison import Fits, named_fits
+from ..fairness import fair_events
 from .style import GREY, colour, figure, legend, literal, panels, styled
 
 MOST_POINTS = 400  # of one line

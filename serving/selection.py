@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...data.vocabulary import UNKNOWN
+from ..data.vocabulary import UNKNOWN
 
 Lists = tuple[np.ndarray, np.ndarray]
 LOWEST = np.finfo(np.float32).min

@@ -14,11 +14,11 @@ from ...data.building import group_codes
 from ...data.events import EventLog
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
+from ...inference.labelling.anchors import cut_visits
 from ...models.persons.candidates import HABITS, TINY, Candidates, habit_bins
 from ...models.persons.groups import heaviest, owners, places, starts_of
 from ...models.persons.stored import narrow, take_events
 from ...models.scorer import Arrays
-from ..labelling.anchors import cut_visits
 from .naming import name_new_events
 
 SITTING = 1800.0  # without visits, events at most this many seconds apart go to one person

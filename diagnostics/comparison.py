@@ -12,22 +12,22 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ...data.errors import InputError
-from ...data.events import EventLog
-from ...data.options import ReadOptions
-from ...data.queries import Queries
-from ...data.summary import counted
-from ...data.vocabulary import UNKNOWN, Vocabulary
-from ...data.writing import PathLike
-from ...models.persons.groups import starts_of
-from ..result import Fit, load
-from .diagnostics import verdict
+from ..api import Fit, load
+from ..data.errors import InputError
+from ..data.events import EventLog
+from ..data.options import ReadOptions
+from ..data.queries import Queries
+from ..data.summary import counted
+from ..data.vocabulary import UNKNOWN, Vocabulary
+from ..data.writing import PathLike
+from ..inference.evaluation.held_out import next_item_queries, occasions
+from ..inference.evaluation.intervals import Estimate, estimate, sign_test
+from ..inference.evaluation.metrics import is_repeat, ranking_metrics, target_ranks
+from ..inference.evaluation.persons import matched
+from ..models.persons.groups import starts_of
 from .fairness import event_keys, fair_events, read_by_all
-from .held_out import next_item_queries, occasions
-from .intervals import Estimate, estimate, sign_test
 from .known import score_persons, why_not_scored
-from .metrics import is_repeat, ranking_metrics, target_ranks
-from .persons import matched
+from .verdict import verdict
 
 Fits = Fit | PathLike | Iterable[Fit | PathLike] | Mapping[str, Fit | PathLike]
 MOST_EVENTS = 20_000  # more would narrow the intervals little, and each costs a score for every item

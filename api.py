@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ..data.arrays import log_from_arrays, log_to_arrays
-from ..data.asking import one_query
-from ..data.errors import InputError
-from ..data.events import PER_EVENT, EventLog
-from ..data.queries import Queries
-from ..data.writing import PathLike
-from ..models.catalog import BAYESIAN, MODELS, Traits, resolve, traits_of
-from ..models.persons.scoring import PersonScorer
-from ..models.scorer import Arrays, Scorer
-from .answers.ranking import Ranker, Rules
-from .answers.selection import Lists
-from .storage import damaged, read_file, write_file
+from .data.arrays import log_from_arrays, log_to_arrays
+from .data.asking import one_query
+from .data.errors import InputError
+from .data.events import PER_EVENT, EventLog
+from .data.queries import Queries
+from .data.writing import PathLike
+from .inference.storage import damaged, read_file, write_file
+from .models.catalog import BAYESIAN, MODELS, Traits, resolve, traits_of
+from .models.persons.scoring import PersonScorer
+from .models.scorer import Arrays, Scorer
+from .serving.ranking import Ranker, Rules
+from .serving.selection import Lists
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -111,7 +111,7 @@ class Fit:
         """
         import pandas as pd
 
-        from .answers.recommending import ask, list_tables, rules_of
+        from .serving.recommending import ask, list_tables, rules_of
 
         rules = rules_of(self, k, repeats, new_only, allow, deny, diversity)
         asked = ask(self, account, at, items, person, device, queries)
@@ -139,7 +139,7 @@ class Fit:
 
     def people(self, account: Any = None, by: str = "person", titles: Any = None) -> "pd.DataFrame":
         """A row for each person or, `by="account"`, the posterior over each account's number of persons."""
-        from .answers.people import account_table, person_table
+        from .serving.people import account_table, person_table
 
         self.require_persons("people")
         if by not in ("person", "account"):
@@ -148,7 +148,7 @@ class Fit:
 
     def assign(self, account: Any = None) -> "pd.DataFrame":
         """Who made each event, and with what probability, in the input's order."""
-        from .answers.people import assign_table
+        from .serving.people import assign_table
 
         self.require_persons("who made each event")
         return assign_table(self, account)
@@ -163,28 +163,28 @@ class Fit:
         queries: Any = None,
     ) -> "pd.DataFrame":
         """Who is probably here, given the time, the visit so far and the device. A blank person is new."""
-        from .answers.recommending import ask, who_table
+        from .serving.recommending import ask, who_table
 
         self.require_persons("who is here")
         return who_table(self, ask(self, account, at, items, None, device, queries))
 
     def shared_share(self) -> tuple[float, float, float]:
         """The share of accounts with more than one person: its mean, and the ends of a 90% interval."""
-        from .answers.people import shared_share
+        from .serving.people import shared_share
 
         self.require_persons("the share of shared accounts")
         return shared_share(self)
 
     def update(self, events: Any = None, *, forget: Any = (), **reading: Any) -> Self:
         """Take in new events and remove the accounts in `forget`, without a refit."""
-        from .updating.update import update
+        from .serving.updating.update import update
 
         return update(self, events, forget, reading)
 
     @cached_property
     def posterior(self) -> "xr.Dataset":
         """The kept draws, with aligned labels and real ids, for ArviZ."""
-        from .labelling.posterior import posterior_of
+        from .diagnostics.inference_data import posterior_of
 
         self._require_draws()
         return posterior_of(self.log, self.arrays)
@@ -192,7 +192,7 @@ class Fit:
     @cached_property
     def trace(self) -> "xr.Dataset":
         """Every draw after warm-up of the quantities that have no labels, for ArviZ."""
-        from .labelling.posterior import trace_of
+        from .diagnostics.inference_data import trace_of
 
         self._require_draws()
         return trace_of(self.scalars)
@@ -203,19 +203,19 @@ class Fit:
 
     def verdict(self) -> Any:
         """Whether the fit converged: print it, or read its `good`."""
-        from .evaluation.diagnostics import verdict
+        from .diagnostics.verdict import verdict
 
         return verdict(self)
 
     def score_persons(self) -> Any:
         """How well the persons found match the log's known persons."""
-        from .evaluation.known import score_persons
+        from .diagnostics.known import score_persons
 
         return score_persons(self)
 
     def report(self, path: PathLike, **options: Any) -> None:
         """Write one self-contained HTML page about this fit."""
-        from .report.page import report
+        from .diagnostics.report.page import report
 
         report([self], path, **options)
 

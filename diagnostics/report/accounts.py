@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...api import Fit
 from ...data.asking import one_query
 from ...data.errors import InputError
 from ...data.summary import counted
 from ...data.vocabulary import UNKNOWN
+from ...inference.labelling.summary import LEAST_EVENTS, LEAST_SHARE
+from ...serving.people import account_codes
 from .. import plots
-from ..answers.people import account_codes
-from ..labelling.summary import LEAST_EVENTS, LEAST_SHARE
-from ..result import Fit
 from .markup import Html, facts, folded, picture, table, tag
 
 TYPICAL = 3

@@ -1,0 +1,1 @@
+"""The ranking stage of `household`, which reorders what its generative model predicts."""
