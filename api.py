@@ -1,17 +1,17 @@
 """The one result type, whatever the model and the method."""
 
 import logging
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .data.arrays import log_from_arrays, log_to_arrays
+from .data.arrays import events_from_arrays, events_to_arrays, log_from_arrays, log_to_arrays
 from .data.asking import one_query
 from .data.errors import InputError
-from .data.events import PER_EVENT, EventLog
+from .data.events import EventLog
 from .data.queries import Queries
 from .data.writing import PathLike
 from .inference.storage import damaged, read_file, write_file
@@ -93,6 +93,7 @@ class Fit:
         *,
         person: int | None = None,
         device: object = None,
+        cues: Mapping[str, object] | None = None,
         queries: Any = None,
         k: int = 10,
         per_person: bool = False,
@@ -114,7 +115,7 @@ class Fit:
         from .serving.recommending import ask, list_tables, rules_of
 
         rules = rules_of(self, k, repeats, new_only, allow, deny, diversity)
-        asked = ask(self, account, at, items, person, device, queries)
+        asked = ask(self, account, at, items, person, device, queries, cues)
         parts = list(list_tables(self, asked, rules, per_person, explain, titles))
         return parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
 
@@ -160,13 +161,14 @@ class Fit:
         items: Iterable[object] | str = (),
         *,
         device: object = None,
+        cues: Mapping[str, object] | None = None,
         queries: Any = None,
     ) -> "pd.DataFrame":
         """Who is probably here, given the time, the visit so far and the device. A blank person is new."""
         from .serving.recommending import ask, who_table
 
         self.require_persons("who is here")
-        return who_table(self, ask(self, account, at, items, None, device, queries))
+        return who_table(self, ask(self, account, at, items, None, device, queries, cues))
 
     def shared_share(self) -> tuple[float, float, float]:
         """The share of accounts with more than one person: its mean, and the ends of a 90% interval."""
@@ -228,8 +230,7 @@ class Fit:
             "curves": self.curves,
         }
         if self.held_out is not None:
-            columns = {name: getattr(self.held_out, name) for name in PER_EVENT}
-            groups["held_out"] = {name: each for name, each in columns.items() if each is not None}
+            groups["held_out"] = events_to_arrays(self.held_out)
         write_file(path, {name: getattr(self, name) for name in HEADER}, groups)
 
 
@@ -240,7 +241,7 @@ def load(path: PathLike) -> Fit:
         raise InputError(f"{path} holds a {header['model']!r} model, which needs a newer housemates.")
     try:
         log = log_from_arrays(groups["log"])
-        held_out = replace(log, **groups["held_out"]) if "held_out" in groups else None
+        held_out = events_from_arrays(groups["held_out"], log) if "held_out" in groups else None
         arrays, scalars, curves = groups["arrays"], groups["trace"], groups["curves"]
         return Fit(**header, log=log, arrays=arrays, scalars=scalars, curves=curves, held_out=held_out)
     except (KeyError, TypeError, ValueError) as error:

@@ -42,6 +42,7 @@ def add_query(parser: argparse.ArgumentParser) -> None:
         help="an item in the visit so far",
     )
     parser.add_argument("--device", metavar="D", help="the device in use")
+    parser.add_argument("--cue", action="append", default=[], metavar="COLUMN=VALUE", help="a cue's value")
 
 
 def query_of(arguments: argparse.Namespace, fit: "Fit") -> dict[str, Any]:
@@ -53,7 +54,10 @@ def query_of(arguments: argparse.Namespace, fit: "Fit") -> dict[str, Any]:
     named = arguments.account is not None or arguments.queries or arguments.all or arguments.items
     if not named and len(fit.log.accounts) != 1:
         raise InputError("Say whom to ask about: --account A, --with ITEM, --queries FILE or --all.")
-    return {name: getattr(arguments, name) for name in ("account", "at", "items", "device", "queries")}
+    if bare := [each for each in arguments.cue if "=" not in each]:
+        raise InputError(f"In a query, --cue needs a value: --cue {bare[0]}=VALUE.")
+    query = {name: getattr(arguments, name) for name in ("account", "at", "items", "device", "queries")}
+    return query | {"cues": dict(each.split("=", 1) for each in arguments.cue) or None}
 
 
 def add_repeats(parser: argparse.ArgumentParser, default: str) -> None:

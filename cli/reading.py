@@ -11,7 +11,9 @@ OPTIONS = [each for each in fields(ReadOptions) if each.metadata]
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading the events")
     for option in OPTIONS:
-        group.add_argument("--" + option.name.replace("_", "-"), **option.metadata)
+        parsing = dict(option.metadata)
+        flag = parsing.pop("flag", "--" + option.name.replace("_", "-"))
+        group.add_argument(flag, dest=option.name, **parsing)
 
 
 def reading_options(arguments: argparse.Namespace, keep_anonymous: bool = False) -> ReadOptions:

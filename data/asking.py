@@ -1,7 +1,7 @@
 """Queries, from a table or from Python values. A single query needs neither pandas nor Arrow."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +9,11 @@ import numpy as np
 
 from .errors import InputError
 from .events import EventLog
+from .moments import moment
+from .numerals import any_number, duration
 from .options import ReadOptions
 from .queries import Queries
-from .times import iso, moment
+from .times import iso
 from .vocabulary import UNKNOWN, Vocabulary, one_or_many
 
 if TYPE_CHECKING:
@@ -39,8 +41,9 @@ def one_query(
     items: Iterable[object] = (),
     person: int | None = None,
     device: object = None,
+    cues: Mapping[str, object] | None = None,
 ) -> Asked:
-    """`person` is the number that users see, from 1."""
+    """`person` is the number that users see, from 1. `cues` has values of the log's cues and numbers."""
     account = only_account(log) if account is None else account
     items = one_or_many(items)
     code, codes, notes = (
@@ -58,9 +61,11 @@ def one_query(
         codes = codes[codes != UNKNOWN]
     if person is not None and not (str(person).isdecimal() and 1 <= int(person) < 2**31):
         raise InputError(f"The person must be a number from 1, as `people` lists them, not {person!r}.")
-    device_code = UNKNOWN if device is None or log.devices is None else log.devices.code(device)
-    if device is not None and device_code == UNKNOWN:
-        notes.append(f"Device {device!r} is not in the training log, and was ignored.")
+    if not isinstance(cues, Mapping | None):
+        raise InputError(f"A query's `cues` must map columns to values, not {cues!r}.")
+    if device is not None:
+        cues = {**(cues or {}), "device": device}
+    cue_codes, numbers = _given(log, cues, notes) if cues else ({}, {})
     time = moment(at, log.source.get("time"))
     if time < log.last_time:
         notes.append(_inside("The query is", log))
@@ -68,30 +73,59 @@ def one_query(
         np.array([code], np.int32),
         np.array([time]),
         np.array([UNKNOWN if person is None else int(person) - 1], np.int32),
-        np.array([device_code], np.int32),
         np.array([0, len(codes)]),
         codes,
+        cue_codes,
+        numbers,
     )
     return Asked(queries, np.zeros(1, np.int64), np.array([account], object), notes)
 
 
+def _given(log: EventLog, values: Mapping[str, object], notes: list[str]) -> tuple[dict, dict]:
+    """One query's cues and numbers, each by its name in the log or by its column's."""
+    cues, numbers = {}, {}
+    for name, value in values.items():
+        if value is None:
+            continue
+        if name not in log.cues and name not in log.numbers:
+            name = {column: role for role, column in log.source.get("columns", {}).items()}.get(name, name)
+        if name in log.numbers:
+            numbers[name] = np.array([_number(name, value)])
+        elif name in log.cues and (code := log.cues[name].vocabulary.code(value)) != UNKNOWN:
+            cues[name] = np.array([code], np.int32)
+        elif name in log.cues or name == "device":
+            notes.append(f"The {name} {value!r} is not in the training log, and was ignored.")
+        else:
+            has = ", ".join(map(repr, [*log.cues, *log.numbers])) or "none"
+            raise InputError(f"The model has no cue {name!r}. It has {has}. `fit --cue COLUMN` adds one.")
+    return cues, numbers
+
+
+def _number(name: str, value: object) -> float:
+    number = (duration if name == "duration" else any_number)(str(value))
+    if np.isinf(number):
+        raise InputError(f"The query's {name} must be a number, not {value!r}.")
+    return number
+
+
 def read_queries(source: Any, log: EventLog, options: ReadOptions | None = None) -> Asked:
-    """A table of `account`, and optionally `query`, `time`, `person`, `device` and `items` joined by `|`."""
+    """A table of `account`, and optionally `query`, `time`, `person`, `items` joined by `|`, and cues."""
     from .tables.columns import Columns
-    from .tables.names import QUERY_ROLES, Roles, listed
+    from .tables.names import QUERY_ROLES, Roles, listed, tiers_of
     from .tables.opening import open_table
     from .tables.table import Layout
 
-    roles = Roles(QUERY_ROLES, earlier=log.source.get("columns", {}), has_options=False)
+    tiers = QUERY_ROLES | {name: tiers_of(name) for name in (*log.cues, *log.numbers)}
+    roles = Roles(tiers, earlier=log.source.get("columns", {}), has_options=False)
     with open_table(source, options or ReadOptions(), Layout(roles)) as table:
         picked = roles.pick(table.header, table.name)
         if not picked or not ({"account", "items"} & set(picked) or only_account(log)):
             raise InputError(
                 f"{table.name} needs an 'account' or an 'items' column. It has {listed(table.header)}."
             )
-        columns = Columns(table, picked | ({} if table.typed else {"label": 0}))
-        label = columns.cells.pop("label", None)
-        columns.names.pop("label", None)
+        columns = Columns(table, picked | ({} if table.typed else {"": 0}))
+        label = columns.cells.pop("", None)
+        columns.names.pop("", None)
         rows = np.flatnonzero(columns.filled())
         if label is not None and len(rows) and (total := _total(columns, label, int(rows[-1]), log)):
             table.notes.append(f"{table.place(int(rows[-1]))}, {total!r}, was taken for totals and skipped.")
@@ -121,11 +155,12 @@ def _from_columns(columns: "Columns", rows: np.ndarray, log: EventLog) -> Asked:
     notes, size = list(columns.table.notes), len(rows)
     wanted = np.zeros(columns.size, bool)
     wanted[rows] = True
-    codes = {role: np.full(size, UNKNOWN, np.int32) for role in ("account", "person", "device")}
+    codes = {role: np.full(size, UNKNOWN, np.int32) for role in ("account", "person")}
     given = {"query": np.arange(size), "account": np.full(size, only_account(log), object)}
     if only_account(log):
         codes["account"][:] = 0
-    for role, vocabulary in (("query", None), ("account", log.accounts), ("device", log.devices)):
+    vocabularies = {name: cue.vocabulary for name, cue in log.cues.items()}
+    for role, vocabulary in ({"query": None, "account": log.accounts} | vocabularies).items():
         if role not in columns:
             continue
         ids = columns.ids(role)[rows]
@@ -161,7 +196,10 @@ def _from_columns(columns: "Columns", rows: np.ndarray, log: EventLog) -> Asked:
         )
         starts = np.searchsorted(row[items != UNKNOWN], np.append(rows, columns.size))
         items = items[items != UNKNOWN]
-    queries = Queries(codes["account"], time, codes["person"], codes["device"], starts, items)
+    cues = {name: codes[name] for name in log.cues if name in codes}
+    advice = "Correct it, or leave it blank."
+    measured = {name: columns.numbers(name, wanted, advice)[rows] for name in log.numbers if name in columns}
+    queries = Queries(codes["account"], time, codes["person"], starts, items, cues, measured)
     return Asked(queries, given["query"], given["account"], notes)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .events import VOCABULARIES, EventLog
+from .events import PER_EVENT, VOCABULARIES, Cue, EventLog
 from .vocabulary import UNKNOWN, Vocabulary
 
 
@@ -53,19 +53,23 @@ class Coded:
         return replace(self, codes=renumbered[self.codes], ids=self.ids.take(kept))
 
 
-Columns = dict[str, Any]  # `Coded` for ids, plain arrays for `time`, `quantity` and `row`
+Columns = dict[str, Any]  # `Coded` for ids, plain arrays for the rest
 
 
 def build_log(columns: Columns, source: dict[str, Any] | None = None) -> EventLog:
     """Sort events and their ids. Only `item` is required.
 
-    The keys are `account`, `item`, `time`, `row`, `visit`, `device`, `person`, `category` and `quantity`.
+    The keys are `account`, `item`, `time`, `row`, `visit`, `person`, `category` and `quantity`.
+    Under any other key, a `Coded` column is a cue and a plain array is a numeric column.
     The dictionary is emptied on the way, so that a large log is never held twice.
     """
     size = len(columns["item"].codes)
     columns.setdefault("account", Coded.numbered(np.full(size, UNKNOWN, np.int32)))
     events, ids = {}, {}
-    for name in [name for name in VOCABULARIES if name in columns]:
+    others = sorted(columns.keys() - {*PER_EVENT, *VOCABULARIES})
+    cue_names = [name for name in others if isinstance(columns[name], Coded)]
+    number_names = [name for name in others if name not in cue_names]
+    for name in [name for name in VOCABULARIES if name in columns] + cue_names:
         column = columns.pop(name).tidy()
         if name == "visit":
             column = _visits_within_accounts(column, events["account"], columns.get("time"))
@@ -77,13 +81,17 @@ def build_log(columns: Columns, source: dict[str, Any] | None = None) -> EventLo
         item_category = np.full(len(ids["item"].ids), UNKNOWN, np.int32)
         np.maximum.at(item_category, events["item"], events.pop("category"))
     events |= {name: columns.pop(name) for name in list(columns)}
-    keys = ("account", "time", "visit", "item", "device", "person")
+    keys = ("account", "time", "visit", "item", *cue_names, "person", *number_names)
     order = sort_order([events[name] for name in keys if name in events])
     for name in events:
         events[name] = events[name][order]
     events.setdefault("row", order)
     del order
     pa.default_memory_pool().release_unused()
+    events |= {
+        "cues": {name: Cue(events.pop(name), ids.pop(name).vocabulary()) for name in cue_names},
+        "numbers": {name: events.pop(name).astype(float, copy=False) for name in number_names},
+    }
     vocabularies = {VOCABULARIES[name]: each.vocabulary() for name, each in ids.items()}
     return EventLog(**vocabularies, **events, item_category=item_category, source=source or {})
 
@@ -91,9 +99,11 @@ def build_log(columns: Columns, source: dict[str, Any] | None = None) -> EventLo
 def columns_of(log: EventLog) -> Columns:
     """A log's events as `build_log` takes them."""
     columns: Columns = {name: Coded.of(*pair) for name, pair in log.id_columns().items()}
-    return columns | {
-        name: each for name in ("row", "time", "quantity") if (each := getattr(log, name)) is not None
-    }
+    return (
+        columns
+        | log.numbers
+        | {name: each for name in ("row", "time", "quantity") if (each := getattr(log, name)) is not None}
+    )
 
 
 def compact(log: EventLog) -> EventLog:

@@ -11,15 +11,22 @@ from .vocabulary import Vocabulary
 if TYPE_CHECKING:
     import pandas as pd
 
-PER_EVENT = ("account", "item", "row", "time", "visit", "device", "person", "quantity")
+PER_EVENT = ("account", "item", "row", "time", "visit", "person", "quantity")
 VOCABULARIES = {
     "account": "accounts",
     "item": "items",
     "visit": "visits",
-    "device": "devices",
     "category": "categories",
     "person": "persons",
 }
+
+
+@dataclass(frozen=True, eq=False)
+class Cue:
+    """A categorical column that says something about who made each event, such as the device."""
+
+    codes: np.ndarray  # [event] int32, `UNKNOWN` where blank
+    vocabulary: Vocabulary
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +44,12 @@ class EventLog:
     row: np.ndarray  # int64, counted from 0
     time: np.ndarray | None = None  # float64 seconds since 1970 on the local clock
     visit: np.ndarray | None = None  # int32; no visit spans two accounts, but an account's may interleave
-    device: np.ndarray | None = None  # int32, `UNKNOWN` where blank
     person: np.ndarray | None = None  # int32, the known person, `UNKNOWN` where blank
     quantity: np.ndarray | None = None  # float32, NaN where blank; only returns depend on it
+    cues: dict[str, Cue] = field(default_factory=dict)  # such as `device`
+    numbers: dict[str, np.ndarray] = field(default_factory=dict)  # float64, NaN where blank; `duration` in s
     item_category: np.ndarray | None = None  # int32 for each item, `UNKNOWN` where blank
     visits: Vocabulary | None = None  # an id that two accounts use is listed once for each
-    devices: Vocabulary | None = None
     persons: Vocabulary | None = None
     categories: Vocabulary | None = None
     returns: "EventLog | None" = None  # in codes of their own, with the purchases that they cancelled
@@ -70,8 +77,17 @@ class EventLog:
 
     def take(self, which: np.ndarray) -> Self:
         """The events at a mask or at indices. Vocabularies, and so codes, stay as they are."""
-        columns = {name: getattr(self, name) for name in PER_EVENT}
-        return replace(self, **{name: each[which] for name, each in columns.items() if each is not None})
+        columns = {name: each[which] for name in PER_EVENT if (each := getattr(self, name)) is not None}
+        cues = {name: Cue(cue.codes[which], cue.vocabulary) for name, cue in self.cues.items()}
+        return replace(self, **columns, cues=cues, numbers=self.numbers_at(which))
+
+    def cues_at(self, which: np.ndarray) -> dict[str, np.ndarray]:
+        """Each cue's codes at some events, as `Queries` hold them."""
+        return {name: cue.codes[which] for name, cue in self.cues.items()}
+
+    def numbers_at(self, which: np.ndarray) -> dict[str, np.ndarray]:
+        """Each numeric column at some events, as `Queries` hold them."""
+        return {name: each[which] for name, each in self.numbers.items()}
 
     def id_columns(self) -> dict[str, tuple[np.ndarray, Vocabulary]]:
         """The codes for each event, and their vocabulary, of every column of ids that the log has."""
@@ -81,7 +97,7 @@ class EventLog:
             name: (each, getattr(self, VOCABULARIES[name]))
             for name, each in codes.items()
             if each is not None
-        }
+        } | {name: (cue.codes, cue.vocabulary) for name, cue in self.cues.items()}
 
     def timestamps(self, seconds: np.ndarray) -> "pd.DatetimeIndex":
         """Times on the log's clock, for output. They carry the `timezone` that it was read with."""
@@ -97,7 +113,7 @@ class EventLog:
 
         log = self.take(np.argsort(self.row, kind="stable"))
         columns = {name: names.labels(codes) for name, (codes, names) in log.id_columns().items()}
-        frame = pd.DataFrame(columns, index=log.row)
+        frame = pd.DataFrame(columns | log.numbers, index=log.row)
         if log.time is not None:
             frame.insert(2, "time", log.timestamps(log.time))
         return frame

@@ -45,8 +45,10 @@ def join(old: EventLog, new: EventLog, keep_repeated: bool = False) -> Joined:
     before, after, size = columns_of(old), columns_of(new), len(old)
     both: Columns = {name: _stacked(before[name], after.get(name), len(new)) for name in old.id_columns()}
     keys = [
-        both[name].codes for name in ("account", "item", "visit", "device") if name in both and name in after
+        both[name].codes for name in ("account", "item", "visit", *old.cues) if name in both and name in after
     ]
+    for name, numbers in old.numbers.items():
+        both[name] = np.append(numbers, new.numbers.get(name, np.full(len(new), np.nan)))
     if old.time is not None and new.time is not None:
         both["time"] = np.concatenate([old.time, new.time])
         keys.append(both["time"])

@@ -16,8 +16,12 @@ DATE_ORDERS = ("day-first", "month-first", "year-first")
 TIME_UNITS = ("s", "ms", "us", "ns", "days", "excel")
 
 
-def _option(text: str, metavar: str | None = None, choices: tuple[str, ...] | None = None) -> Any:
-    return field(default=None, metadata={"help": text, "metavar": metavar, "choices": choices})
+def _option(text: str, metavar: str | None = None, **parsing: Any) -> Any:
+    return field(default=None, metadata={"help": text, "metavar": metavar, **parsing})
+
+
+def _repeatable(flag: str, text: str, metavar: str) -> Any:
+    return _option(f"{text}; may be repeated", metavar, flag=flag, action="append")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,8 +35,11 @@ class ReadOptions:
     visit_column: str | None = _option("the column of baskets, orders or sessions, or 'none'", "NAME")
     category_column: str | None = _option("the column of item categories, or 'none'", "NAME")
     device_column: str | None = _option("the column of devices, or 'none'", "NAME")
+    duration_column: str | None = _option("the column of plays' lengths, in seconds or H:MM:SS", "NAME")
     quantity_column: str | None = _option("the column of quantities, or 'none'", "NAME")
     person_column: str | None = _option("the column of known persons, which may have blanks", "NAME")
+    cues: Sequence[str] | None = _repeatable("--cue", "a column that tells persons apart", "COLUMN")
+    numbers: Sequence[str] | None = _repeatable("--number", "a numeric column for an edited model", "COLUMN")
     columns: Sequence[str] | None = _option("names for the columns of a file that has no header", "A,B,...")
     format: str | None = _option("how to read the file, if its contents mislead", choices=FORMATS)
     separator: str | None = _option("what separates cells, such as ';' or 'tab'", "TEXT")
@@ -51,7 +58,8 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         kinds: dict[str, Any] = dict.fromkeys(("separator", "encoding", "time_format", "timezone"), str)
-        for name, kind in (kinds | {"columns": Iterable, "exclude_items": Iterable | PathLike}).items():
+        kinds |= dict.fromkeys(("columns", "cues", "numbers"), Iterable)
+        for name, kind in (kinds | {"exclude_items": Iterable | PathLike}).items():
             if not isinstance(value := getattr(self, name), kind | None):
                 wanted = "text" if kind is str else "text or a list"
                 raise InputError(f"`{name}` must be {wanted}, not {value!r}.")

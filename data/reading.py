@@ -16,15 +16,16 @@ from .building import Coded, build_log
 from .errors import InputError
 from .events import EventLog
 from .lists import read_ids
+from .moments import moment
+from .numerals import MISSING
 from .options import DATE_ORDERS, TIME_UNITS, ReadOptions
 from .returns import returned
-from .tables.cells import MISSING
 from .tables.columns import Columns
-from .tables.names import EVENT_ROLES, PROFILE, Roles, listed, plain_name
+from .tables.names import EVENT_ROLES, PROFILE, QUERY_ROLES, Roles, listed, plain_name, tiers_of
 from .tables.opening import open_table
 from .tables.table import BASKETS, Layout, Table
-from .times import DAY, moment, zone
-from .vocabulary import UNKNOWN
+from .times import DAY, zone
+from .vocabulary import UNKNOWN, one_or_many
 
 ONE_ACCOUNT = "all"
 YEAR = 365.25 * DAY
@@ -34,7 +35,7 @@ LARGEST = np.finfo(np.float32).max
 def read_events(source: Any, options: ReadOptions | None = None, like: EventLog | None = None) -> EventLog:
     """Read a path, `-` for standard input, or a pandas, Polars or Arrow frame.
 
-    With `like`, that log's column names, time rule and excluded items apply unless `options` say otherwise.
+    With `like`, that log's columns, time rule and excluded items apply unless `options` say otherwise.
     The log's `source` records the columns taken, the rows skipped and any notes for the user.
     """
     options = options or ReadOptions()
@@ -43,7 +44,8 @@ def read_events(source: Any, options: ReadOptions | None = None, like: EventLog 
     excluded = earlier.get("excluded_items", [])
     if options.exclude_items is not None:
         excluded = list(dict.fromkeys([*excluded, *read_ids(options.exclude_items)]))
-    roles = _roles(options, earlier)
+    cues, numbers = _extra_columns(options, like)
+    roles = _roles(options, earlier, cues, numbers)
     with open_table(source, options, Layout(roles, _headerless)) as table:
         columns = Columns(table, _pick(table, roles))
         rows = _Rows(columns.filled())
@@ -51,9 +53,7 @@ def read_events(source: Any, options: ReadOptions | None = None, like: EventLog 
         rows.skip("no item", events["item"].codes == UNKNOWN)
         # In this order, the times' text is gone before the many ids of visits need room.
         times = columns.times(rule, rows.kept)
-        roles_left = [
-            role for role in ("account", "device", "category", "person", "visit") if role in columns
-        ]
+        roles_left = [role for role in ("account", *cues, "category", "person", "visit") if role in columns]
         events |= {role: columns.ids(role) for role in roles_left}
         notes = [*table.notes, *_doubts_about_ids(events, table, rows.kept)]
         notes += _skip_items(events["item"], excluded, rows, aloud=options.exclude_items is not None)
@@ -65,6 +65,13 @@ def read_events(source: Any, options: ReadOptions | None = None, like: EventLog 
         elif options.until is not None:
             raise InputError(f"--until needs times, and {table.name} has none. Name them with --time-column.")
         del times
+        for name in [name for name in numbers if name in columns]:
+            try:
+                events[name] = columns.numbers(name, rows.kept, "Correct it, or leave the column out.")
+            except InputError as error:
+                if name in roles.named or name in roles.earlier:
+                    raise
+                notes.append(f"The column {columns.names.pop(name)!r} was not used. {error}")
         returns = None
         if "quantity" in columns:
             advice = "Correct it, or give --quantity-column none."
@@ -123,13 +130,35 @@ def _time_rule(options: ReadOptions, earlier: dict[str, Any]) -> dict[str, Any]:
     return rule
 
 
-def _roles(options: ReadOptions, earlier: dict[str, Any]) -> Roles:
+def _extra_columns(options: ReadOptions, like: EventLog | None) -> tuple[list[str], list[str]]:
+    """The names of the cues to look for, and of the numeric columns."""
+    cues = ["device", *(like.cues if like else ()), *map(str, one_or_many(options.cues or ()))]
+    numbers = ["duration", *(like.numbers if like else ()), *map(str, one_or_many(options.numbers or ()))]
+    for option, (own, *names) in (("--cue", cues), ("--number", numbers)):
+        for name in set(names) - {own}:
+            if name in ("", "row", *EVENT_ROLES, *QUERY_ROLES):
+                raise InputError(
+                    f"{option} {name!r}: that name is kept for a role of its own in logs and queries. "
+                    "Rename the column."
+                )
+    if both := sorted(set(cues) & set(numbers)):
+        raise InputError(f"The column {both[0]!r} cannot be both a --cue and a --number.")
+    return list(dict.fromkeys(cues)), list(dict.fromkeys(numbers))
+
+
+def _roles(options: ReadOptions, earlier: dict[str, Any], cues: list[str], numbers: list[str]) -> Roles:
     given = {role: getattr(options, f"{role}_column", None) for role in EVENT_ROLES}
     named = {role: str(name) for role, name in given.items() if name is not None}
     if named.get("time", "-").casefold() in ("", "none"):
         named.setdefault("date", "none")
     named = dict.fromkeys(earlier.get("ignored_roles", ()), "none") | named
-    return Roles(EVENT_ROLES, named, earlier.get("columns", {}))
+    flags = {
+        str(name): flag
+        for flag, names in (("--cue", options.cues), ("--number", options.numbers))
+        for name in one_or_many(names or ())
+    }
+    tiers = EVENT_ROLES | {name: tiers_of(name) for name in (*cues, *numbers)}
+    return Roles(tiers, named | {name: name for name in flags}, earlier.get("columns", {}), options=flags)
 
 
 def _headerless(rows: list[list[str]], known: int) -> list[str] | None:

@@ -9,8 +9,9 @@ from .baskets import basket_codes, baskets_of
 from .building import Coded, build_log, columns_of, compact, group_codes
 from .errors import InputError
 from .events import EventLog
+from .moments import moment
 from .queries import Queries
-from .times import iso, moment
+from .times import iso
 from .vocabulary import UNKNOWN
 
 TRAINING, VALIDATION, TEST = range(3)
@@ -168,7 +169,7 @@ def basket_queries(held: EventLog, seed: int = 0) -> tuple[Queries, np.ndarray]:
     time = np.full(len(baskets), np.nan) if baskets.time is None else baskets.time
     nobody = np.full(len(baskets), UNKNOWN, np.int32)
     starts = baskets.starts - np.arange(len(baskets) + 1)
-    queries = Queries(baskets.account, time, nobody, nobody, starts, np.delete(baskets.items, hidden))
+    queries = Queries(baskets.account, time, nobody, starts, np.delete(baskets.items, hidden))
     return queries, baskets.items[hidden]
 
 

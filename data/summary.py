@@ -48,7 +48,8 @@ def summarise(log: EventLog, top: int = 10) -> dict[str, Any]:
     counts = np.bincount(log.item, minlength=len(log.items))
     commonest = np.argsort(-counts, kind="stable")[:top]
     skipped = log.source.get("skipped", {})
-    others = {name: getattr(log, name) for name in ("visits", "categories", "devices", "persons")}
+    others = {name: getattr(log, name) for name in ("visits", "categories", "persons")}
+    cues = {name: len(cue.vocabulary) for name, cue in log.cues.items()}
     return {
         "events": len(log),
         "accounts": len(log.accounts),
@@ -58,6 +59,9 @@ def summarise(log: EventLog, top: int = 10) -> dict[str, Any]:
         "skipped": sum(skipped.values()),
         "skipped_by_reason": skipped,
         **{name: len(vocabulary) for name, vocabulary in others.items() if vocabulary is not None},
+        **({"devices": cues["device"]} if "device" in cues else {}),
+        "cues": cues,
+        "numbers": list(log.numbers),
         "anonymous_events": int(log.starts[0]),
         "columns": log.source.get("columns", {}),
         "time_rule": log.source.get("time", {}),

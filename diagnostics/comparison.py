@@ -137,13 +137,15 @@ def recode_ids(codes: np.ndarray, old: Vocabulary, new: Vocabulary) -> np.ndarra
 def in_codes(queries: Queries, source: EventLog, log: EventLog) -> Queries:
     """Queries in `source`'s codes, put into `log`'s."""
     items = recode_ids(queries.items, source.items, log.items)
-    device = queries.person  # all unknown
-    if source.devices is not None and log.devices is not None:
-        device = recode_ids(queries.device, source.devices, log.devices)
+    cues = {
+        name: recode_ids(codes, source.cues[name].vocabulary, log.cues[name].vocabulary)
+        for name, codes in queries.cues.items()
+        if name in log.cues
+    }
     return replace(
         queries,
         account=recode_ids(queries.account, source.accounts, log.accounts),
-        device=device,
+        cues=cues,
         starts=starts_of(items != UNKNOWN)[queries.starts],
         items=items[items != UNKNOWN],
     )

@@ -43,8 +43,8 @@ def posterior_of(log: EventLog, arrays: Arrays) -> xr.Dataset:
         posterior.coords["day"] = DAYS
     if "hour_bin" in posterior.dims:
         posterior.coords["hour_bin"] = np.linspace(0, 24, posterior.sizes["hour_bin"], endpoint=False)
-    if "device_id" in posterior.dims and log.devices is not None:
-        posterior.coords["device_id"] = log.devices.labels(np.arange(posterior.sizes["device_id"]))
+    if "device_id" in posterior.dims and (cue := log.cues.get("device")):
+        posterior.coords["device_id"] = cue.vocabulary.labels(np.arange(posterior.sizes["device_id"]))
     center, scale = arrays["calendar"]
     return _indexed(posterior).assign_attrs(calendar_center_seconds=center, calendar_scale_seconds=scale)
 

@@ -195,5 +195,5 @@ def _periods(held: EventLog, most: int, seed: int) -> Asked:
     firsts = firsts[np.isin(held.account[firsts], accounts)]
     time = np.full(len(accounts), np.nan if held.time is None else held.time.min())
     nobody = np.full(len(accounts), UNKNOWN, np.int32)
-    queries = Queries(accounts, time, nobody, nobody, np.zeros(len(accounts) + 1, np.int64), nobody[:0])
+    queries = Queries(accounts, time, nobody, np.zeros(len(accounts) + 1, np.int64), nobody[:0])
     return queries, np.searchsorted(accounts, held.account[firsts]), held.item[firsts], _persons(held)[firsts]

@@ -158,7 +158,7 @@ def ask(queries: Queries, tastes: np.ndarray, timed: bool) -> Asking:
     taste = np.full((len(queries), tastes.shape[1]), 1 / tastes.shape[1], np.float32)
     taste[known] = tastes[queries.account[known]]
     starts, items = united(visits) if len(queries.items) > 1 else visits
-    sets = Queries(queries.account, time, queries.person, queries.device, starts, items)
+    sets = Queries(queries.account, time, queries.person, starts, items, queries.cues, queries.numbers)
     return Asking.of(sets, np.ones((len(queries), 1), np.float32), taste)
 
 

@@ -77,7 +77,7 @@ def person_table(fit: "Fit", accounts: Any = None, titles: Any = None) -> pd.Dat
         if fit.log.has_clock:
             columns["usual_hours"] = _usual_hours(person, log.time, len(rows))
     for name, column, vocabulary in (
-        ("device", log.device, log.devices),
+        *((name, cue.codes, cue.vocabulary) for name, cue in log.cues.items()),
         ("known_as", log.person, log.persons),
     ):
         if column is not None and vocabulary is not None:

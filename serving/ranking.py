@@ -87,11 +87,10 @@ class Rules:
 
 def take_queries(queries: Queries, which: np.ndarray) -> Queries:
     """The queries at some indices."""
-    columns = (queries.account[which], queries.time[which], queries.person[which], queries.device[which])
     if not len(queries.items):
-        return Queries(*columns, np.zeros(len(which) + 1, np.int64), queries.items)
+        return queries.with_visits(which, np.zeros(len(which) + 1, np.int64), queries.items)
     starts, entries = gather(queries.starts, which)
-    return Queries(*columns, starts, queries.items[entries])
+    return queries.with_visits(which, starts, queries.items[entries])
 
 
 def _empty_lists(queries: int, length: int) -> Lists:
@@ -130,7 +129,9 @@ class Ranker:
             rules = replace(rules, k=len(self.log.items))
         if self.person_starts is None or not np.count_nonzero(untimed := np.isnan(queries.time)):
             return self._lists(queries, rules)
-        blind = untimed & (queries.device == UNKNOWN) & (queries.starts[1:] == queries.starts[:-1])
+        blind = untimed & (queries.starts[1:] == queries.starts[:-1])
+        for codes in queries.cues.values():
+            blind &= codes == UNKNOWN
         if not np.count_nonzero(blind):
             return self._lists(queries, rules)
         # Nothing says who is here, so each person in turn chooses an item.

@@ -1,7 +1,7 @@
 """Queries in the user's own ids, and the tables that answer them."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -32,26 +32,27 @@ def ask(
     person: int | None = None,
     device: object = None,
     queries: Any = None,
+    cues: Mapping[str, object] | None = None,
 ) -> Asked:
     """Read one query, a table of them or, given neither an account nor items, one for every account."""
     items = one_or_many(items)
     if queries is None and hasattr(account, "columns"):
         account, queries = None, account
     if queries is not None:
-        if items or any(each is not None for each in (account, at, person, device)):
-            raise InputError("A table of queries brings its own accounts, times, items, persons and devices.")
+        if items or any(each is not None for each in (account, at, person, device, cues)):
+            raise InputError("A table of queries brings its own accounts, times, items, persons and cues.")
         asked = read_queries(queries, fit.log)
     elif isinstance(account, Iterable) and not isinstance(account, str):
         named = read_queries(pd.DataFrame({"account": list(account)}), fit.log)
-        like = one_query(fit.log, None, at, items, person, device)
+        like = one_query(fit.log, None, at, items, person, device, cues)
         asked = _for_accounts(named.accounts, named.queries.account, like, named.notes)
     elif account is None and not items and len(fit.log.accounts):
         codes = np.arange(len(fit.log.accounts), dtype=np.int32)
         asked = _for_accounts(
-            fit.log.accounts.labels(codes), codes, one_query(fit.log, None, at, (), person, device), []
+            fit.log.accounts.labels(codes), codes, one_query(fit.log, None, at, (), person, device, cues), []
         )
     else:
-        asked = one_query(fit.log, account, at, items, person, device)
+        asked = one_query(fit.log, account, at, items, person, device, cues)
     for note in asked.notes:
         logger.warning(note)
     return replace(asked, queries=_with_labels(fit, asked.queries))

@@ -78,7 +78,8 @@ def posterior_means(log, labels, topic_of_item, habits):
     if habits:
         tables["hour"] = dirichlet(person, (log.time % 86400 // 3600).astype(int), (len(size), 24), 0.2)
         tables["weekday"] = dirichlet(person, (log.time // 86400 + 3).astype(int) % 7, (len(size), 7), 1.0)
-        tables["device"] = dirichlet(person, log.device, (len(size), len(log.devices)), 0.5)
+        device = log.cues["device"]
+        tables["device"] = dirichlet(person, device.codes, (len(size), len(device.vocabulary)), 0.5)
     strength, dof = 1.0 + size, 2.0 + size
     mean = np.bincount(person, time) / strength
     spread = 1.0 + np.bincount(person, time**2) - strength * mean**2

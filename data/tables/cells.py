@@ -3,20 +3,17 @@
 # pyarrow.compute makes its functions at import.
 # pyright: reportAttributeAccessIssue=false
 
-import re
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..building import Coded
 from ..errors import InputError
+from ..numerals import any_number, duration
 from ..vocabulary import UNKNOWN, plain_id
 from ..writing import FORMULA
 from .table import Table
 
-# Blank in a column of times or numbers. In a column of ids these are ids: `NA` is a title.
-MISSING = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "<na>")
 CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -105,27 +102,16 @@ def _unescaped(texts: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(texts, f"^'({FORMULA})", r"\1")
 
 
-def read_number_column(column: pa.ChunkedArray, table: Table, wanted: np.ndarray, advice: str) -> np.ndarray:
-    """Numbers, NaN where blank. A cell that is no number is an error in the `wanted` rows."""
+def read_number_column(
+    column: pa.ChunkedArray, table: Table, wanted: np.ndarray, advice: str, durations: bool = False
+) -> np.ndarray:
+    """Numbers, or durations in seconds; NaN where blank. Any other cell is an error in the `wanted` rows."""
     codes, values = distinct(column)
+    if pa.types.is_duration(values.type):
+        values = pa.array(values.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
     texts = values.cast(pa.string()).fill_null("").to_pylist()
-    numbers = spread(np.array([_number(text) for text in texts], float), codes, np.nan)
+    read, kind = (duration, "duration in seconds or H:MM:SS") if durations else (any_number, "number")
+    numbers = spread(np.array([read(text) for text in texts], float), codes, np.nan)
     if len(bad := np.flatnonzero(np.isinf(numbers) & wanted)):
-        raise InputError(f"{table.place(int(bad[0]))}: {texts[codes[bad[0]]]!r} is not a number. {advice}")
+        raise InputError(f"{table.place(int(bad[0]))}: {texts[codes[bad[0]]]!r} is not a {kind}. {advice}")
     return numbers
-
-
-def _number(text: str) -> float:
-    """A number in any locale's spelling, NaN for a blank, and infinity for anything else."""
-    text = re.sub(r"[\s'’]", "", text).replace("−", "-").lower()
-    if text in MISSING:
-        return np.nan
-    text = re.sub(r"^\((.*)\)$|^(.+)-$", r"-\1\2", text)  # accountants' negatives
-    if re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", text):
-        text = text.replace(",", "")
-    elif "," in text:
-        text = text.replace(".", "").replace(",", ".")
-    try:
-        return float(text)
-    except ValueError:
-        return np.inf

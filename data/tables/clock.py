@@ -16,8 +16,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
+from ..numerals import MISSING
 from ..times import DAY, EPOCH, zone
-from .cells import MISSING, distinct, spread
+from .cells import distinct, spread
 from .dates import read_dates
 
 UNIT_SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "days": DAY, "excel": DAY}

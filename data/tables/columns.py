@@ -17,7 +17,7 @@ from .cells import distinct, read_id_column, read_number_column, spread
 from .clock import Times, join_date_and_clock, read_time_column
 from .table import Table
 
-MEASURED = ("time", "date", "quantity")  # the roles that can have a unit
+MEASURED = ("time", "date", "quantity", "duration")  # the roles that can have a unit
 UNIT, NO_UNIT = re.compile(r"\D*"), re.compile(r"[\s\-–—]*")
 
 
@@ -84,7 +84,7 @@ class Columns:
         return ids
 
     def numbers(self, role: str, wanted: np.ndarray, advice: str) -> np.ndarray:
-        return read_number_column(self.cells.pop(role), self.table, wanted, advice)
+        return read_number_column(self.cells.pop(role), self.table, wanted, advice, role == "duration")
 
     def times(self, rule: Mapping[str, Any], wanted: np.ndarray | None = None) -> Times | None:
         """From the time column, the date column, or the two together."""

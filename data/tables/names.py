@@ -63,6 +63,7 @@ EVENT_ROLES: dict[str, Tiers] = {
     "category": _ranked("""category categoryid productcategory itemcategory productsubclass subclass
         subcategory categoryname categorycode genre genres aisle aisleid department departmentid"""),
     "device": _ranked("device deviceid devicetype devicename"),
+    "duration": _ranked("duration"),
     "quantity": (
         _words("quantity"),
         _words("_ item product order lineitem", "quantity qty") | _words("units"),
@@ -76,7 +77,6 @@ QUERY_ROLES: dict[str, Tiers] = {
     "time": (*TIME, _words("at")),
     "date": DATE,
     "person": _ranked("person"),
-    "device": EVENT_ROLES["device"],
     "items": _ranked("items itemids products with basket cart item"),
 }
 TITLE: Tiers = (_words("title"), _words(_ITEMS, "title name"), _words("name"), ITEM[-1])
@@ -88,6 +88,11 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).replace("#", "no"))
 
 
+def tiers_of(name: str) -> Tiers:
+    """The names that the column of a log's cue or number may have."""
+    return EVENT_ROLES.get(name, (frozenset({plain_name(name)}),))
+
+
 @dataclass(frozen=True)
 class Roles:
     """The columns that a reader looks for."""
@@ -96,6 +101,7 @@ class Roles:
     named: Mapping[str, str] = field(default_factory=dict)  # by the user; these must exist
     earlier: Mapping[str, str] = field(default_factory=dict)  # in the training log; these come first
     has_options: bool = True  # whether --ROLE-column can settle a doubt
+    options: Mapping[str, str] = field(default_factory=dict)  # for the roles that another option names
 
     def count(self, cells: Sequence[str]) -> int:
         """How many roles a row of cells would fill if it were the header."""
@@ -113,7 +119,7 @@ class Roles:
         """The position of each role's column. Roles that no column fills are left out."""
         picked: dict[str, int] = {}
         for role in sorted(self.tiers, key=lambda role: (role not in self.named, role not in self.earlier)):
-            wish, option = self.named.get(role), f"--{role}-column"
+            wish, option = self.named.get(role), self.options.get(role, f"--{role}-column")
             free = [at for at in range(len(header)) if wish is not None or at not in picked.values()]
             matches = [[at for at in free if header[at] == wish != ""]]
             matches += [[at for at in free if plain_name(header[at]) in tier] for tier in self._tiers(role)]

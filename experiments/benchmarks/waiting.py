@@ -93,7 +93,7 @@ def _serving_case(workload: Workload, log: EventLog) -> tuple[Any, sparse.csr_ma
     account = np.resize(np.arange(len(log.accounts), dtype=np.int32), workload.scaled(10_000, SINGLES))
     nobody, when = np.full(len(account), UNKNOWN, np.int32), np.nan if log.time is None else log.time.max()
     queries = Queries(
-        account, np.full(len(account), when), nobody, nobody, np.zeros(len(account) + 1, np.int64), nobody[:0]
+        account, np.full(len(account), when), nobody, np.zeros(len(account) + 1, np.int64), nobody[:0]
     )
     return peer, counts, queries
 
@@ -161,4 +161,4 @@ def growth(workload: Workload) -> Iterator[Row]:
 
 
 def _frame(log: EventLog) -> pd.DataFrame:
-    return replace(log, visit=None, device=None, person=None, item_category=None).to_frame()
+    return replace(log, visit=None, cues={}, numbers={}, person=None, item_category=None).to_frame()

@@ -77,6 +77,6 @@ def next_item_queries(events: EventLog, limit: int | None = None) -> tuple[Queri
     spans = np.column_stack([known_before[opening], known_before[place]]).ravel()
     starts, entries = gather(spans, np.arange(0, len(spans), 2))
     nobody = np.full(len(asked), UNKNOWN, np.int32)
-    device = nobody if events.device is None else events.device[asked]
     items = events.item[order][known][entries]
-    return Queries(events.account[asked], time[asked], nobody, device, starts, items), asked
+    # Numbers, such as a play's length, are not known until the event is over.
+    return Queries(events.account[asked], time[asked], nobody, starts, items, events.cues_at(asked)), asked

@@ -89,7 +89,6 @@ def completions(
         account=np.where(rng.random(len(hidden)) < 0.03, nobody, baskets.account[basket]),
         time=np.where(rng.random(len(hidden)) < 0.1, np.nan, model.seconds_of(baskets)[basket]),
         person=nobody,
-        device=nobody,
         starts=np.searchsorted(query[kept], np.arange(len(hidden) + 1)),
         items=shuffled[entries[kept]],
     )

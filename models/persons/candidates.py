@@ -91,8 +91,8 @@ class Candidates:
         elif not untimed.all():
             time = np.where(untimed, self.calendar.center, queries.time)
             belief += self._time_evidence(queries.account, time, starts, query, row) * ~untimed[query]
-        if "device" in self._habits and np.count_nonzero(queries.device != UNKNOWN):
-            belief += self._habits["device"][row, queries.device[query]] * (queries.device != UNKNOWN)[query]
+        if "device" in self._habits and (device := queries.cues.get("device")) is not None:
+            belief += self._habits["device"][row, device[query]] * (device != UNKNOWN)[query]
         if np.count_nonzero(queries.person != UNKNOWN):
             pairs = np.flatnonzero((queries.person[query] != UNKNOWN) & (queries.account[query] != UNKNOWN))
             cell_starts, shared = self.overlaps

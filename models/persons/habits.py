@@ -95,10 +95,10 @@ def observe_habits(log: EventLog, switches: Switches) -> Observed:
     if switches.clock and log.has_clock:
         cues["hour"] = _cue(hour_of(seconds), weighed, 24)
         cues["weekday"] = _cue(weekday_of(seconds), _firsts(log, day_of(seconds)), 7)
-    if switches.device and log.device is not None and log.devices:
-        device = log.device[order]
+    if switches.device and (cue := log.cues.get("device")) and cue.vocabulary:
+        device = cue.codes[order]
         opens = (link < 0.5) | (device != np.roll(device, 1))
-        cues["device"] = _cue(device, opens & (device != UNKNOWN), len(log.devices))
+        cues["device"] = _cue(device, opens & (device != UNKNOWN), len(cue.vocabulary))
     timed = _firsts(log, week_of(seconds)) & switches.calendar
     popularity = _popularity(log) if switches.own_items else None
     return Observed(order, link, weighed, Calendar.of(log).standardise(seconds), timed, cues, popularity)

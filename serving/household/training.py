@@ -85,7 +85,7 @@ def questions(
         account=np.where(rng.random(len(asked)) < 0.02, nobody, log.account[asked]),
         time=np.where(rng.random(len(asked)) < 0.07, np.nan, log.time[asked]),
         person=nobody,
-        device=nobody if log.device is None else log.device[timeline.event[asked]],
+        cues=log.cues_at(timeline.event[asked]),
         starts=starts,
         items=history.item[held[entries]],
     )

@@ -156,8 +156,7 @@ class _Folding:
         starts = starts_of(sizes)
         first, nobody = events[starts[:-1]], np.full(len(sizes), UNKNOWN, np.int32)
         time = np.full(len(first), np.nan) if log.time is None else log.time[first]
-        device = nobody if log.device is None else log.device[first]
-        queries = Queries(log.account[first], time, nobody, device, starts, log.item[events])
+        queries = Queries(log.account[first], time, nobody, starts, log.item[events], log.cues_at(first))
         history = gather(log.starts, np.unique(queries.account))[1]
         history = history[self.seen[history]]
         candidates = Candidates(log.take(history), take_events(self.arrays, history))
@@ -226,7 +225,7 @@ class _Folding:
         means[rows] = counts / strengths[rows, None]
 
     def _count_habits(self, rows: np.ndarray, events: np.ndarray, time: np.ndarray) -> None:
-        device = np.full(len(events), UNKNOWN) if self.log.device is None else self.log.device[events]
+        device = self.log.cues_at(events).get("device", np.full(len(events), UNKNOWN))
         for habit in HABITS:
             if f"row_{habit}" in self.arrays:
                 width = self.arrays[f"row_{habit}"].shape[1]

@@ -31,9 +31,10 @@ def recode(old: EventLog, new: EventLog, arrays: Arrays, sources: np.ndarray, ta
     arrays["person_counts"] = arrays["person_counts"][..., account] * (account != UNKNOWN)
     item = old.items.codes(new.items.ids)
     arrays |= {name: _columns(arrays[name], item) for name in ("topic_items", "popularity") if name in arrays}
-    if "row_device" in arrays and old.devices is not None and new.devices is not None:
-        if len(new.devices):
-            arrays["row_device"] = _columns(arrays["row_device"], old.devices.codes(new.devices.ids))
+    if "row_device" in arrays and "device" in old.cues and "device" in new.cues:
+        before, after = old.cues["device"].vocabulary, new.cues["device"].vocabulary
+        if len(after):
+            arrays["row_device"] = _columns(arrays["row_device"], before.codes(after.ids))
         else:
             del arrays["row_device"]
             arrays.pop("row_strength_device", None)

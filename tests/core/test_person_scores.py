@@ -17,7 +17,7 @@ def queries_of(*rows):
     account, time, person, device, visits = zip(*rows, strict=True)
     starts = np.cumsum([0, *map(len, visits)])
     codes = [np.array(each, np.int32) for each in (account, person, device, np.concatenate(visits))]
-    return Queries(codes[0], np.array(time, float), codes[1], codes[2], starts, codes[3])
+    return Queries(codes[0], np.array(time, float), codes[1], starts, codes[3], {"device": codes[2]})
 
 
 def by_hand(fit, account, time, device, visit):

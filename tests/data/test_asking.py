@@ -30,8 +30,9 @@ def test_a_file_of_queries(log, save):
     asked = read_queries(save(content), log)
     assert (asked.ids.tolist(), asked.accounts.tolist()) == (["q1", "q2", "q3"], ["007", "7", None])
     assert baskets(asked.queries) == [[2, 0], [], [1]]
-    for name, codes in {"account": [0, -1, -1], "person": [1, -1, -1], "device": [1, -1, -1]}.items():
+    for name, codes in {"account": [0, -1, -1], "person": [1, -1, -1]}.items():
         assert getattr(asked.queries, name).tolist() == codes
+    assert asked.queries.cues["device"].tolist() == [1, -1, -1]
     assert np.isnan(asked.queries.time).tolist() == [False, True, False]
     notes = " ".join(asked.notes)
     for words in (
@@ -54,9 +55,7 @@ def test_a_query_is_the_same_alone_as_in_a_table(log):
     alone = one_query(log, 8.0, "2024-01-02 09:00", ["tea", 1], 2, "pc")
     row = {"account": 8, "time": "2024-01-02 09:00", "items": "tea|1", "person": 2, "device": "pc"}
     table = read_queries(pd.DataFrame([row]), log)
-    for name, values in vars(alone.queries).items():
-        assert np.array_equal(values, getattr(table.queries, name))
-        assert values.dtype == getattr(table.queries, name).dtype
+    assert repr(alone.queries) == repr(table.queries)
     assert all(words in " ".join(alone.notes) for words in ("leading zeros", "--until"))
     assert one_query(log, "007", "2024-01-03", "tea").notes == []
 

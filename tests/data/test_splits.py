@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from housemates.data import splits
 from housemates.data.errors import InputError
+from housemates.data.moments import moment
 from housemates.data.reading import read_events
 from housemates.data.simulate import simulate_log
-from housemates.data.times import moment
 
 LOG = simulate_log(60, events=3000)
 

@@ -8,11 +8,12 @@ import pyarrow as pa
 import pytest
 from housemates.data.asking import read_queries
 from housemates.data.errors import InputError
+from housemates.data.moments import moment
 from housemates.data.options import ReadOptions
 from housemates.data.reading import read_events
 from housemates.data.summary import describe
 from housemates.data.tables.clock import read_time_column
-from housemates.data.times import iso, moment
+from housemates.data.times import iso
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

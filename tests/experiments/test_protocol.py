@@ -62,7 +62,7 @@ def test_each_person_is_asked_for_their_newest_event(small_log):
 
 def test_hidden_columns_are_gone(small_log):
     seen = Trial(small_log, Protocol(hide=["visit", "category"])).test.visible
-    assert seen.visit is None and seen.item_category is None and seen.device is not None
+    assert seen.visit is None and seen.item_category is None and "device" in seen.cues
 
 
 def test_an_empty_validation_part_is_refused(small_log):

@@ -43,7 +43,7 @@ def evidence_of(items, days, visits=None, persons=None, revealed=None):
 
 def ask(day, visit=(), presence=(1.0,), horizon=0, account=0):
     nobody, starts = np.array([-1]), np.array([0, len(visit)])
-    queries = Queries(np.array([account]), np.array([day * DAY]), nobody, nobody, starts, np.array(visit))
+    queries = Queries(np.array([account]), np.array([day * DAY]), nobody, starts, np.array(visit))
     return Asking.of(queries, np.array([presence]), np.full((1, 2), 0.5))._replace(
         horizon=np.int32([horizon])
     )
