@@ -4,14 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api import Fit, load
+    from .api import Fit, fit, load
     from .data.errors import InputError
     from .diagnostics import plots
     from .diagnostics.comparison import compare
     from .diagnostics.predictive import predictive_check
     from .diagnostics.report.page import report
     from .experiments.runner import experiment
-    from .inference.fitting import fit
 
 __all__ = ["Fit", "InputError", "compare", "experiment", "fit", "load", "plots", "predictive_check", "report"]
 
@@ -20,7 +19,7 @@ _HOMES = {
     "InputError": "data.errors",
     "compare": "diagnostics.comparison",
     "experiment": "experiments.runner",
-    "fit": "inference.fitting",
+    "fit": "api",
     "load": "api",
     "predictive_check": "diagnostics.predictive",
     "report": "diagnostics.report.page",

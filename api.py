@@ -1,89 +1,50 @@
-"""The one result type, whatever the model and the method."""
+"""`fit`, `load` and `Fit`: the one result type, whatever the model and the method."""
 
 import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .data.arrays import events_from_arrays, events_to_arrays, log_from_arrays, log_to_arrays
 from .data.asking import one_query
 from .data.errors import InputError
-from .data.events import EventLog
 from .data.queries import Queries
 from .data.writing import PathLike
-from .inference.storage import damaged, read_file, write_file
-from .models.catalog import BAYESIAN, MODELS, Traits, resolve, traits_of
+from .inference.fitted import Fitted, load_fitted, save_fitted
+from .models.catalog import BAYESIAN
 from .models.persons.scoring import PersonScorer
-from .models.scorer import Arrays, Scorer
+from .models.scorer import Scorer
 from .serving.ranking import Ranker, Rules
+from .serving.scorers import train_ranking_stage
 from .serving.selection import Lists
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
+    from .diagnostics.known import PersonScores
+    from .diagnostics.verdict import Verdict
+    from .inference.configuration import GivenPriors
+
 logger = logging.getLogger("housemates")
 
-HEADER = [
-    *("model", "method", "settings", "priors", "keeps_repeats", "seed", "seconds"),
-    *("model_file", "anchored", "updates"),
-]
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Fitted):
     """A fitted model with the log that it was fitted to. It never changes; `update` returns another."""
-
-    model: str
-    method: str
-    log: EventLog
-    settings: dict[str, Any]
-    priors: dict[str, Any]  # names and arguments
-    arrays: Arrays
-    keeps_repeats: bool  # whether lists may hold what the account has had
-    scalars: Arrays = field(default_factory=dict)  # [chain, draw], free of labels
-    curves: Arrays = field(default_factory=dict)  # [chain, step] or [step]
-    held_out: EventLog | None = None  # in `log`'s codes
-    seed: int = 0
-    seconds: float = 0.0  # wall time of the fit
-    model_file: str | None = None  # the name of the user's own copy, if that was fitted
-    anchored: bool = False  # whether the known persons were given to the fit
-    updates: list[dict[str, int]] = field(default_factory=list)  # what each `update` since has changed
-
-    def __repr__(self) -> str:
-        sizes = (
-            f"{len(self.log):,} events, {len(self.log.accounts):,} accounts, {len(self.log.items):,} items"
-        )
-        return f"<Fit of {self.model} by {self.method}: {sizes}>"
-
-    @property
-    def traits(self) -> Traits:
-        return traits_of(self.model)
-
-    @cached_property
-    def scorer(self) -> Scorer:
-        return resolve(self.traits.scorer)(self.log, self.arrays, self.settings)
-
-    @cached_property
-    def person_scorer(self) -> PersonScorer:
-        """The generative model's own predictions, without any ranking stage."""
-        self.require_persons("who is here")
-        return (
-            self.scorer
-            if isinstance(self.scorer, PersonScorer)
-            else PersonScorer(self.log, self.arrays, self.settings)
-        )
 
     @cached_property
     def ranker(self) -> Ranker:
         return Ranker(self)
 
-    def require_persons(self, wanted: str) -> None:
-        if not self.traits.persons:
-            raise InputError(f"{self.model} does not tell persons apart. For {wanted}, fit household.")
+    @property
+    def scorer(self) -> Scorer:
+        return self.ranker.scorer
+
+    @property
+    def person_scorer(self) -> PersonScorer:
+        """The generative model's own predictions, without any ranking stage."""
+        return self.ranker.person_scorer
 
     def recommend(
         self,
@@ -116,7 +77,7 @@ class Fit:
 
         rules = rules_of(self, k, repeats, new_only, allow, deny, diversity)
         asked = ask(self, account, at, items, person, device, queries, cues)
-        parts = list(list_tables(self, asked, rules, per_person, explain, titles))
+        parts = list(list_tables(self.ranker, asked, rules, per_person, explain, titles))
         return parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
 
     def top_items(
@@ -168,7 +129,7 @@ class Fit:
         from .serving.recommending import ask, who_table
 
         self.require_persons("who is here")
-        return who_table(self, ask(self, account, at, items, None, device, queries, cues))
+        return who_table(self.ranker, ask(self, account, at, items, None, device, queries, cues))
 
     def shared_share(self) -> tuple[float, float, float]:
         """The share of accounts with more than one person: its mean, and the ends of a 90% interval."""
@@ -203,13 +164,13 @@ class Fit:
         if self.method not in BAYESIAN:
             raise InputError(f"{self.model} is not fitted by a Bayesian method, so it has no draws.")
 
-    def verdict(self) -> Any:
+    def verdict(self) -> "Verdict":
         """Whether the fit converged: print it, or read its `good`."""
         from .diagnostics.verdict import verdict
 
         return verdict(self)
 
-    def score_persons(self) -> Any:
+    def score_persons(self) -> "PersonScores":
         """How well the persons found match the log's known persons."""
         from .diagnostics.known import score_persons
 
@@ -223,26 +184,55 @@ class Fit:
 
     def save(self, path: PathLike) -> None:
         """Write one NetCDF file, atomically. It holds every account's history."""
-        groups = {
-            "log": log_to_arrays(self.log),
-            "arrays": self.arrays,
-            "trace": self.scalars,
-            "curves": self.curves,
-        }
-        if self.held_out is not None:
-            groups["held_out"] = events_to_arrays(self.held_out)
-        write_file(path, {name: getattr(self, name) for name in HEADER}, groups)
+        save_fitted(self, path)
+
+
+def fit(
+    events: Any,
+    model: PathLike | None = None,
+    *,
+    method: str | None = None,
+    preset: str | None = None,
+    config: PathLike | None = None,
+    priors: "GivenPriors" = None,
+    seed: int | None = None,
+    hold_out: float | None = None,
+    repeats: bool | None = None,
+    anchors: bool | None = None,
+    to_score: bool = False,
+    start_from: Fit | PathLike | None = None,
+    checkpoint: PathLike | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> Fit:
+    """Fit a model to `events`: a pandas, Polars or Arrow frame, a path, or an `EventLog`.
+
+    `model` is a name (household if not given) or the path of an edited copy of a model's file. `priors` maps
+    names to numbers or NumPyro distributions. `hold_out` is a share of each account's newest visits to set
+    aside. `repeats` says whether lists may hold items that the account has had; left out, the log decides.
+    With `anchors`, events keep their known persons. With `to_score`, a fit that `score_persons` would refuse
+    is refused before it starts. `start_from` is an earlier fit whose persons keep their numbers. A long fit
+    by Gibbs, SVI or gradients keeps its progress in the file `checkpoint`, and goes on from it.
+    `options` are the model's settings, such as `topics`, and the reader's, such as `until`.
+    """
+    from .inference.fitting import fit_model
+
+    choices = {"model": model, "method": method, "preset": preset, "seed": seed, "hold_out": hold_out}
+    arguments = choices | {"repeats": repeats, "anchors": anchors} | options
+    fitted = fit_model(
+        events,
+        arguments,
+        train_ranking_stage,
+        priors=priors,
+        config=config,
+        to_score=to_score,
+        start_from=start_from,
+        checkpoint=checkpoint,
+        progress=progress,
+    )
+    return Fit(**vars(fitted))
 
 
 def load(path: PathLike) -> Fit:
     """Read a fit that `Fit.save` wrote. No code in the file is run."""
-    header, groups = read_file(path, HEADER)
-    if header["model"] not in MODELS:
-        raise InputError(f"{path} holds a {header['model']!r} model, which needs a newer housemates.")
-    try:
-        log = log_from_arrays(groups["log"])
-        held_out = events_from_arrays(groups["held_out"], log) if "held_out" in groups else None
-        arrays, scalars, curves = groups["arrays"], groups["trace"], groups["curves"]
-        return Fit(**header, log=log, arrays=arrays, scalars=scalars, curves=curves, held_out=held_out)
-    except (KeyError, TypeError, ValueError) as error:
-        raise damaged(path) from error
+    return Fit(**vars(load_fitted(path)))

@@ -26,8 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from ..api import fit
     from ..data.simulate import simulate
-    from ..inference.fitting import fit
 
     check_output(arguments.output)
     events = simulate(arguments.accounts, seed=abs(arguments.seed))

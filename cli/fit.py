@@ -92,7 +92,8 @@ def run(arguments: argparse.Namespace) -> None:
 
         assemble(*team)
 
-    from ..inference.fitting import CHECKPOINTED, fit
+    from ..api import fit
+    from ..inference.methods import method_for
 
     result = fit(
         arguments.events, **options | {name: each for name, each in named.items() if each is not None}
@@ -101,7 +102,7 @@ def run(arguments: argparse.Namespace) -> None:
         named["checkpoint"].unlink(missing_ok=True)
         return
     result.save(arguments.output)
-    if result.method in CHECKPOINTED:
+    if method_for(result.model, result.method).checkpoints:
         named["checkpoint"].unlink(missing_ok=True)
     logger.info(f"Saved {arguments.output}.")
     conclude(result)

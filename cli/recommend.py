@@ -32,5 +32,5 @@ def run(arguments: argparse.Namespace) -> None:
     limits = {name: getattr(arguments, name) for name in ("k", "new_only", "allow", "deny", "diversity")}
     rules = rules_of(fit, repeats=repeats_of(arguments), **limits)
     asked = ask(fit, person=arguments.person, **query_of(arguments, fit))
-    tables = list_tables(fit, asked, rules, arguments.per_person, arguments.explain, arguments.titles)
+    tables = list_tables(fit.ranker, asked, rules, arguments.per_person, arguments.explain, arguments.titles)
     write_table(tables, arguments.output)

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..api import Fit, load
 from ..data.errors import InputError
 from ..data.events import EventLog
 from ..data.options import ReadOptions
@@ -24,31 +23,36 @@ from ..inference.evaluation.held_out import next_item_queries, occasions
 from ..inference.evaluation.intervals import Estimate, estimate, sign_test
 from ..inference.evaluation.metrics import is_repeat, ranking_metrics, target_ranks
 from ..inference.evaluation.persons import matched
+from ..inference.fitted import Fitted, load_fitted
 from ..models.persons.groups import starts_of
+from ..serving.people import shared_share
+from ..serving.ranking import Ranker, Rules
 from .fairness import event_keys, fair_events, read_by_all
 from .known import score_persons, why_not_scored
 from .verdict import verdict
 
-Fits = Fit | PathLike | Iterable[Fit | PathLike] | Mapping[str, Fit | PathLike]
+Fits = Fitted | PathLike | Iterable[Fitted | PathLike] | Mapping[str, Fitted | PathLike]
 MOST_EVENTS = 20_000  # more would narrow the intervals little, and each costs a score for every item
 CELLS = 1 << 21  # scores held at once
 LEAST_PROBABILITY = 1e-30
 
 
-def named_fits(fits: Fits) -> dict[str, Fit]:
+def named_fits(fits: Fits) -> dict[str, Fitted]:
     """Fits by distinct names: those given, or their files', or their models'. Files are loaded."""
     if isinstance(fits, Mapping):
         names, given = list(map(str, fits)), list(fits.values())
     else:
-        given = [fits] if isinstance(fits, Fit | str | os.PathLike) else list(fits)
+        given = [fits] if isinstance(fits, Fitted | str | os.PathLike) else list(fits)
         names = [
-            f"{each.model} ({each.method})" if isinstance(each, Fit) else Path(each).name for each in given
+            f"{each.model} ({each.method})" if isinstance(each, Fitted) else Path(each).name for each in given
         ]
     if not given:
         raise InputError("Give at least one fit.")
     uses = Counter(names)
     return {
-        name if uses[name] == 1 else f"{name} #{place + 1}": each if isinstance(each, Fit) else load(each)
+        name if uses[name] == 1 else f"{name} #{place + 1}": each
+        if isinstance(each, Fitted)
+        else load_fitted(each)
         for place, (name, each) in enumerate(zip(names, given, strict=True))
     }
 
@@ -152,20 +156,20 @@ def in_codes(queries: Queries, source: EventLog, log: EventLog) -> Queries:
 
 
 def _score(
-    fits: list[Fit], tested: EventLog, queries: Queries, targets: np.ndarray, trained: EventLog
+    fits: list[Fitted], tested: EventLog, queries: Queries, targets: np.ndarray, trained: EventLog
 ) -> tuple[np.ndarray, np.ndarray]:
     """Ranks and log-probabilities [fit, query], among the trained items that all fits may list."""
     candidates = Vocabulary(trained.items.ids[np.unique(trained.item)])
     targets = recode_ids(targets, tested.items, candidates)
     columns = [fit.log.items.codes(candidates.ids) for fit in fits]
-    own = [in_codes(queries, tested, fit.log) for fit in fits]
+    own, rankers = [in_codes(queries, tested, fit.log) for fit in fits], list(map(Ranker, fits))
     ranks, log_p = np.full((2, len(fits), len(queries)), np.nan)
     step = max(CELLS // len(candidates), 1)
     for first in range(0, len(queries), step):
         part = slice(first, first + step)
         tables = [
-            fit.scores(each.between(first, first + step))[:, column]
-            for fit, each, column in zip(fits, own, columns, strict=True)
+            ranker.scores(each.between(first, first + step), Rules())[:, column]
+            for ranker, each, column in zip(rankers, own, columns, strict=True)
         ]
         barred = np.any([table == -np.inf for table in tables], axis=0)
         for place, (fit, table) in enumerate(zip(fits, tables, strict=True)):
@@ -201,17 +205,17 @@ def _averages(
     return figures
 
 
-def _about(fit: Fit) -> dict[str, Estimate | float | str]:
+def _about(fit: Fitted) -> dict[str, Estimate | float | str]:
     figures: dict[str, Estimate | float | str] = {}
     if fit.traits.persons:
         figures["persons_per_account"] = float(fit.arrays["person_counts"].mean())
-        figures["shared_accounts"] = fit.shared_share()[0]
+        figures["shared_accounts"] = shared_share(fit)[0]
     if why_not_scored(fit) is None and not np.isnan((ari := score_persons(fit).metrics["ari"]).mean):
         figures["ari"] = ari
     return figures | {"verdict": verdict(fit).grade, "seconds": round(float(fit.seconds), 1)}
 
 
-def _agreement(fits: dict[str, Fit]) -> pd.DataFrame:
+def _agreement(fits: dict[str, Fitted]) -> pd.DataFrame:
     logs = {name: fit.log for name, fit in fits.items() if fit.traits.persons}
     orders = {name: np.argsort(event_keys(log), kind="stable") for name, log in logs.items()}
     labels = {name: fits[name].arrays["event_person"][order].astype(int) for name, order in orders.items()}
@@ -222,7 +226,7 @@ def _agreement(fits: dict[str, Fit]) -> pd.DataFrame:
     return table
 
 
-def _notes(fits: dict[str, Fit], tested: EventLog, clusters: np.ndarray, dropped: int) -> list[str]:
+def _notes(fits: dict[str, Fitted], tested: EventLog, clusters: np.ndarray, dropped: int) -> list[str]:
     unit = "account" if len(tested.accounts) else "basket"
     notes = [
         f"Tested on {counted(len(clusters), 'event')} of {counted(len(np.unique(clusters)), unit)}. "

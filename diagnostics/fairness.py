@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,7 @@ from ..data.options import ReadOptions
 from ..data.reading import read_events
 from ..data.summary import counted
 from ..data.vocabulary import UNKNOWN
-
-if TYPE_CHECKING:
-    from ..api import Fit
+from ..inference.fitted import Fitted
 
 
 def event_keys(log: EventLog) -> np.ndarray:
@@ -43,7 +41,7 @@ def _odd_one_out(logs: Mapping[str, EventLog]) -> str | None:
 
 
 def fair_events(
-    fits: Mapping[str, "Fit"], events: Any = None, options: ReadOptions | None = None
+    fits: Mapping[str, Fitted], events: Any = None, options: ReadOptions | None = None
 ) -> EventLog:
     """Events that no fit saw: `events`, or else those that all the fits set aside.
 

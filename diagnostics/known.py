@@ -1,20 +1,15 @@
 """A fit's persons scored against the persons that its log names."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..data.errors import InputError
-from ..data.events import EventLog
 from ..data.summary import counted
 from ..data.vocabulary import UNKNOWN
 from ..inference.evaluation.intervals import Estimate, estimate
 from ..inference.evaluation.persons import Calibration, calibration, matched, person_metrics
-from ..models.catalog import traits_of
-
-if TYPE_CHECKING:
-    from ..api import Fit
+from ..inference.fitted import Fitted, why_not_scorable
 
 TITLES = {
     "ari": "adjusted Rand index, in shared accounts",
@@ -46,23 +41,12 @@ class PersonScores:
         )
 
 
-def why_not_scored(fit: "Fit") -> str | None:
+def why_not_scored(fit: Fitted) -> str | None:
     """Why a fit cannot be scored against known persons, or None if it can."""
     return why_not_scorable(fit.model, fit.log, fit.anchored)
 
 
-def why_not_scorable(model: str, log: EventLog, anchored: bool) -> str | None:
-    """The same, of a fit that is yet to be made."""
-    if not traits_of(model).persons:
-        return f"{model} does not tell persons apart. To score persons, fit household."
-    if log.person is None or np.all(log.person == UNKNOWN):
-        return "The log names no persons to score against. Give their column with --person-column."
-    if anchored:
-        return "This fit was given the known persons as anchors, so it cannot be scored on them. Fit without."
-    return None
-
-
-def score_persons(fit: "Fit") -> PersonScores:
+def score_persons(fit: Fitted) -> PersonScores:
     """Score who made each event, over the events whose person is known."""
     if reason := why_not_scored(fit):
         raise InputError(reason)

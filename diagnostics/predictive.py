@@ -7,7 +7,7 @@ afresh, since a replicate that reused each fitted person would copy the data and
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -17,15 +17,13 @@ from ..data.errors import InputError
 from ..data.events import EventLog
 from ..data.vocabulary import UNKNOWN
 from ..inference.evaluation.persons import person_rows
+from ..inference.fitted import Fitted
 from ..inference.resources import use_compilation_cache
 from ..models.catalog import BAYESIAN, resolve
 from ..models.persons.groups import places
 from ..models.persons.habits import hour_of
 from ..models.persons.observed import Calendar
 from ..models.persons.stored import named
-
-if TYPE_CHECKING:
-    from ..api import Fit
 
 KINDS = ("prior", "posterior")
 MOST_EVENTS = 4_000
@@ -88,7 +86,7 @@ def clock_statistics(account: np.ndarray, hour: np.ndarray) -> dict[str, float]:
     return {"concentration by time of day": hands.sum() / len(account)}
 
 
-def why_not_checked(fit: "Fit") -> str | None:
+def why_not_checked(fit: Fitted) -> str | None:
     """Why a fit has no predictive checks, or None if it has."""
     if fit.method not in BAYESIAN:
         return f"{fit.model} is not fitted by a Bayesian method, so it has no predictive checks."
@@ -98,14 +96,14 @@ def why_not_checked(fit: "Fit") -> str | None:
 
 
 def predictive_check(
-    fit: "Fit", kind: Literal["prior", "posterior"] = "posterior", *, copies: int = 24, seed: int = 0
+    fit: Fitted, kind: Literal["prior", "posterior"] = "posterior", *, copies: int = 24, seed: int = 0
 ) -> Check:
     """Simulate `copies` of some of the fit's accounts, and set their statistics beside the real ones'."""
     return planned_checks(fit, [kind], copies, seed)()[0]
 
 
 def planned_checks(
-    fit: "Fit", kinds: Sequence[str] = KINDS, copies: int = 24, seed: int = 0
+    fit: Fitted, kinds: Sequence[str] = KINDS, copies: int = 24, seed: int = 0
 ) -> Callable[[], list[Check]]:
     """The work of a check of each of `kinds`, for any thread to do. Most of it is XLA's compiling."""
     if reason := why_not_checked(fit):

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 from itertools import combinations
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
 from ..inference.evaluation.convergence import LEAST_DRAWS, summary
 from ..inference.evaluation.persons import matched
-
-if TYPE_CHECKING:
-    from ..api import Fit
+from ..inference.fitted import Fitted
 
 Grade = Literal["good", "fair", "poor", "unchecked"]
 
@@ -61,7 +59,7 @@ class Agreement:
         )
 
 
-def verdict(fit: "Fit") -> Verdict:
+def verdict(fit: Fitted) -> Verdict:
     """Judge a fit by the evidence that suits its method."""
     judges = {
         "gibbs": _of_chains,
@@ -75,7 +73,7 @@ def verdict(fit: "Fit") -> Verdict:
     return judges[fit.method](fit)
 
 
-def agreement(fit: "Fit") -> Agreement | None:
+def agreement(fit: Fitted) -> Agreement | None:
     """How far a fit's runs agree on who made each event. None with one run, or one person to an account."""
     chain_of, labels = fit.arrays["draw_chain"], fit.arrays["event_draw_labels"][:EVENTS_COMPARED].astype(int)
     if chain_of.max() == 0 or not labels.any():
@@ -90,7 +88,7 @@ def agreement(fit: "Fit") -> Agreement | None:
     return Agreement(float(np.mean(between)), float(np.mean([share(*each) for each in ends])))
 
 
-def _of_chains(fit: "Fit") -> Verdict:
+def _of_chains(fit: Fitted) -> Verdict:
     table = summary(fit.scalars)
     if table.empty:
         advice = "Raise --sweeps."
@@ -152,7 +150,7 @@ def _ends(curves: np.ndarray) -> tuple[np.ndarray, float]:
     return np.array(last), float(np.max(np.subtract(last, before)))
 
 
-def _of_elbo(fit: "Fit") -> Verdict:
+def _of_elbo(fit: Fitted) -> Verdict:
     last, gain = _ends(fit.curves["elbo"] / len(fit.log))
     evidence = (f"The ELBO changed by {gain:+.4f} an event over the last tenth of the run.",)
     if not gain <= MOST_ELBO_GAIN:
@@ -174,7 +172,7 @@ def _of_elbo(fit: "Fit") -> Verdict:
     return Verdict("good", "Converged.", evidence, caution)
 
 
-def _of_ascent(fit: "Fit") -> Verdict:
+def _of_ascent(fit: Fitted) -> Verdict:
     gain = _ends(fit.curves["log_joint"] / len(fit.log))[1]
     evidence = (f"The log joint changed by {gain:+.4f} an event over the last tenth of the run.",)
     if not gain <= MOST_ELBO_GAIN:
@@ -184,7 +182,7 @@ def _of_ascent(fit: "Fit") -> Verdict:
     )
 
 
-def _of_loss(fit: "Fit") -> Verdict:
+def _of_loss(fit: Fitted) -> Verdict:
     validated = "validation_loss" in fit.curves
     name, loss = (
         ("validation loss", fit.curves["validation_loss"]) if validated else ("loss", fit.curves.get("loss"))

@@ -16,14 +16,13 @@ from typing import Any
 
 import numpy as np
 
-from ..api import Fit
+from ..api import Fit, fit
 from ..data.arrays import log_to_arrays
 from ..data.events import EventLog
 from ..data.writing import atomic
 from ..diagnostics.known import why_not_scored
 from ..inference.evaluation.metrics import coverage, diversity, is_repeat, target_ranks
 from ..inference.evaluation.persons import account_scores
-from ..inference.fitting import fit
 from ..models.scorer import Arrays
 from ..serving.selection import best_items
 from .peers import PEERS, fit_peer
@@ -45,7 +44,7 @@ LIBRARIES = (
     ),
     *(peer.library for peer in PEERS.values()),
 )
-CODE = ("data/**/*.py", "models/**/*.py", "inference/**/*.py")
+CODE = ("data/**/*.py", "models/**/*.py", "inference/**/*.py", "serving/**/*.py", "diagnostics/*.py")
 OWN_CODE = ("cells.py", "peers.py", "protocol.py")
 
 

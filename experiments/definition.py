@@ -15,7 +15,7 @@ from ..data.reading import read_events
 from ..data.simulate import Households, simulate_log
 from ..data.writing import PathLike
 from ..inference.configuration import READING, plan_fit, unknown_name
-from ..models.catalog import MODELS, resolve
+from ..models.catalog import MODELS
 from .measures import metric_named
 from .peers import PEERS
 from .protocol import Protocol
@@ -203,7 +203,7 @@ def resolved(arguments: Table) -> Table:
         "method": plan.method,
         "settings": asdict(plan.settings),
         "named_settings": sorted(plan.named_settings),
-        "priors": {} if plan.priors is None else resolve("models.priors:describe")(plan.priors),
+        "priors": plan.described_priors,
         "model_file": Path(model).read_text("utf-8") if plan.model_file else None,
     }
 
@@ -242,8 +242,6 @@ def protocol_of(table: Table, quick: bool = False) -> Protocol:
     for name, value in table.items():
         if name not in known:
             raise unknown_name("key of [protocol]", name, known)
-        if (name == "repeats" or isinstance(known[name], bool)) and not isinstance(value, bool):
-            raise InputError(f"In [protocol], `{name}` must be true or false, not {value!r}.")
         if isinstance(known[name], tuple) and not isinstance(value, list | tuple):
             raise InputError(f"In [protocol], `{name}` must be a list, not {value!r}.")
     protocol = Protocol(**table)

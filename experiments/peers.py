@@ -14,32 +14,27 @@ from ..data.errors import InputError
 from ..data.events import EventLog
 from ..data.queries import Queries
 from ..data.vocabulary import UNKNOWN
+from ..inference.repeats import COMMON_REPEATS, repeat_share
 from ..models.baselines.base import Baseline, counts_of, popularity_of
 from ..models.catalog import Traits
-from ..models.limits import require_at_least
-from ..serving.ranking import COMMON_REPEATS, repeat_share
+from ..models.settings import CheckedSettings, NonNegative
+from ..serving.ranking import Ranker
 
 
 @dataclass(frozen=True)
-class AlsSettings:
+class AlsSettings(CheckedSettings):
     factors: int = 64
-    regularization: float = 10.0
-    alpha: float = 2.0
+    regularization: NonNegative = 10.0
+    alpha: NonNegative = 2.0
     iterations: int = 15
 
-    def __post_init__(self) -> None:
-        require_at_least(self, factors=1, regularization=0.0, alpha=0.0, iterations=1)
-
 
 @dataclass(frozen=True)
-class LdaSettings:
+class LdaSettings(CheckedSettings):
     topics: int = 32
     sweeps: int = 300
     alpha: float = 0.1  # where tomotopy's own tuning of it starts
     beta: float = 0.05
-
-    def __post_init__(self) -> None:
-        require_at_least(self, topics=1, sweeps=1, alpha=1e-9, beta=1e-9)
 
 
 def implicit_model(log: EventLog, settings: AlsSettings, seed: int) -> Any:
@@ -104,6 +99,9 @@ class FactorScorer(Baseline):
         scores[known] = self.arrays["accounts"][queries.account[known]] @ self.arrays["items"]
         return scores
 
+    def reasons(self, queries: Queries, items: np.ndarray) -> list[list[str]]:
+        return np.full(items.shape, "liked by similar accounts").tolist()
+
 
 class PeerFit(Fit):
     """A peer's result, whose lists follow the same rules as any other model's."""
@@ -113,8 +111,8 @@ class PeerFit(Fit):
         return Traits(self.model, module="", scorer="", scores="score")
 
     @cached_property
-    def scorer(self) -> Any:
-        return FactorScorer(self.log, self.arrays, self.settings)
+    def ranker(self) -> Ranker:
+        return Ranker(self, FactorScorer(self.log, self.arrays, self.settings))
 
 
 def fit_peer(log: EventLog, name: str, seed: int = 0, repeats: bool | None = None, **settings: Any) -> Fit:

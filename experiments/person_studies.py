@@ -14,6 +14,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from ..api import fit
 from ..data.building import Coded, build_log, columns_of
 from ..data.errors import InputError
 from ..data.events import EventLog
@@ -24,8 +25,7 @@ from ..data.vocabulary import UNKNOWN
 from ..diagnostics import plots
 from ..diagnostics.plots.style import GREY, colour, figure, styled
 from ..inference.evaluation.persons import person_rows
-from ..inference.fitting import fit
-from ..serving.ranking import COMMON_REPEATS, repeat_share
+from ..inference.repeats import COMMON_REPEATS, repeat_share
 
 logger = logging.getLogger("housemates")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from inspect import signature
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from ..data.vocabulary import UNKNOWN, Vocabulary
 from ..diagnostics.comparison import in_codes, recode_ids
 from ..inference.configuration import unknown_name
 from ..inference.evaluation.held_out import next_item_queries
-from ..models.limits import require_among, require_at_least
+from ..models.settings import CheckedSettings, NonNegative
 from ..serving.ranking import take_queries
 
 PREPARATIONS = {"ratings": splits.drop_rare, "baskets": splits.prepare_baskets}
@@ -28,30 +28,28 @@ HIDEABLE = ("visit", "device", "category")
 
 
 @dataclass(frozen=True)
-class Protocol:
+class Protocol(CheckedSettings):
     """The `[protocol]` table of an experiment."""
 
-    prepare: str = "none"  # "ratings" is the first paper's preparation, and "baskets" the second's
+    prepare: Literal["none", "ratings", "baskets"] = "none"  # as the first paper does, or the second
     limits: dict[str, float] = field(default_factory=dict)  # the preparation's, such as `item_events`
     merge: int | None = None  # put 1 to this many users in each account
-    shared: float | None = None  # the share of merged accounts that get more than one
+    shared: NonNegative | None = None  # the share of merged accounts that get more than one
     overlap: bool = False  # whether an account's users may have the same item
     hide: Sequence[str] = ()  # columns that the models do not see
-    split: str = "date"  # or "newest", "newest-of-person" or "baskets"
-    share: float = 0.1  # of the events, for each held-out part of a split at a date
+    split: Literal["date", "newest", "newest-of-person", "baskets"] = "date"
+    share: NonNegative = 0.1  # of the events, for each held-out part of a split at a date
     test_from: Any = None
     validation_from: Any = None
     ratio: Sequence[float] = (3, 1, 1)  # of training, validation and test baskets
     refit: bool = True  # whether the last fit also sees the validation events
-    ask: str = "next"  # the "next" event, a hidden item of a "basket", or all of an account's "period"
+    ask: Literal["next", "basket", "period"] = "next"  # the next event, a hidden item, or all that follows
     queries: int = 10_000  # at most; chosen by lot
     repeats: bool | None = None  # whether lists may hold what the account has had; None lets the log decide
     list_length: int = 10  # for coverage and diversity
 
     def __post_init__(self) -> None:
-        require_among(self, prepare=("none", *PREPARATIONS), ask=("next", "basket", "period"))
-        require_among(self, split=("date", "newest", "newest-of-person", "baskets"))
-        require_at_least(self, merge=1, shared=0.0, share=0.0, queries=1, list_length=1)
+        super().__post_init__()
         if not isinstance(self.limits, dict) or not all(
             isinstance(each, Real) for each in (*self.limits.values(), *self.ratio)
         ):

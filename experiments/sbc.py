@@ -22,8 +22,8 @@ from ..data.events import EventLog
 from ..diagnostics.inference_data import person_parameters
 from ..diagnostics.plots.style import GREY, colour, legend, panels, styled
 from ..diagnostics.replicates import log_of, simulations
-from ..inference.fitting import SAMPLERS
 from ..inference.job import Job
+from ..inference.methods import METHODS
 from ..inference.resources import use_compilation_cache
 from ..models import shared_account
 from ..models.catalog import method_of, resolve
@@ -103,7 +103,7 @@ def ranks_of(
 ) -> Ranks:
     """Each quantity's ranks, with ties broken by lot. `fitted_priors` make the fit wrong on purpose."""
     sample, module, rng = (
-        resolve(SAMPLERS[method_of("shared-account", method)]),
+        resolve(METHODS[method_of("shared-account", method)].function),
         _in_days(),
         np.random.default_rng(seed),
     )

@@ -10,12 +10,18 @@ from difflib import get_close_matches
 from numbers import Integral, Real
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any, Union
 
 from ..data.errors import InputError
 from ..data.options import ReadOptions
 from ..data.writing import PathLike
 from ..models.catalog import DEFAULT_MODEL, MODELS, method_of, resolve, traits_of
+from ..models.settings import CheckedSettings
+
+if TYPE_CHECKING:
+    from ..models.priors import CheckedPriors
+
+GivenPriors = Union[Mapping[str, Any], "CheckedPriors", None]  # numbers, distributions or their text, by name
 
 # What a config file may hold beside its settings, with each one's type.
 CHOICES = {
@@ -39,17 +45,24 @@ class Plan:
     method: str
     module: ModuleType
     model_file: str | None
-    settings: Any
+    settings: CheckedSettings
     named_settings: frozenset[str]  # those that the user gave
-    priors: Any
+    priors: "CheckedPriors | None"
     reading: ReadOptions
     seed: int
     hold_out: float | None
     repeats: bool | None
     anchors: bool
 
+    @property
+    def described_priors(self) -> dict[str, Any]:
+        """The priors as JSON."""
+        return {} if self.priors is None else resolve("models.priors:describe")(self.priors)
 
-def plan_fit(arguments: Mapping[str, Any], priors: Any = None, config: PathLike | None = None) -> Plan:
+
+def plan_fit(
+    arguments: Mapping[str, Any], priors: GivenPriors = None, config: PathLike | None = None
+) -> Plan:
     """`arguments` holds choices, reading options and settings together. None means that one is not given."""
     given, given_priors = read_config(config) if config is not None else ({}, {})
     given |= {name: value for name, value in arguments.items() if value is not None}
@@ -115,32 +128,21 @@ def unknown_name(kind: str, name: str, known: Iterable[str], others: Iterable[st
     return InputError(f"There is no {kind} named {name!r}.{hint} It has {', '.join(known) or 'none'}.")
 
 
-def _settings(model: str, module: ModuleType, given: dict[str, Any]) -> Any:
-    known = {field.name: field.default for field in fields(module.Settings)}
-    for name, value in given.items():
+def _settings(model: str, module: ModuleType, given: dict[str, Any]) -> CheckedSettings:
+    known = [field.name for field in fields(module.Settings)]
+    for name in given:
         if name not in known:
             if name in _field_names(module):
                 raise InputError(
                     f"{name} is a prior of {model}, not a setting. Give it with --prior, or in [priors]."
                 )
             raise unknown_name(f"setting of {model}", name, known, [*CHOICES, *READING, "priors"])
-        for kind, words in (
-            (bool, "true or false"),
-            (Integral, "a whole number"),
-            (Real, "a number"),
-            (str, "text"),
-        ):
-            if isinstance(known[name], kind):
-                if not isinstance(value, kind) or isinstance(value, bool) != (kind is bool):
-                    raise InputError(f"The setting {name} must be {words}, not {value!r}.")
-                break
-    try:
-        return module.Settings(**given)
-    except TypeError as error:
-        raise InputError(f"{model} cannot take the settings {given}: {error}") from None
+    return module.Settings(**given)
 
 
-def _priors(model: str, module: ModuleType, configured: dict[str, Any], given: Any) -> Any:
+def _priors(
+    model: str, module: ModuleType, configured: dict[str, Any], given: GivenPriors
+) -> "CheckedPriors | None":
     if not hasattr(module, "Priors"):
         if configured or given:
             raise InputError(f"{model} is not a Bayesian model, so it has no priors.")

@@ -48,7 +48,7 @@ def for_gibbs(job: Job) -> Job:
 
 def _conjugate(job: Job) -> Any:
     """The priors, with a symmetric Dirichlet turned into its fixed concentration."""
-    priors = job.priors
+    priors: Any = job.priors
     sizes = {"topic_weights": topic_count(job.log, job.settings.topics), "topic_items": len(job.log.items)}
     for name in ("topic_items", "topic_weights", "time_scale"):
         prior = getattr(priors, name, None)

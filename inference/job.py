@@ -2,23 +2,29 @@
 
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
 from ..data.events import EventLog
 from ..data.writing import PathLike
 from ..models.scorer import Arrays
+from ..models.settings import CheckedSettings
+
+if TYPE_CHECKING:
+    from ..models.priors import CheckedPriors
+
+Settings = TypeVar("Settings", bound=CheckedSettings)  # the `Settings` of the model's file
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class Job(Generic[Settings]):
     """One fit to be made."""
 
     log: EventLog
     module: ModuleType  # the model's file, or the user's copy of it
-    settings: Any  # a `module.Settings`
-    priors: Any  # a `module.Priors`, or None for a model that has none
+    settings: Settings
+    priors: "CheckedPriors | None"  # None for a model that has none
     seed: int = 0
     progress: bool = False
     held_out: EventLog | None = None  # in `log`'s codes; only ever scored
@@ -33,3 +39,8 @@ class Outcome:
 
     arrays: Arrays
     curves: dict[str, np.ndarray] = field(default_factory=dict)  # [step], such as `loss`
+
+
+def solve(job: Job) -> Outcome:
+    """Fit a model that learns in one step of its own."""
+    return Outcome(job.module.learn(job.log, job.settings))

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from . import bfm
 from .bfm import PAPER, Scorer, refresh
-from .limits import require_at_least
 
 __all__ = ["PAPER", "Scorer", "Settings", "refresh"]
 
@@ -16,7 +15,3 @@ __all__ = ["PAPER", "Scorer", "Settings", "refresh"]
 class Settings(bfm.Settings):
     heads: int = 2
     head_size: int | None = None  # of queries, keys and values; None is `dimensions` / `heads`
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_at_least(self, heads=1, head_size=1)

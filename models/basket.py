@@ -15,7 +15,6 @@ from ..data.events import EventLog
 from ..data.queries import Queries
 from ..data.vocabulary import UNKNOWN
 from .baselines import ease
-from .persons.settings import CheckedSettings
 from .ranking.association import lifting, most_popular, together
 from .ranking.catalogue import FACTS, categories_of
 from .ranking.evidence import PREFIX, Evidence, Link, Recipe, knowledge, switched_off
@@ -25,6 +24,7 @@ from .ranking.scorer import BlendedScorer
 from .ranking.shortlist import CATEGORIES, CATEGORY_SIGNALS, EVERYONE, TOPIC_SIGNALS, TOPICS
 from .ranking.topics import recount
 from .scorer import Arrays
+from .settings import CheckedSettings
 
 
 @dataclass(frozen=True)

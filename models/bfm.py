@@ -4,20 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, pairwise
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ..data.baskets import Sparse, baskets_of, gather, padded, united
-from ..data.errors import InputError
 from ..data.events import EventLog
 from ..data.queries import Queries
 from ..data.vocabulary import UNKNOWN
 from .factorization import Network
-from .limits import require_among, require_at_least
 from .scorer import Arrays
+from .settings import CheckedSettings, NonNegative, Range
 
 SLOTS = 64  # basket places that are ranked against the catalogue in one matrix product
 ATTENDED_SLOTS = 24  # the same for attention on a CPU, where a lone query would wait too long for `SLOTS`
@@ -26,27 +25,19 @@ WORTH_SAYING = 0.2  # the least lift to a score that counts as a reason
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(CheckedSettings):
     dimensions: int = 64
-    loss: str = "softmax"  # over a corrected sample of the catalogue; or "logistic"
-    optimiser: str = "adam"  # or "sgd"; either way the learning rate falls to 0 by the last epoch
-    learning_rate: float = 0.02
-    item_penalty: float = 0.02  # L2, for each use of a vector
-    account_penalty: float = 0.02
-    recency: float = 2.0  # how many times an example's weight halves from the log's end to its start
+    loss: Literal["softmax", "logistic"] = "softmax"  # softmax is over a corrected sample of the catalogue
+    optimiser: Literal["adam", "sgd"] = "adam"  # either way the learning rate falls to 0 by the last epoch
+    learning_rate: NonNegative = 0.02
+    item_penalty: NonNegative = 0.02  # L2, for each use of a vector
+    account_penalty: NonNegative = 0.02
+    recency: NonNegative = 2.0  # how many times an example's weight halves from the log's end to its start
     negatives: int = 64  # items drawn to set against each target
     batch_size: int = 2048  # targets
     epochs: int | None = None  # at most; None chooses by the log's size
-    validation: float = 0.05  # the share of baskets that decide when to stop; 0 runs every epoch
+    validation: Annotated[float, Range(0, 0.5)] = 0.05  # the share of baskets that decide when to stop
     patience: int = 3  # epochs without a better validation loss
-
-    def __post_init__(self) -> None:
-        require_among(self, loss=("softmax", "logistic"), optimiser=("adam", "sgd"))
-        require_at_least(self, dimensions=1, negatives=1, batch_size=1, epochs=1, patience=1)
-        require_at_least(self, learning_rate=0.0, item_penalty=0.0, account_penalty=0.0)
-        require_at_least(self, recency=0.0, validation=0.0)
-        if self.validation > 0.5:
-            raise InputError(f"`validation` is a share of the baskets, at most 0.5, not {self.validation}.")
 
 
 # The paper gives the optimiser and the labels. The loss, the sizes and the rates are our reading of it.

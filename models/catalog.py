@@ -1,6 +1,6 @@
 """The table of models. It names their code without importing it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 from typing import Any
 
@@ -23,6 +23,8 @@ class Traits:
     completes: bool = False  # never lists what is in the basket already
     needs_time: bool = False
     scores: str = "probability"  # or "logit", or "score" if they only order the items
+    trainer: str | None = None  # for the method "gradient", which of `inference.methods` trains it
+    ranking_stage: bool = False  # whether `serving` trains a second stage that ranks its lists
 
 
 def _of_persons(
@@ -32,9 +34,18 @@ def _of_persons(
     return Traits(about, f"models.{name}", scorer, methods, persons=True, needs_time=needs_time)
 
 
-def _of_baskets(about: str, name: str, method: str = "direct", scores: str = "score") -> Traits:
-    module = f"models.{name}"
-    return Traits(about, module, f"{module}:Scorer", (method,), baskets=True, completes=True, scores=scores)
+def _of_baskets(about: str, name: str, trainer: str | None = None, scores: str = "score") -> Traits:
+    module, method = f"models.{name}", "gradient" if trainer else "direct"
+    return Traits(
+        about,
+        module,
+        f"{module}:Scorer",
+        (method,),
+        baskets=True,
+        completes=True,
+        scores=scores,
+        trainer=trainer,
+    )
 
 
 def _baseline(about: str, name: str, baskets: bool = False, scores: str = "score") -> Traits:
@@ -43,22 +54,15 @@ def _baseline(about: str, name: str, baskets: bool = False, scores: str = "score
 
 
 MODELS = {
-    "household": Traits(
-        "persons with visits, daily rhythms and repeats",
-        "models.household",
-        "serving.household.scorer:HouseholdScorer",
-        BAYESIAN,
-        persons=True,
-        needs_time=True,
+    "household": replace(
+        _of_persons("persons with visits, daily rhythms and repeats", "household"), ranking_stage=True
     ),
-    "basket": _of_baskets(
-        "baskets, from repeats, association and trend", "basket", "gradient", "probability"
-    ),
+    "basket": _of_baskets("baskets, from repeats, association and trend", "basket", "blend", "probability"),
     "shared-account": _of_persons("persons with topics and an active period", "shared_account"),
     "attention-fm": _of_baskets(
-        "a factorization machine with attention", "attention_fm", "gradient", "logit"
+        "a factorization machine with attention", "attention_fm", "factorization", "logit"
     ),
-    "bfm": _of_baskets("the basket-sensitive factorization machine", "bfm", "gradient", "logit"),
+    "bfm": _of_baskets("the basket-sensitive factorization machine", "bfm", "factorization", "logit"),
     "lda": _of_persons("topics, with one person in each account", "lda", needs_time=False),
     "unigram": _baseline("popularity", "unigram", baskets=True, scores="probability"),
     "user-cf": _baseline("what similar accounts have", "user_cf"),

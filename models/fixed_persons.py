@@ -6,7 +6,7 @@ topic. MAP-EM fits it, so its priors are pseudo-observations and belong to its s
 
 from dataclasses import dataclass
 
-from .persons.settings import CheckedSettings
+from .settings import CheckedSettings
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The tables of who is behind each account."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,9 @@ from ..data.errors import InputError
 from ..data.events import EventLog
 from ..data.lists import read_titles
 from ..data.vocabulary import UNKNOWN, one_or_many
+from ..inference.fitted import Fitted
 from ..models.persons.groups import owners, places, starts_of
 from ..models.persons.stored import labelled_persons
-
-if TYPE_CHECKING:
-    from ..api import Fit
 
 TOP_ITEMS = 5
 MOST_LISTED = 5  # `people` by account gives the chance of each count below this, and of this or more
@@ -37,7 +35,7 @@ def account_codes(log: EventLog, accounts: Any) -> np.ndarray:
     return np.unique(codes)
 
 
-def assign_table(fit: "Fit", accounts: Any = None) -> pd.DataFrame:
+def assign_table(fit: Fitted, accounts: Any = None) -> pd.DataFrame:
     """A row for each event, in the input's order."""
     events = gather(fit.log.starts, account_codes(fit.log, accounts))[1]
     events = events[np.argsort(fit.log.row[events], kind="stable")]
@@ -53,7 +51,7 @@ def assign_table(fit: "Fit", accounts: Any = None) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
-def person_table(fit: "Fit", accounts: Any = None, titles: Any = None) -> pd.DataFrame:
+def person_table(fit: Fitted, accounts: Any = None, titles: Any = None) -> pd.DataFrame:
     """A row for each person that `assign` names."""
     codes = account_codes(fit.log, accounts)
     event_starts, events = gather(fit.log.starts, codes)
@@ -113,7 +111,7 @@ def _commonest(person: np.ndarray, codes: np.ndarray, names: np.ndarray, most: i
     return pc.call_function("binary_join", [lists, pa.scalar("|")]).to_numpy(zero_copy_only=False)
 
 
-def account_table(fit: "Fit", accounts: Any = None) -> pd.DataFrame:
+def account_table(fit: Fitted, accounts: Any = None) -> pd.DataFrame:
     """A row for each account, with the posterior over its number of persons."""
     codes = account_codes(fit.log, accounts)
     counts = _counts(fit)[:, codes]
@@ -132,13 +130,13 @@ def account_table(fit: "Fit", accounts: Any = None) -> pd.DataFrame:
     return pd.DataFrame(columns).round(4)
 
 
-def shared_share(fit: "Fit") -> tuple[float, float, float]:
+def shared_share(fit: Fitted) -> tuple[float, float, float]:
     shares = (_counts(fit) > 1).mean(axis=1)
     low, high = np.quantile(shares, [0.05, 0.95])
     return float(shares.mean()), float(low), float(high)
 
 
-def describe_persons(fit: "Fit") -> str:
+def describe_persons(fit: Fitted) -> str:
     """One line on the persons found."""
     mean, low, high = shared_share(fit)
     return (
@@ -147,5 +145,5 @@ def describe_persons(fit: "Fit") -> str:
     )
 
 
-def _counts(fit: "Fit") -> np.ndarray:
+def _counts(fit: Fitted) -> np.ndarray:
     return fit.arrays["person_counts"].reshape(-1, len(fit.log.accounts))

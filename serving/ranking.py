@@ -12,21 +12,19 @@ import numpy as np
 from scipy import sparse
 
 from ..data.baskets import baskets_of, count_pairs, gather
-from ..data.building import group_codes
 from ..data.errors import InputError
-from ..data.events import EventLog
 from ..data.queries import Queries
 from ..data.vocabulary import UNKNOWN
+from ..inference.fitted import Fitted
 from ..models.persons.groups import owners
 from ..models.persons.scoring import PersonScorer
-from ..models.scorer import DeviceScorer
+from ..models.scorer import DeviceScorer, Scorer
+from .scorers import scorer_of
 from .selection import Lists, best_items, best_of, diversify, floor_of_best, take_turns
 
 if TYPE_CHECKING:
-    from ..api import Fit
     from .accelerator import Accelerator
 
-COMMON_REPEATS = 0.03  # from this share of repeats, lists keep the items that an account has had
 CELLS = 1 << 21  # scores held at once
 ROUNDING = 1 - 1e-4  # more than a float32 sum can lose
 POOL = 5  # a diverse list is chosen from this many times as many items
@@ -43,20 +41,6 @@ def has_accelerator() -> bool:
     import jax
 
     return jax.default_backend() != "cpu"
-
-
-def repeat_share(log: EventLog) -> float:
-    """The share of events in which an account goes back to an item. Duplicate rows are not repeats."""
-    known = log.take(log.account != UNKNOWN) if log.starts[0] else log
-    if not len(known):
-        return 0.0
-    occasion = known.time if known.time is not None else known.visit
-    pairs = np.sort(known.account.astype(np.int64) * len(log.items) + known.item)
-    distinct = np.count_nonzero(pairs[1:] != pairs[:-1]) + 1
-    occasions = (
-        len(known) if occasion is None else group_codes([known.account, occasion, known.item]).max() + 1
-    )
-    return float(1 - distinct / occasions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,16 +92,24 @@ def _in_parts(choose: Callable[[Queries, Rules], Lists], queries: Queries, rules
 
 
 class Ranker:
-    """A fit's lists."""
+    """A fit's lists, by its own scorer unless another is given."""
 
-    def __init__(self, fit: "Fit") -> None:
-        self.log, self.scorer, self.keeps_repeats = fit.log, fit.scorer, fit.keeps_repeats
+    def __init__(self, fit: Fitted, scorer: Scorer | None = None) -> None:
+        self.fit, self.log, self.keeps_repeats = fit, fit.log, fit.keeps_repeats
+        self.scorer = scorer = scorer or scorer_of(fit)
         self.completes, self.person_starts = fit.traits.completes, fit.arrays.get("person_starts")
         self.at_once = int(np.clip(CELLS // len(self.log.items), 64, 2048))
         # A topic model's scores are one matrix product, unless its persons repeat their own items.
-        scorer = self.scorer
         self._topics = scorer if isinstance(scorer, PersonScorer) and not scorer.has_repeats else None
         self._large_cells = 0
+
+    @cached_property
+    def person_scorer(self) -> PersonScorer:
+        """The generative model's own predictions, without any ranking stage."""
+        self.fit.require_persons("who is here")
+        if isinstance(self.scorer, PersonScorer):
+            return self.scorer
+        return PersonScorer(self.log, self.fit.arrays, self.fit.settings)
 
     def scores(self, queries: Queries, rules: Rules) -> np.ndarray:
         """[query, item], with -inf for what may not be listed."""

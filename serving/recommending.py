@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,18 +14,16 @@ from ..data.lists import read_ids, read_titles
 from ..data.queries import Queries
 from ..data.summary import counted
 from ..data.vocabulary import UNKNOWN, one_or_many
+from ..inference.fitted import Fitted
 from ..models.persons.groups import owners
-from .ranking import Rules, take_queries
-
-if TYPE_CHECKING:
-    from ..api import Fit
+from .ranking import Ranker, Rules, take_queries
 
 logger = logging.getLogger("housemates")
 ROWS_AT_ONCE = 500_000
 
 
 def ask(
-    fit: "Fit",
+    fit: Fitted,
     account: Any = None,
     at: Any = None,
     items: Iterable[object] | str = (),
@@ -64,7 +62,7 @@ def _for_accounts(accounts: np.ndarray, codes: np.ndarray, like: Asked, notes: l
     return Asked(each, np.arange(len(codes)), accounts, [*notes, *like.notes])
 
 
-def _with_labels(fit: "Fit", queries: Queries) -> Queries:
+def _with_labels(fit: Fitted, queries: Queries) -> Queries:
     """Turn the numbers by which users know persons into labels."""
     if queries.person.max(initial=UNKNOWN) == UNKNOWN:
         return queries
@@ -86,7 +84,7 @@ def _with_labels(fit: "Fit", queries: Queries) -> Queries:
 
 
 def rules_of(
-    fit: "Fit",
+    fit: Fitted,
     k: int = 10,
     repeats: bool | None = None,
     new_only: bool = False,
@@ -114,7 +112,7 @@ def rules_of(
 
 
 def list_tables(
-    fit: "Fit",
+    ranker: Ranker,
     asked: Asked,
     rules: Rules,
     per_person: bool = False,
@@ -122,16 +120,16 @@ def list_tables(
     titles: Any = None,
 ) -> Iterator[pd.DataFrame]:
     """The table of `recommend`, in parts of a bounded size. There is always at least one."""
-    queries, source = asked.queries, np.arange(len(asked.queries))
+    fit, queries, source = ranker.fit, asked.queries, np.arange(len(asked.queries))
     if per_person:
         fit.require_persons("a list for each person")
-        queries, source = fit.ranker.for_each_person(queries, np.ones(len(queries), bool))
+        queries, source = ranker.for_each_person(queries, np.ones(len(queries), bool))
     names = None if titles is None else read_titles(titles, fit.log)
     with_person, short = per_person or bool((queries.person != UNKNOWN).any()), 0
-    step = max(min(ROWS_AT_ONCE // rules.k, fit.ranker.at_once if explain else ROWS_AT_ONCE), 1)
+    step = max(min(ROWS_AT_ONCE // rules.k, ranker.at_once if explain else ROWS_AT_ONCE), 1)
     for first in range(0, max(len(queries), 1), step):
         part = queries.between(first, first + step)
-        items, scores = fit.ranker.rank(part, rules)
+        items, scores = ranker.rank(part, rules)
         query, rank = np.nonzero(items != UNKNOWN)
         short += int((np.bincount(query, minlength=len(part)) < rules.k).sum())
         listed, asker = items[query, rank], source[first + query]
@@ -144,7 +142,7 @@ def list_tables(
         if names is not None:
             columns["title"] = names[listed]
         if explain:
-            reasons = fit.scorer.reasons(part, np.maximum(items, 0)) if len(part) else []
+            reasons = ranker.scorer.reasons(part, np.maximum(items, 0)) if len(part) else []
             columns["reason"] = np.array(reasons, object).reshape(items.shape)[query, rank]
         yield pd.DataFrame(columns, copy=False)
     if short:
@@ -155,20 +153,20 @@ def list_tables(
         )
 
 
-def person_numbers(fit: "Fit", account: np.ndarray, label: np.ndarray) -> Any:
+def person_numbers(fit: Fitted, account: np.ndarray, label: np.ndarray) -> Any:
     """The numbers of labelled persons, blank where the account or the label is `UNKNOWN`."""
     blank = (account == UNKNOWN) | (label == UNKNOWN)
     rows = np.where(blank, 0, fit.arrays["person_starts"][account] + label)
     return pd.arrays.IntegerArray(fit.arrays["person_number"][rows].astype(np.int64), blank)
 
 
-def who_table(fit: "Fit", asked: Asked) -> pd.DataFrame:
+def who_table(ranker: Ranker, asked: Asked) -> pd.DataFrame:
     """For each query, its account's persons from the likeliest down; a blank person is somebody new."""
-    queries, tables = asked.queries, []
+    fit, queries, tables = ranker.fit, asked.queries, []
     persons = np.append(np.diff(fit.arrays["person_starts"]), 0)
-    for first in range(0, max(len(queries), 1), fit.ranker.at_once):
-        part = queries.between(first, first + fit.ranker.at_once)
-        chances = fit.person_scorer.presence(part) if len(part) else np.zeros((0, 1))
+    for first in range(0, max(len(queries), 1), ranker.at_once):
+        part = queries.between(first, first + ranker.at_once)
+        chances = ranker.person_scorer.presence(part) if len(part) else np.zeros((0, 1))
         chances = np.column_stack([np.maximum(1 - chances.sum(axis=1), 0), chances])
         query, column = np.nonzero(np.arange(chances.shape[1]) <= persons[part.account, None])
         order = np.lexsort((-chances[query, column], query))

@@ -5,11 +5,10 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 import pytest
-from housemates.api import Fit
+from housemates.api import Fit, fit
 from housemates.cli.main import main
 from housemates.data.building import group_codes
 from housemates.data.simulate import simulate, simulate_log
-from housemates.inference.fitting import fit
 from housemates.inference.labelling.summary import summarise
 from housemates.models.catalog import resolve, traits_of
 from housemates.models.persons.draws import Draw, Sample

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from ...api import Fit
 from ...data.baskets import DAY, count_pairs
 from ...data.errors import InputError
 from ...data.events import EventLog
@@ -16,6 +15,7 @@ from ...data.lists import read_titles
 from ...data.summary import counted
 from ...data.vocabulary import UNKNOWN
 from ...inference.evaluation.persons import person_rows
+from ...inference.fitted import Fitted
 from ...serving.people import account_codes
 from .style import COLOURS, GREY, colour, figure, legend, literal, marker, panels, styled
 
@@ -32,12 +32,12 @@ def item_names(log: EventLog, titles: Any = None) -> np.ndarray:
     return log.items.ids if titles is None else read_titles(titles, log)
 
 
-def _code(fit: Fit, account: object) -> int:
+def _code(fit: Fitted, account: object) -> int:
     fit.require_persons("a plot of persons")
     return int(account_codes(fit.log, [account])[0])
 
 
-def _account(fit: Fit, account: object) -> tuple[EventLog, np.ndarray, np.ndarray, np.ndarray]:
+def _account(fit: Fitted, account: object) -> tuple[EventLog, np.ndarray, np.ndarray, np.ndarray]:
     """An account's events, the number and probability of each one's person, and the numbers to show."""
     code = _code(fit, account)
     events = np.arange(*fit.log.starts[code : code + 2])
@@ -49,7 +49,7 @@ def _account(fit: Fit, account: object) -> tuple[EventLog, np.ndarray, np.ndarra
 
 
 @styled()
-def person_counts(fit: Fit, account: object = None) -> Figure:
+def person_counts(fit: Fitted, account: object = None) -> Figure:
     """The posterior over one account's number of persons, or over the share of accounts with each number."""
     fit.require_persons("the number of persons")
     counts = np.minimum(fit.arrays["person_counts"].reshape(-1, len(fit.log.accounts)), MOST_COUNT)
@@ -90,7 +90,7 @@ def _date_axis(axes: Axes, seconds: np.ndarray, ticks: int) -> None:
 
 
 @styled()
-def timeline(fit: Fit, account: object) -> Figure:
+def timeline(fit: Fitted, account: object) -> Figure:
     """One account's events coloured by person: by date and hour, and in order with each one's probability."""
     log, person, probability, shown = _account(fit, account)
     drawn = np.arange(0, len(log), -(-len(log) // MOST_EVENTS))
@@ -138,7 +138,7 @@ def _item_bars(axes: Axes, values: np.ndarray, names: np.ndarray, rows: int, tin
 
 
 @styled()
-def profiles(fit: Fit, account: object, titles: Any = None, *, items: int = 6) -> Figure:
+def profiles(fit: Fitted, account: object, titles: Any = None, *, items: int = 6) -> Figure:
     """For each of an account's persons: when their events fall, and their top items."""
     log, person, _, shown = _account(fit, account)
     names = item_names(fit.log, titles)
@@ -181,7 +181,7 @@ def _time_profile(panel: dict[str, Axes], own: np.ndarray, whole: np.ndarray, ti
 
 @styled()
 def topics(
-    fit: Fit, titles: Any = None, *, count: int = 12, items: int = 6, least_accounts: int = 0
+    fit: Fitted, titles: Any = None, *, count: int = 12, items: int = 6, least_accounts: int = 0
 ) -> Figure:
     """The likeliest items of the most used topics, averaged over the first chain's aligned draws.
 

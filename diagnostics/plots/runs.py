@@ -6,9 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ...api import Fit
 from ...data.errors import InputError
 from ...inference.evaluation.convergence import summary, varying
+from ...inference.fitted import Fitted
 from ..comparison import Fits, named_fits
 from ..fairness import fair_events
 from .style import GREY, colour, figure, legend, literal, panels, styled
@@ -39,7 +39,7 @@ def _runs(axes: Axes, curves: np.ndarray, noun: str, numbers: np.ndarray | None 
 
 
 @styled()
-def traces(fit: Fit) -> Figure:
+def traces(fit: Fitted) -> Figure:
     """Each label-free quantity's draws, and how its ranks fall among the chains. Flat ranks are good."""
     quantities, table = varying(fit.scalars), summary(fit.scalars)
     if fit.method not in ("gibbs", "nuts") or not quantities:
@@ -69,7 +69,7 @@ def traces(fit: Fit) -> Figure:
     return made
 
 
-def _climb(fit: Fit, name: str, label: str, noun: str, step: str) -> Figure:
+def _climb(fit: Fitted, name: str, label: str, noun: str, step: str) -> Figure:
     """A curve in whole, and its second half close up."""
     curves = np.atleast_2d(fit.curves[name]) / len(fit.log)
     made, ((whole, late),) = figure(1, 2, height=2.9)
@@ -88,7 +88,7 @@ def _climb(fit: Fit, name: str, label: str, noun: str, step: str) -> Figure:
 
 
 @styled()
-def elbo(fit: Fit) -> Figure:
+def elbo(fit: Fitted) -> Figure:
     """The evidence lower bound of each restart of a variational fit."""
     if "elbo" not in fit.curves:
         raise InputError(f"A fit by {fit.method} has no ELBO. Only --method svi gives one.")
@@ -96,14 +96,14 @@ def elbo(fit: Fit) -> Figure:
 
 
 @styled()
-def progress(fit: Fit) -> Figure:
+def progress(fit: Fitted) -> Figure:
     """The log joint from the start of each chain, warm-up included."""
     if "log_joint" not in fit.curves:
         raise InputError(f"A fit by {fit.method} keeps no curve of the log joint.")
     return _climb(fit, "log_joint", "log joint", "chain", "sweep" if "sweep" in fit.curves else "step")
 
 
-def losses(fit: Fit) -> dict[str, np.ndarray]:
+def losses(fit: Fitted) -> dict[str, np.ndarray]:
     """The curves of a Flax model, or of household's ranking stage."""
     curves = {name.removeprefix("ranking_"): each for name, each in fit.curves.items()}
     names = {"loss": "training", "validation_loss": "validation"}
@@ -111,7 +111,7 @@ def losses(fit: Fit) -> dict[str, np.ndarray]:
 
 
 @styled()
-def training(fit: Fit) -> Figure:
+def training(fit: Fitted) -> Figure:
     """Training and validation loss by epoch, with the epoch whose weights were kept."""
     if not (curves := losses(fit)):
         raise InputError(f"This fit of {fit.model} was not trained by gradient descent, so it has no loss.")
@@ -126,7 +126,7 @@ def training(fit: Fit) -> Figure:
     return made
 
 
-def has_held_out_curve(fit: Fit) -> bool:
+def has_held_out_curve(fit: Fitted) -> bool:
     return "held_out" in fit.curves and bool(np.isfinite(fit.curves["held_out"]).any())
 
 

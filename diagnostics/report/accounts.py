@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...api import Fit
 from ...data.asking import one_query
 from ...data.errors import InputError
 from ...data.summary import counted
 from ...data.vocabulary import UNKNOWN
+from ...inference.fitted import Fitted
 from ...inference.labelling.summary import LEAST_EVENTS, LEAST_SHARE
-from ...serving.people import account_codes
+from ...serving.people import account_codes, account_table, person_table
+from ...serving.ranking import Ranker, Rules
+from ...serving.recommending import ask, list_tables
 from .. import plots
 from .markup import Html, facts, folded, picture, table, tag
 
@@ -25,7 +27,7 @@ STRAYS = (
 )
 
 
-def choose_accounts(fits: Sequence[Fit], accounts: Any) -> list[str]:
+def choose_accounts(fits: Sequence[Fitted], accounts: Any) -> list[str]:
     """The ids of the accounts asked for, which some fit must have, or else of a few typical ones."""
     if accounts is None:
         return _typical(next((fit for fit in fits if fit.traits.persons), fits[0]))
@@ -40,7 +42,7 @@ def choose_accounts(fits: Sequence[Fit], accounts: Any) -> list[str]:
     return list(dict.fromkeys(chosen))
 
 
-def _typical(fit: Fit) -> list[str]:
+def _typical(fit: Fitted) -> list[str]:
     """Accounts of middling length: with two, three and one persons, where the fit has such."""
     lengths = np.diff(fit.log.starts)
     if not len(lengths):
@@ -53,24 +55,27 @@ def _typical(fit: Fit) -> list[str]:
     return [str(fit.log.accounts.ids[code]) for code in dict.fromkeys(codes)][:TYPICAL]
 
 
-def account_sections(fit: Fit, accounts: list[str], names: np.ndarray) -> Iterator[Html]:
+def account_sections(fit: Fitted, accounts: list[str], names: np.ndarray) -> Iterator[Html]:
     """A part for each account that the fit has. The first is open."""
     accounts = [account for account in accounts if fit.log.accounts.code(account) != UNKNOWN]
-    if accounts:
-        yield tag("h3", "Accounts")
+    if not accounts:
+        return
+    yield tag("h3", "Accounts")
+    ranker = Ranker(fit)
     for place, account in enumerate(accounts):
         code = fit.log.accounts.code(account)
         heading = [counted(int(np.diff(fit.log.starts)[code]), "event")]
         if fit.traits.persons:
             heading.append(counted(int(np.diff(fit.arrays["person_starts"])[code]), "person"))
-        parts = _persons(fit, account, names) if fit.traits.persons else _history(fit, code, names)
+        parts = _persons(ranker, account, names) if fit.traits.persons else _history(ranker, code, names)
         opened = {} if place else {"open": ""}
         title = tag("span", tag("bdi", account), f": {', '.join(heading)}")
         yield folded(title, *parts, class_="account", **opened)
 
 
-def _persons(fit: Fit, account: str, names: np.ndarray) -> Iterator[Html]:
-    counts = fit.people(account, by="account").iloc[0]
+def _persons(ranker: Ranker, account: str, names: np.ndarray) -> Iterator[Html]:
+    fit = ranker.fit
+    counts = account_table(fit, account).iloc[0]
     yield facts(
         {
             "probability that it is shared": f"{counts['probability_shared']:.0%}",
@@ -83,8 +88,8 @@ def _persons(fit: Fit, account: str, names: np.ndarray) -> Iterator[Html]:
     yield picture(
         plots.profiles(fit, account, names), "When each person's events fall, and what they have most."
     )
-    people = fit.people(account).nlargest(MOST_ROWS, "events").sort_values("person")
-    lists = fit.recommend(account, per_person=True, k=5)
+    people = person_table(fit, account).nlargest(MOST_ROWS, "events").sort_values("person")
+    lists = next(list_tables(ranker, ask(fit, account), Rules(5), per_person=True))
     lists = pd.Series(names[fit.log.items.codes(lists["item"])], dtype=object).groupby(
         lists["person"].to_numpy()
     )
@@ -96,9 +101,10 @@ def _persons(fit: Fit, account: str, names: np.ndarray) -> Iterator[Html]:
     yield table(people.filter(shown).rename(columns=lambda name: name.replace("_", " ")))
 
 
-def _history(fit: Fit, code: int, names: np.ndarray) -> Iterator[Html]:
-    had = pd.Series(fit.log.item[slice(*fit.log.starts[code : code + 2])]).value_counts().head(MOST_ROWS)
-    listed = fit.rank(one_query(fit.log, fit.log.accounts.ids[code]).queries, MOST_ROWS)[0][0]
+def _history(ranker: Ranker, code: int, names: np.ndarray) -> Iterator[Html]:
+    log = ranker.log
+    had = pd.Series(log.item[slice(*log.starts[code : code + 2])]).value_counts().head(MOST_ROWS)
+    listed = ranker.rank(one_query(log, log.accounts.ids[code]).queries, Rules(MOST_ROWS))[0][0]
     columns = {
         "has most": [f"{names[item]} ({count:,})" for item, count in zip(had.index, had, strict=True)],
         "recommended": names[listed[listed != UNKNOWN]],

@@ -5,10 +5,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from ...api import Fit
 from ...data.errors import InputError
 from ...data.options import ReadOptions
 from ...data.writing import PathLike, atomic, check_output
+from ...inference.fitted import Fitted
 from .. import plots
 from ..comparison import Fits, compare, named_fits
 from ..plots.accounts import item_names
@@ -65,7 +65,7 @@ def report(
         temporary.write_text(_page(parts), encoding="utf-8", errors="replace")
 
 
-def _comparison(fits: dict[str, Fit], events: Any, options: ReadOptions | None) -> Html:
+def _comparison(fits: dict[str, Fitted], events: Any, options: ReadOptions | None) -> Html:
     try:
         found = compare(fits, events, options=options)
     except InputError as refusal:

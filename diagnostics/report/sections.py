@@ -5,8 +5,8 @@ from concurrent.futures import Executor, Future
 
 import numpy as np
 
-from ...api import Fit
 from ...inference.evaluation.convergence import summary
+from ...inference.fitted import Fitted
 from ...serving.people import describe_persons
 from .. import plots
 from ..known import score_persons, why_not_scored
@@ -19,7 +19,7 @@ from .markup import Html, facts, folded, picture, table, tag
 LEAST_ACCOUNTS = 3  # that have an item, for a topic to name it
 
 
-def fit_sections(fit: Fit, names: np.ndarray) -> Iterator[Html]:
+def fit_sections(fit: Fitted, names: np.ndarray) -> Iterator[Html]:
     """The verdict first, then what was found, then the evidence."""
     yield from _overview(fit)
     if run := list(_run(fit)):
@@ -33,7 +33,7 @@ def fit_sections(fit: Fit, names: np.ndarray) -> Iterator[Html]:
         )
 
 
-def _overview(fit: Fit) -> Iterator[Html]:
+def _overview(fit: Fitted) -> Iterator[Html]:
     log, judged = fit.log, verdict(fit)
     about: dict[str, object] = {"model": fit.model_file or fit.model, "method": fit.method}
     about |= {"events": f"{len(log):,}", "accounts": f"{len(log.accounts):,}", "items": f"{len(log.items):,}"}
@@ -63,7 +63,7 @@ def _prior(value: object) -> str:
     return text if len(text) <= 60 else f"{text[:59]}…"
 
 
-def _run(fit: Fit) -> Iterator[Html]:
+def _run(fit: Fitted) -> Iterator[Html]:
     if fit.method in ("gibbs", "nuts") and not (figures := summary(fit.scalars)).empty:
         shown = figures.map(lambda each: f"{each:,.0f}" if abs(each) >= 100 else f"{each:.3g}")
         yield table(shown.assign(r_hat=figures["r_hat"].map("{:.2f}".format)), row_names=True)
@@ -83,7 +83,7 @@ def _run(fit: Fit) -> Iterator[Html]:
         yield picture(plots.training(fit), f"The {stage} in each epoch.")
 
 
-def _persons(fit: Fit) -> Iterator[Html]:
+def _persons(fit: Fitted) -> Iterator[Html]:
     yield tag("h3", "Persons")
     yield tag("p", describe_persons(fit))
     yield picture(plots.person_counts(fit), f"How many persons the accounts have. {STRAYS}")
@@ -99,7 +99,7 @@ def _persons(fit: Fit) -> Iterator[Html]:
         )
 
 
-def start_checks(fit: Fit, pool: Executor) -> Iterator[Html]:
+def start_checks(fit: Fitted, pool: Executor) -> Iterator[Html]:
     """Begin the predictive checks in `pool`. Their section waits for them only when it is read."""
     reason = why_not_checked(fit)
     return _checks(reason or pool.submit(planned_checks(fit)))

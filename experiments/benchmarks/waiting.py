@@ -12,13 +12,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ...api import load
+from ...api import fit, load
 from ...data.building import compact
 from ...data.events import EventLog
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
 from ...data.writing import write_table
-from ...inference.fitting import fit
 from ...models.baselines.base import counts_of
 from ...models.catalog import resolve, traits_of
 from ...serving.ranking import LARGE_QUERIES, has_accelerator

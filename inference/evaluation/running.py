@@ -10,8 +10,8 @@ from ...models.persons.observed import Calendar
 from ...models.persons.scoring import PersonScorer
 from ...models.persons.stored import arrays_of
 from ...models.persons.tallies import habit_arrays
-from ...serving.ranking import COMMON_REPEATS, repeat_share
 from ..job import Job
+from ..repeats import COMMON_REPEATS, repeat_share
 from .held_out import next_item_queries
 from .metrics import is_repeat
 

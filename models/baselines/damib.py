@@ -11,8 +11,8 @@ from scipy import sparse
 from ...data.baskets import Sparse
 from ...data.events import EventLog
 from ...data.queries import Queries
-from ..limits import require_at_least
 from ..scorer import Arrays
+from ..settings import CheckedSettings, NonNegative
 from .base import Baseline, counts_of, popularity_of
 from .neighbours import entry_rows, overlaps, pack, strongest, unpack
 
@@ -21,12 +21,9 @@ LARGEST = (1 << BITS) - 1
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(CheckedSettings):
     neighbours: int = 200  # kept for each item of the history
-    power: float = 0.75  # p; 0 is plain item-based filtering, and 1 takes the nearest item alone
-
-    def __post_init__(self) -> None:
-        require_at_least(self, neighbours=1, power=0.0)
+    power: NonNegative = 0.75  # p; 0 is plain item-based filtering, and 1 takes the nearest item alone
 
 
 def learn(log: EventLog, settings: Settings) -> Arrays:

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated, Literal
 
 import numpy as np
 import psutil
@@ -14,8 +15,8 @@ from ...data.errors import InputError
 from ...data.events import EventLog
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
-from ..limits import require_among, require_at_least
 from ..scorer import Arrays
+from ..settings import CheckedSettings, NonNegative, Range
 from .base import Baseline, counts_of, popularity_of
 from .neighbours import blocks, overlaps, pack, unpack
 
@@ -23,16 +24,12 @@ MEMORY_GB = 4.0
 
 
 @dataclass(frozen=True)
-class Settings:
-    penalty: float = 50.0  # λ
-    rows: str = "baskets"  # what counts as one example: "baskets" or "accounts"
+class Settings(CheckedSettings):
+    penalty: Annotated[float, Range(1e-3)] = 50.0  # λ
+    rows: Literal["baskets", "accounts"] = "baskets"  # what counts as one example
     max_items: int | None = None  # solve for only this many of the commonest items
     neighbours: int = 1200  # weights saved for each item, the largest in size
-    memory_gb: float = MEMORY_GB  # refuse a solve that needs more
-
-    def __post_init__(self) -> None:
-        require_at_least(self, penalty=1e-3, max_items=1, neighbours=1, memory_gb=0.0)
-        require_among(self, rows=("baskets", "accounts"))
+    memory_gb: NonNegative = MEMORY_GB  # refuse a solve that needs more
 
 
 def require_memory(need: float, items: int, memory_gb: float) -> None:

@@ -8,11 +8,12 @@ from ...data.baskets import rows_of
 from ...data.events import EventLog
 from ...data.queries import Queries
 from ..scorer import Arrays
+from ..settings import CheckedSettings
 from .base import POPULAR, Baseline, popularity_of
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(CheckedSettings):
     """There are none."""
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 from scipy import sparse
@@ -9,21 +10,18 @@ from scipy import sparse
 from ...data.baskets import Sparse, baskets_of, count_pairs, ones_at, query_matrix
 from ...data.events import EventLog
 from ...data.queries import Queries
-from ..limits import require_at_least
 from ..scorer import Arrays
+from ..settings import CheckedSettings, NonNegative, Range
 from .base import POPULAR, Baseline, popularity_of
 from .neighbours import blocks, entry_rows, overlaps, pack, strongest, terms, unpack
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(CheckedSettings):
     min_support: int = 2  # baskets that must hold all of a rule's items
-    pairs: int = 5000  # how many of the most frequent pairs are antecedents, beside every single item
+    pairs: Annotated[int, Range(0)] = 5000  # the most frequent pairs are antecedents, beside single items
     consequents: int = 100  # rules kept for each antecedent
-    smoothing: float = 10.0  # confidence is support / (the antecedent's baskets + smoothing)
-
-    def __post_init__(self) -> None:
-        require_at_least(self, min_support=1, pairs=0, consequents=1, smoothing=0.0)
+    smoothing: NonNegative = 10.0  # confidence is support / (the antecedent's baskets + smoothing)
 
 
 def frequent_pairs(matrix: Sparse, settings: Settings) -> np.ndarray:

@@ -7,11 +7,12 @@ import numpy as np
 from ...data.events import EventLog
 from ...data.queries import Queries
 from ..scorer import Arrays
+from ..settings import CheckedSettings
 from .base import POPULAR, Baseline, popularity_of
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(CheckedSettings):
     """There are none."""
 
 

@@ -10,12 +10,13 @@ from ...data.events import EventLog
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
 from ..scorer import Arrays
+from ..settings import CheckedSettings
 from .base import POPULAR, Baseline, popularity_of
 from .neighbours import blocks
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(CheckedSettings):
     """There are none: every other account is a neighbour."""
 
 

@@ -1,32 +1,8 @@
 """The settings that the models of persons share. They say how to fit; the priors say what is believed."""
 
-import math
-from dataclasses import dataclass, fields
-from numbers import Integral, Real
+from dataclasses import dataclass
 
-from ...data.errors import InputError
-
-
-@dataclass(frozen=True)
-class CheckedSettings:
-    """Settings that are switches, counts from 1 or positive numbers, as their annotations say."""
-
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            is_number = (
-                isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < math.inf
-            )
-            is_count = is_number and isinstance(value, Integral)
-            rules = {
-                bool: (isinstance(value, bool), "true or false"),
-                float: (is_number, "a positive number"),
-                int: (is_count, "a whole number from 1"),
-                int | None: (is_count or value is None, "a whole number from 1"),
-            }
-            holds, wanted = rules.get(field.type, (True, ""))
-            if not holds:
-                raise InputError(f"The setting {field.name} must be {wanted}, not {value!r}.")
+from ..settings import CheckedSettings
 
 
 @dataclass(frozen=True)

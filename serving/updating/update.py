@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,17 +14,15 @@ from ...data.options import ReadOptions
 from ...data.summary import counted
 from ...data.vocabulary import one_or_many
 from ...inference.configuration import READING, unknown_name
+from ...inference.fitted import Fitted
 from ...inference.intake import take_in
-from ...models.catalog import resolve
 from ...models.scorer import Arrays
+from ..scorers import scorer_module
 from .folding import fold_in
 from .recoding import recode, without_events
 
-if TYPE_CHECKING:
-    from ...api import Fit
-
 logger = logging.getLogger("housemates")
-AnyFit = TypeVar("AnyFit", bound="Fit")
+AnyFit = TypeVar("AnyFit", bound=Fitted)
 
 
 def update(fit: AnyFit, events: Any, accounts: Any, reading: dict[str, Any]) -> AnyFit:
@@ -92,7 +90,7 @@ def _tell_of_returns(settled: Settled, cancelled: int) -> None:
         )
 
 
-def _require_accounts(fit: "Fit", new: EventLog) -> None:
+def _require_accounts(fit: Fitted, new: EventLog) -> None:
     """Events with no account column would be nobody's, or would make up an account."""
     anonymous = not len(new.accounts) and not fit.traits.baskets
     made_up = len(fit.log.accounts) and only_account(new) and only_account(new) not in fit.log.accounts.ids
@@ -102,8 +100,8 @@ def _require_accounts(fit: "Fit", new: EventLog) -> None:
         )
 
 
-def _refresh(fit: "Fit", log: EventLog, arrays: Arrays) -> Arrays:
-    module = resolve(fit.traits.scorer.partition(":")[0])
+def _refresh(fit: Fitted, log: EventLog, arrays: Arrays) -> Arrays:
+    module = scorer_module(fit.traits)
     if fit.method == "direct":
         return module.learn(log, module.Settings(**fit.settings))
     return module.refresh(fit.log, log, arrays, fit.settings) if hasattr(module, "refresh") else arrays

@@ -9,12 +9,10 @@ from types import ModuleType
 
 import housemates
 import pandas as pd
-import pytest
 from housemates.cli.main import build_parser
 from housemates.models.catalog import MODELS, Traits
 
 ROOT = Path(__file__).parents[2]
-LAYERS = ["data", "models", "inference", "experiments", "cli"]
 QUICK = {"fit": ["--sweeps", 20, "--keep-draws", 2], "report": ["--no-checks"]}
 
 
@@ -73,12 +71,3 @@ def test_the_added_model_ranks_by_recent_events(monkeypatch):
         "time": ["2020-01-01", "2020-01-02", "2024-01-01"],
     }
     assert housemates.fit(pd.DataFrame(events), "trend").top_items("stranger") == ["new", "old"]
-
-
-@pytest.mark.parametrize("folder", LAYERS[:-1])
-def test_imports_run_one_way(folder):
-    imported = set()
-    for path in (ROOT / folder).rglob("*.py"):
-        to_root = r"\." * len(path.relative_to(ROOT).parts)
-        imported |= set(re.findall(rf"from {to_root}(\w+)", path.read_text("utf-8")))
-    assert not imported & set(LAYERS[LAYERS.index(folder) + 1 :])

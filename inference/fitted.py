@@ -1,0 +1,91 @@
+"""What a fit has learned, as a plain record, and its place in a model file."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..data.arrays import events_from_arrays, events_to_arrays, log_from_arrays, log_to_arrays
+from ..data.errors import InputError
+from ..data.events import EventLog
+from ..data.vocabulary import UNKNOWN
+from ..data.writing import PathLike
+from ..models.catalog import MODELS, Traits, traits_of
+from ..models.scorer import Arrays
+from .storage import damaged, read_file, write_file
+
+HEADER = [
+    *("model", "method", "settings", "priors", "keeps_repeats", "seed", "seconds"),
+    *("model_file", "anchored", "updates"),
+]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fitted:
+    """A fitted model with the log that it was fitted to. It holds only data, and never changes."""
+
+    model: str
+    method: str
+    log: EventLog
+    settings: dict[str, Any]
+    priors: dict[str, Any]  # names and arguments
+    arrays: Arrays
+    keeps_repeats: bool  # whether lists may hold what the account has had
+    scalars: Arrays = field(default_factory=dict)  # [chain, draw], free of labels
+    curves: Arrays = field(default_factory=dict)  # [chain, step] or [step]
+    held_out: EventLog | None = None  # in `log`'s codes
+    seed: int = 0
+    seconds: float = 0.0  # wall time of the fit
+    model_file: str | None = None  # the name of the user's own copy, if that was fitted
+    anchored: bool = False  # whether the known persons were given to the fit
+    updates: list[dict[str, int]] = field(default_factory=list)  # what each `update` since has changed
+
+    def __repr__(self) -> str:
+        sizes = (
+            f"{len(self.log):,} events, {len(self.log.accounts):,} accounts, {len(self.log.items):,} items"
+        )
+        return f"<Fit of {self.model} by {self.method}: {sizes}>"
+
+    @property
+    def traits(self) -> Traits:
+        return traits_of(self.model)
+
+    def require_persons(self, wanted: str) -> None:
+        if not self.traits.persons:
+            raise InputError(f"{self.model} does not tell persons apart. For {wanted}, fit household.")
+
+
+def why_not_scorable(model: str, log: EventLog, anchored: bool) -> str | None:
+    """Why a fit of `model` to `log` cannot be scored against known persons, or None if it can."""
+    if not traits_of(model).persons:
+        return f"{model} does not tell persons apart. To score persons, fit household."
+    if log.person is None or np.all(log.person == UNKNOWN):
+        return "The log names no persons to score against. Give their column with --person-column."
+    if anchored:
+        return "This fit was given the known persons as anchors, so it cannot be scored on them. Fit without."
+    return None
+
+
+def save_fitted(fit: Fitted, path: PathLike) -> None:
+    groups = {
+        "log": log_to_arrays(fit.log),
+        "arrays": fit.arrays,
+        "trace": fit.scalars,
+        "curves": fit.curves,
+    }
+    if fit.held_out is not None:
+        groups["held_out"] = events_to_arrays(fit.held_out)
+    write_file(path, {name: getattr(fit, name) for name in HEADER}, groups)
+
+
+def load_fitted(path: PathLike) -> Fitted:
+    header, groups = read_file(path, HEADER)
+    if header["model"] not in MODELS:
+        raise InputError(f"{path} holds a {header['model']!r} model, which needs a newer housemates.")
+    try:
+        log = log_from_arrays(groups["log"])
+        held_out = events_from_arrays(groups["held_out"], log) if "held_out" in groups else None
+        arrays, scalars, curves = groups["arrays"], groups["trace"], groups["curves"]
+        return Fitted(**header, log=log, arrays=arrays, scalars=scalars, curves=curves, held_out=held_out)
+    except (KeyError, TypeError, ValueError) as error:
+        raise damaged(path) from error
