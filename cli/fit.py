@@ -60,10 +60,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     known.add_argument("--score-persons", action="store_true", help="score the fit against the known persons")
     add("--start-from", metavar="OLD.nc", help="start from an earlier fit, whose persons keep their numbers")
-    team = parser.add_argument_group("one fit on several machines")
-    team.add_argument("--coordinator", metavar="HOST:PORT", help="an address of process 0")
-    team.add_argument("--processes", type=int, metavar="N", help="how many take part")
-    team.add_argument(
+    several = parser.add_argument_group("one fit on several machines")
+    several.add_argument("--coordinator", metavar="HOST:PORT", help="an address of process 0")
+    several.add_argument("--processes", type=int, metavar="N", help="how many take part")
+    several.add_argument(
         "--process", type=int, metavar="I", help="this one's number, from 0; process 0 saves the model"
     )
     add_reading_options(parser)
@@ -84,13 +84,13 @@ def run(arguments: argparse.Namespace) -> None:
     options = {name: _value(text) for name, text in _pairs(arguments.set).items()}
     for name in options.keys() & {"events", "priors", "progress", "config", "start_from", "checkpoint"}:
         raise InputError(f"{name} is not a setting. `housemates fit --help` says how to give it.")
-    team = (arguments.coordinator, arguments.processes, arguments.process)
-    if team != (None, None, None):
-        if None in team:
+    group = (arguments.coordinator, arguments.processes, arguments.process)
+    if group != (None, None, None):
+        if None in group:
             raise InputError("--coordinator, --processes and --process go together.")
-        from ..inference.team import assemble
+        from ..inference.processes import assemble
 
-        assemble(*team)
+        assemble(*group)
 
     from ..api import fit
     from ..inference.methods import method_for

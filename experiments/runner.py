@@ -47,7 +47,7 @@ def experiment(
         results = run_study(table, events, reading, quick, progress)
     else:
         defined = experiment_of(table, data_of(table, events, reading, quick), quick)
-        results = Run(defined, folder, progress).finish()
+        results = Runner(defined, folder, progress).finish()
     if folder is not None:
         results.write(Path(folder))
     return results
@@ -63,7 +63,7 @@ def _make(folder: PathLike | None, *inner: str) -> Path | None:
     return Path(folder, *inner)
 
 
-class Run:
+class Runner:
     """The state of one pass over an experiment's cells."""
 
     def __init__(self, defined: Experiment, folder: PathLike | None, progress: bool) -> None:

@@ -37,7 +37,7 @@ READING = [option.name for option in fields(ReadOptions) if option.metadata]
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class FitPlan:
     """Every choice for one fit, checked before the log is read."""
 
     model: str
@@ -62,7 +62,7 @@ class Plan:
 
 def plan_fit(
     arguments: Mapping[str, Any], priors: GivenPriors = None, config: PathLike | None = None
-) -> Plan:
+) -> FitPlan:
     """`arguments` holds choices, reading options and settings together. None means that one is not given."""
     given, given_priors = read_config(config) if config is not None else ({}, {})
     given |= {name: value for name, value in arguments.items() if value is not None}
@@ -79,7 +79,7 @@ def plan_fit(
     if preset and not (hasattr(module, "PAPER") or hasattr(module, "PAPER_PRIORS")):
         raise InputError(f"{model} has no published settings to take. Leave the preset out.")
     reading = {name: given.pop(name) for name in READING if name in given}
-    return Plan(
+    return FitPlan(
         model=model,
         model_is_default="model" not in choices,
         method=method_of(model, choices.get("method")),

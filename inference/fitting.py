@@ -18,7 +18,7 @@ from ..models.catalog import resolve, traits_of
 from ..models.persons.groups import places
 from ..models.persons.stored import labelled_persons
 from ..models.scorer import Arrays
-from .configuration import GivenPriors, Plan, plan_fit
+from .configuration import FitPlan, GivenPriors, plan_fit
 from .evaluation.held_out import set_aside
 from .fitted import Fitted, load_fitted, why_not_scorable
 from .intake import take_in
@@ -27,9 +27,9 @@ from .labelling.anchors import with_visits_cut
 from .labelling.doubt import with_doubt
 from .labelling.summary import summarise
 from .methods import method_for
+from .processes import ProcessGroup
 from .repeats import repeat_policy
 from .resources import require_memory, use_compilation_cache, with_affordable_draws
-from .team import Team
 
 logger = logging.getLogger("housemates")
 
@@ -50,7 +50,7 @@ def fit_model(
 ) -> Fitted:
     """The work of `housemates.fit`. `arguments` holds its choices, settings and reading options."""
     plan = plan_fit(arguments, priors, config)
-    if Team.current().size > 1 and not method_for(plan.model, plan.method).distributed:
+    if ProcessGroup.current().size > 1 and not method_for(plan.model, plan.method).distributed:
         raise InputError(
             "Processes can share a fit by Gibbs or SVI, or of attention-fm or bfm. "
             f"Fit {plan.model} ({plan.method}) in one."
@@ -110,7 +110,7 @@ def fit_model(
     return result
 
 
-def _require_fitting(log: EventLog, plan: Plan, earlier: Fitted | None) -> None:
+def _require_fitting(log: EventLog, plan: FitPlan, earlier: Fitted | None) -> None:
     traits = traits_of(plan.model)
     if not traits.baskets and not len(log.accounts):
         raise InputError(
@@ -128,7 +128,7 @@ def _require_fitting(log: EventLog, plan: Plan, earlier: Fitted | None) -> None:
 
 
 def _train(
-    job: Job, plan: Plan, numbers: np.ndarray | None, ranking_stage: RankingStage
+    job: Job, plan: FitPlan, numbers: np.ndarray | None, ranking_stage: RankingStage
 ) -> tuple[Arrays, Arrays, Arrays]:
     """The fit's arrays, scalars and curves."""
     traits, run = traits_of(plan.model), resolve(method_for(plan.model, plan.method).function)
@@ -153,7 +153,7 @@ def _train(
     return arrays, scalars, curves
 
 
-def _anchors(log: EventLog, plan: Plan) -> np.ndarray | None:
+def _anchors(log: EventLog, plan: FitPlan) -> np.ndarray | None:
     if not plan.anchors:
         return None
     if log.person is None or not log.persons:

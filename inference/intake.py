@@ -11,7 +11,7 @@ from ..data.reading import read_events
 from ..data.summary import describe, doubts
 from ..data.vocabulary import UNKNOWN
 from .configuration import READING
-from .team import Team
+from .processes import ProcessGroup
 
 logger = logging.getLogger("housemates")
 
@@ -19,10 +19,10 @@ logger = logging.getLogger("housemates")
 def take_in(events: Any, options: ReadOptions, like: EventLog | None = None) -> EventLog:
     """Read a frame or a file, or accept a log, and say what it holds."""
     if not isinstance(events, EventLog):
-        team = Team.current()
+        processes = ProcessGroup.current()
         log = (
-            team.read(events, options)
-            if team.size > 1 and like is None
+            processes.read(events, options)
+            if processes.size > 1 and like is None
             else read_events(events, options, like)
         )
     elif given := [name for name in READING if getattr(options, name) is not None]:

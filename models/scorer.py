@@ -24,7 +24,7 @@ class Scorer(Protocol):
 
 
 @runtime_checkable
-class DeviceScorer(Protocol):
+class JaxScorer(Protocol):
     """A scorer that works in JAX, and can leave its scores on the device."""
 
     def blocks(self, queries: Queries, rows: int) -> Iterator[tuple[np.ndarray, Any]]:

@@ -26,7 +26,7 @@ class Accelerator:
         self.rows = int(np.clip(CELLS // items, 1, MOST_QUERIES))
 
     def products(self, mixture: np.ndarray) -> Iterator[tuple[np.ndarray, jax.Array]]:
-        """A topic model's scores for up to `rows` queries, in the form that `DeviceScorer.blocks` gives."""
+        """A topic model's scores for up to `rows` queries, in the form that `JaxScorer.blocks` gives."""
         filled = np.pad(mixture, ((0, self.rows - len(mixture)), (0, 0)))
         yield np.arange(len(mixture)), _product(filled, self.topic_table)
 

@@ -18,7 +18,7 @@ from ..data.vocabulary import UNKNOWN
 from ..inference.fitted import Fitted
 from ..models.persons.groups import owners
 from ..models.persons.scoring import PersonScorer
-from ..models.scorer import DeviceScorer, Scorer
+from ..models.scorer import JaxScorer, Scorer
 from .scorers import scorer_of
 from .selection import Lists, best_items, best_of, diversify, floor_of_best, take_turns
 
@@ -149,7 +149,7 @@ class Ranker:
         items = len(self.log.items)
         if queries < LARGE_QUERIES or queries * items < LARGE_CELLS or rules.width > min(items, WIDEST):
             return False
-        if self._topics is None and not isinstance(self.scorer, DeviceScorer):
+        if self._topics is None and not isinstance(self.scorer, JaxScorer):
             return False
         # A long table comes in several batches, so it is their total that must pay for the start.
         self._large_cells += queries * items
@@ -169,7 +169,7 @@ class Ranker:
     def _on_accelerator(self, queries: Queries, rules: Rules) -> Lists:
         """The very lists that `_on_host` gives, from the accelerator's shortlists."""
         if self._topics is None:
-            assert isinstance(self.scorer, DeviceScorer)
+            assert isinstance(self.scorer, JaxScorer)
             items, rough = self._shortlists(
                 self.scorer.blocks(queries, self._accelerator.rows), queries, rules
             )

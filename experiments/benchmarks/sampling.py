@@ -12,7 +12,7 @@ from ...data.events import EventLog
 from ...inference.gibbs.checkpoint import Chain
 from ...inference.gibbs.run import CORES, USUAL_CHAINS, Run
 from ...inference.job import Job
-from ...inference.team import Team
+from ...inference.processes import ProcessGroup
 from ...models.catalog import resolve, traits_of
 from ...models.persons.draws import Draw
 from ..peers import LdaSettings, tomotopy_factors, tomotopy_model
@@ -122,4 +122,4 @@ def _run(log: EventLog, model: str, topics: int, pool: ThreadPoolExecutor, chain
     settings = module.Settings(
         topics=topics, sweeps=3000 if model == "lda" else 100, chains=chains, topic_passes=1
     )
-    return Run(Job(log, module, settings, module.Priors()), pool, Team())
+    return Run(Job(log, module, settings, module.Priors()), pool, ProcessGroup())

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from ...data.errors import InputError
-from ..team import Team
+from ..processes import ProcessGroup
 from . import persons, splitting, topics, topics_cpu
 from .census import take_census
 from .evidence import TIME_NAMES, Term, Values, item_term, shard_terms
@@ -38,13 +38,15 @@ class Sampler:
     """The steps of a sweep. Each takes its randomness from `rng` before any thread starts.
 
     In the topic step, each device or process has a view: a copy of the shared counts for its own shards. The
-    changes are added up after each pass. With one view and one lane, the step is exact. A team exchanges
+    changes are added up after each pass. With one view and one lane, the step is exact. Processes exchange
     only those changes and the likelihoods' totals.
     """
 
-    def __init__(self, layout: Layout, priors: Any, pool: Executor, team: Team | None = None) -> None:
+    def __init__(
+        self, layout: Layout, priors: Any, pool: Executor, processes: ProcessGroup | None = None
+    ) -> None:
         self.layout, self.hyperpriors, self.pool = layout, Hyperpriors(priors), pool
-        self.team, plan = team or Team(), layout.form.plan
+        self.processes, plan = processes or ProcessGroup(), layout.form.plan
         self.views = [range(view, plan.shards, plan.views) for view in range(plan.views)]
 
     def start(self, person: np.ndarray, topic: np.ndarray, values: Values) -> State:
@@ -61,7 +63,7 @@ class Sampler:
             while rooms[index] <= person[events].max(initial=0):
                 rooms[index] = self._grown(index, rooms[index])
         return State(
-            layout.scatter(person), layout.scatter(topic), rooms, self.team.total(item_topics), values
+            layout.scatter(person), layout.scatter(topic), rooms, self.processes.total(item_topics), values
         )
 
     def draw_topics(self, state: State, rng: np.random.Generator) -> State:
@@ -87,10 +89,10 @@ class Sampler:
             return counts
 
         found = self._map(run, views)
-        if len(self.views) == self.team.size == 1:
+        if len(self.views) == self.processes.size == 1:
             return replace(state, topic=topic, item_topics=found[0])
         change = sum(found) - len(found) * state.item_topics
-        return replace(state, topic=topic, item_topics=state.item_topics + self.team.total(change))
+        return replace(state, topic=topic, item_topics=state.item_topics + self.processes.total(change))
 
     def draw_persons(self, state: State, rng: np.random.Generator) -> State:
         return self._move(persons.draw_persons, state, rng)
@@ -106,14 +108,14 @@ class Sampler:
             def of(terms: list[Term]) -> float:
                 return math.fsum(term.log_density(values) for term in terms if name in (None, *term.names))
 
-            return of([shared]) + float(self.team.total(of(own)))
+            return of([shared]) + float(self.processes.total(of(own)))
 
         values = self.hyperpriors.update(state.values, likelihood, rng)
         figures = {
             "log_joint": float(likelihood(None, values) + self.hyperpriors.log_densities(values).sum())
         }
         if self.layout.has_persons:
-            figures["persons"] = int(self.team.total(number))
+            figures["persons"] = int(self.processes.total(number))
         return replace(state, values=values), figures
 
     def terms(self, state: State) -> tuple[list[Term], int]:
@@ -132,7 +134,7 @@ class Sampler:
 
     def whole(self, parts: dict[int, Any]) -> np.ndarray:
         """A state's persons or topics in the log's order, with those that other processes hold."""
-        return self.team.total(self.layout.gather(parts))
+        return self.processes.total(self.layout.gather(parts))
 
     def _move(self, kernel: Callable[..., Any], state: State, rng: np.random.Generator) -> State:
         weights, seeds, person, rooms = self._weights(state.values), self._seeds(rng), {}, dict(state.rooms)

@@ -8,8 +8,8 @@ import numpy as np
 
 from ...models.persons.draws import Draw
 from ...models.persons.stored import arrays_of, draws_of, named
+from ..checkpoint import CheckpointFile
 from ..job import Job
-from ..progress import Progress
 from .chain import Sampler, State
 
 
@@ -28,7 +28,7 @@ class Checkpoint:
 
     def __init__(self, job: Job, sampler: Sampler) -> None:
         self.job, self.sampler = job, sampler
-        self.progress = Progress(job, "sweep", len(sampler.views))
+        self.progress = CheckpointFile(job, "sweep", len(sampler.views))
 
     def resume(self) -> tuple[int, list[Chain]]:
         """The sweeps done, and the chains after them; or 0 and none."""

@@ -20,7 +20,7 @@ from ...models.persons.stored import narrow
 from ..declaration import for_gibbs
 from ..evaluation.running import HeldOutScore
 from ..job import Job
-from ..team import Team
+from ..processes import ProcessGroup
 from .chain import Sampler, State
 from .checkpoint import Chain, Checkpoint
 from .layout import Layout, lay_out
@@ -37,10 +37,10 @@ CORES: int = config.NUMBA_NUM_THREADS  # pyright: ignore[reportAttributeAccessIs
 
 def sample(job: Job) -> Sample:
     """Fit a model of persons by collapsed Gibbs."""
-    team, numbers = Team.current(), range(job.settings.chains or USUAL_CHAINS)
-    at_once = CORES if team.size == 1 else 1  # a team's exchanges must come in one order
+    processes, numbers = ProcessGroup.current(), range(job.settings.chains or USUAL_CHAINS)
+    at_once = CORES if processes.size == 1 else 1  # exchanges between processes must come in one order
     with _pool(CORES) as shard_pool, _pool(at_once) as chain_pool:
-        run = Run(for_gibbs(job), shard_pool, team)
+        run = Run(for_gibbs(job), shard_pool, processes)
         checkpoint = Checkpoint(run.job, run.sampler) if job.checkpoint else None
         done, chains = checkpoint.resume() if checkpoint else (0, [])
         sweeps = run.schedule.sweeps
@@ -52,21 +52,20 @@ def sample(job: Job) -> Sample:
                 if checkpoint:
                     checkpoint.save_if_due(sweep + 1, chains)
                 bar.update()
-        if team.size > 1:
-            logger.info(
-                f"This process sent {team.bytes_added / sweeps / len(chains):,.0f} bytes a sweep of a chain."
-            )
+        if processes.size > 1:
+            sent = processes.bytes_added / sweeps / len(chains)
+            logger.info(f"This process sent {sent:,.0f} bytes a sweep of a chain.")
         return run.sample_of(chains)
 
 
 class Run:
     """One fit. A sweep's randomness depends only on the seed, the chain and the sweep's number."""
 
-    def __init__(self, job: Job, pool: Executor, team: Team) -> None:
+    def __init__(self, job: Job, pool: Executor, processes: ProcessGroup) -> None:
         reuse_memory()
         self.job, self.began = job, time.perf_counter()
         self.observed: Observed = job.module.observe(job.log, job.settings)
-        self.sampler = sampler_for(job, self.observed, pool, team)
+        self.sampler = sampler_for(job, self.observed, pool, processes)
         self.layout: Layout = self.sampler.layout
         self.schedule = Schedule.of(
             job.settings, len(job.log), self.layout.has_persons, self.layout.form.has_visits
@@ -78,7 +77,7 @@ class Run:
         values = self.sampler.hyperpriors.start(rng, first_values(job.log, self.layout))
         person = np.zeros(len(job.log), np.int32)
         if self.layout.has_persons:
-            person = first_persons(job, self.observed, values, rng, self.sampler.pool, self.sampler.team)
+            person = first_persons(job, self.observed, values, rng, self.sampler.pool, self.sampler.processes)
             release_memory()
         topic = rng.integers(self.layout.form.topics, size=len(job.log), dtype=np.int32)
         return self.sampler.start(person, topic, values)
@@ -86,7 +85,7 @@ class Run:
     def compile(self, state: State) -> None:
         """Try a small log's steps side by side. Otherwise the chains would wait for each to compile."""
         sampler = self.sampler
-        if self.layout.form.plan.shards == 1 and self.layout.has_persons and sampler.team.size == 1:
+        if self.layout.form.plan.shards == 1 and self.layout.has_persons and sampler.processes.size == 1:
             steps = [sampler.draw_persons, sampler.draw_hyperparameters, sampler.draw_topics]
             steps[1:1] = [sampler.split_or_merge] * self.schedule.split_merge
             list(sampler.pool.map(lambda step: step(state, np.random.default_rng(0)), steps))
@@ -141,24 +140,25 @@ class Run:
         return Sample([chain.draws for chain in chains], labels, trace, curves)
 
 
-def sampler_for(job: Job, observed: Observed, pool: Executor, team: Team) -> Sampler:
+def sampler_for(job: Job, observed: Observed, pool: Executor, processes: ProcessGroup) -> Sampler:
     """The sampler for the hardware that JAX has."""
     log, lanes, topics = job.log, job.settings.lanes, topic_count(job.log, job.settings.topics)
     devices = jax.local_devices()
     if jax.default_backend() == "cpu":
-        plan = for_cpu(log, topics, lanes, job.settings.chains or USUAL_CHAINS, team.size)
+        plan = for_cpu(log, topics, lanes, job.settings.chains or USUAL_CHAINS, processes.size)
         devices = devices[:1]
     else:
         urns = len(observed.cues) + (observed.popularity is not None)
-        plan = for_accelerators(log, topics, lanes, len(devices) * team.size, urns)
+        plan = for_accelerators(log, topics, lanes, len(devices) * processes.size, urns)
     # Views go round the processes, and each process's go round its devices.
     view = np.arange(plan.shards) % plan.views
     places = [
-        devices[each // team.size % len(devices)] if each % team.size == team.rank else None for each in view
+        devices[each // processes.size % len(devices)] if each % processes.size == processes.rank else None
+        for each in view
     ]
     pinned = None if job.anchors is None else job.anchors != UNKNOWN
     layout = lay_out(log, observed, topics, plan, places, hasattr(job.priors, "concentration"), pinned)
-    return Sampler(layout, job.priors, pool, team)
+    return Sampler(layout, job.priors, pool, processes)
 
 
 @contextmanager

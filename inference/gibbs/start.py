@@ -9,9 +9,9 @@ from ...data.vocabulary import UNKNOWN
 from ...models.persons.groups import spans
 from ...models.persons.observed import Observed
 from ..job import Job
+from ..processes import ProcessGroup
 from ..search.grouping import Grouping
 from ..search.habits import search_habits
-from ..team import Team
 from .evidence import Values
 from .hyperparameters import SPARSE
 from .layout import Layout
@@ -29,7 +29,12 @@ def first_values(log: EventLog, layout: Layout) -> Values:
 
 
 def first_persons(
-    job: Job, observed: Observed, values: Values, rng: np.random.Generator, pool: Executor, team: Team
+    job: Job,
+    observed: Observed,
+    values: Values,
+    rng: np.random.Generator,
+    pool: Executor,
+    processes: ProcessGroup,
 ) -> np.ndarray:
     """Labels in the log's order: the job's own, else persons with items of their own, else periods."""
     log, person = job.log, np.zeros(len(job.log), np.int32)
@@ -49,6 +54,6 @@ def first_persons(
             label = search_habits(grouping, log.item[seen.order], seen, label, values, rng)
         person[seen.order] = label
 
-    mine = slice(team.rank, None, team.size)
+    mine = slice(processes.rank, None, processes.size)
     list(pool.map(search, blocks[mine], rng.spawn(len(blocks))[mine]))
-    return team.total(person)
+    return processes.total(person)

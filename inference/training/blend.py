@@ -15,9 +15,9 @@ from ...models.ranking.blend import Array, attention, embed, logarithms, network
 from ...models.ranking.evidence import Recipe
 from ...models.ranking.scorer import BLEND
 from ...models.scorer import Arrays
-from ..devices import Tree
+from ..checkpoint import CheckpointFile
+from ..data_parallel import Tree
 from ..job import Job, Outcome
-from ..progress import Progress
 from .examples import Examples, Fold, collect, fit_quick, prior_quick
 from .loop import minimise
 
@@ -82,7 +82,7 @@ def mean_loss(scores: np.ndarray) -> float:
 
 def learn_blend(job: Job, recipe: Recipe, folds: Sequence[Fold], plan: Plan) -> Outcome:
     """The quick score's weights and the blend's. A log with few examples gets the quick score alone."""
-    rng, checkpoint = np.random.default_rng(job.seed), Progress(job, "step", BATCH)
+    rng, checkpoint = np.random.default_rng(job.seed), CheckpointFile(job, "step", BATCH)
     quick = fit_quick(folds[-1], plan.shortlist) if folds else prior_quick(recipe)
     weights, curves = {}, {}
     if folds and len((examples := collect(folds, quick, plan.shortlist, rng)).groups) >= FEWEST:
@@ -99,7 +99,7 @@ def descend(
     profiles: np.ndarray,
     plan: Plan,
     rng: np.random.Generator,
-    checkpoint: Progress,
+    checkpoint: CheckpointFile,
 ) -> tuple[Arrays, dict[str, np.ndarray]]:
     """Train on nine groups in ten, and keep the epoch that does best on the tenth, if it helps there.
 

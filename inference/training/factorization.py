@@ -15,9 +15,9 @@ from ...data.baskets import Baskets, baskets_of
 from ...data.vocabulary import UNKNOWN
 from ...models.bfm import Settings, network_of
 from ...models.factorization import Network
-from ..devices import Devices
+from ..checkpoint import CheckpointFile
+from ..data_parallel import Replicas
 from ..job import Job, Outcome
-from ..progress import Progress
 from .loop import minimise
 
 PACK = 32  # targets that share their negatives, and the most items of a basket that are seen together
@@ -46,7 +46,7 @@ class Examples:
     """Deals baskets into batches of one shape, with negatives."""
 
     def __init__(
-        self, baskets: Baskets, training: np.ndarray, settings: Settings, seed: int, devices: int = 1
+        self, baskets: Baskets, training: np.ndarray, settings: Settings, seed: int, replicas: int = 1
     ) -> None:
         self.baskets, self.settings, self.rng = baskets, settings, np.random.default_rng(seed)
         age = np.zeros(len(baskets))
@@ -61,7 +61,7 @@ class Examples:
         chances = np.sqrt(self.popularity) if settings.loss == "softmax" else np.ones(baskets.item_count)
         self.chances = chances / chances.sum()
         packs = max(min(settings.batch_size, len(seen.items) // STEPS_AN_EPOCH) // PACK, 1)
-        self.packs = packs + -packs % devices
+        self.packs = packs + -packs % replicas
         self.steps = -(-len(seen.items) // (self.packs * PACK))
 
     def batches(self, which: np.ndarray, count: int) -> Iterator[Packs]:
@@ -153,9 +153,9 @@ def validation_baskets(count: int, share: float, seed: int) -> np.ndarray:
 
 def train(job: Job) -> Outcome:
     """Fit the network to the job's baskets."""
-    baskets, settings, devices = baskets_of(job.log), job.settings, Devices.every()
+    baskets, settings, replicas = baskets_of(job.log), job.settings, Replicas.every()
     aside = validation_baskets(len(baskets), settings.validation, job.seed)
-    examples = Examples(baskets, ~aside, settings, job.seed, len(devices))
+    examples = Examples(baskets, ~aside, settings, job.seed, len(replicas))
     network = network_of(asdict(settings), baskets.account_count, baskets.item_count)
     nothing = np.zeros((1, 1), np.int32)
     weights = dict(jax.jit(network.init)(jax.random.key(job.seed), nothing[0], nothing, nothing)["params"])
@@ -184,8 +184,8 @@ def train(job: Job) -> Outcome:
         validate=validate if checks else None,
         patience=settings.patience,
         progress=job.progress,
-        devices=devices,
-        checkpoint=Progress(job, "step", examples.packs),
+        replicas=replicas,
+        checkpoint=CheckpointFile(job, "step", examples.packs),
         rng=examples.rng,
     )
     # An account that training never met keeps its random start, which is worse than knowing nothing.

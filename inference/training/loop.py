@@ -14,9 +14,9 @@ import optax
 from tqdm import tqdm
 
 from ...data.errors import InputError
-from ..devices import COPIED, DEALT, ONE_DEVICE, Devices, Tree
-from ..progress import Progress, packed, unpacked
-from ..team import Team
+from ..checkpoint import CheckpointFile, packed, unpacked
+from ..data_parallel import ONE_REPLICA, REPLICATED, SHARDED, Replicas, Tree
+from ..processes import ProcessGroup
 
 STRETCH = 256  # steps between two reads of the losses, each of which waits for the device
 
@@ -44,25 +44,26 @@ def minimise(
     validate: Callable[[Tree], float] | None = None,
     patience: int = 2,
     progress: bool = False,
-    devices: Devices = ONE_DEVICE,
-    checkpoint: Progress | None = None,
+    replicas: Replicas = ONE_REPLICA,
+    checkpoint: CheckpointFile | None = None,
     rng: np.random.Generator | None = None,
 ) -> tuple[Tree, dict[str, np.ndarray]]:
     """Descend `loss(parameters, batch)`, calling `batches()` once an epoch. Return NumPy arrays and curves.
 
     `validate(parameters)` is lower for a better model. Training stops once it has not fallen for `patience`
     epochs, and returns its best epoch's parameters. The curves are `loss`, `validation_loss` and `seconds`.
-    `devices` share the first axis of each batch, over which the loss must be a mean. To go on from a
+    `replicas` share the first axis of each batch, over which the loss must be a mean. To go on from a
     `checkpoint`, the batches must depend only on the state of `rng`.
     """
-    step, team = _step_of(loss, optimiser, devices), Team.current() if len(devices) > 1 else Team()
+    step = _step_of(loss, optimiser, replicas)
+    processes = ProcessGroup.current() if len(replicas) > 1 else ProcessGroup()
     state, best, notes = jax.jit(optimiser.init)(parameters), parameters, Notes()
     random = (rng or np.random.default_rng(0)).bit_generator
     if checkpoint and (saved := checkpoint.resume()[1]):
         parameters, state, best = unpacked("trees", saved, (parameters, state, best))
         notes = Notes(**json.loads(str(saved["notes"])))
         random.state = notes.random
-    parameters, state = devices.copy((parameters, state))  # each step overwrites its input
+    parameters, state = replicas.copy((parameters, state))  # each step overwrites its input
     curves = notes.curves = defaultdict(list, notes.curves)
     start = time.perf_counter() - notes.seconds
     with tqdm(desc="training", total=epochs, initial=notes.epoch, unit="epoch", disable=not progress) as bar:
@@ -72,7 +73,7 @@ def minimise(
             while values:
                 values = []
                 for batch in islice(rest, STRETCH):
-                    parameters, state, value = step(parameters, state, devices.cut(batch))
+                    parameters, state, value = step(parameters, state, replicas.cut(batch))
                     values.append(value)
                 notes.losses += map(float, jax.device_get(values))
                 notes.steps, notes.seconds = notes.steps + len(values), time.perf_counter() - start
@@ -82,7 +83,9 @@ def minimise(
             figures, notes.losses = {"loss": float(np.mean(notes.losses))}, []
             if validate is not None:
                 # Unlike machines may round differently, and must still stop at the same epoch.
-                figures["validation_loss"] = float(team.total(validate(devices.near(parameters))) / team.size)
+                figures["validation_loss"] = float(
+                    processes.total(validate(replicas.near(parameters))) / processes.size
+                )
             require_finite(figures, epoch)
             bar.set_postfix(figures, refresh=False)
             bar.update()
@@ -97,15 +100,17 @@ def minimise(
 
 
 def _step_of(
-    loss: Callable[[Tree, Tree], jax.Array], optimiser: optax.GradientTransformation, devices: Devices
+    loss: Callable[[Tree, Tree], jax.Array], optimiser: optax.GradientTransformation, replicas: Replicas
 ) -> Callable[..., Any]:
     def step(parameters: Tree, state: Tree, batch: Tree) -> tuple[Tree, Tree, jax.Array]:
         with jax.default_matmul_precision("highest"):
-            value, gradient = devices.mean(jax.value_and_grad(loss)(parameters, batch))
+            value, gradient = replicas.mean(jax.value_and_grad(loss)(parameters, batch))
         updates, state = optimiser.update(gradient, state, parameters)
         return optax.apply_updates(parameters, updates), state, value
 
-    return jax.jit(devices.spread(step, [COPIED, COPIED, DEALT], [COPIED] * 3), donate_argnums=(0, 1))
+    return jax.jit(
+        replicas.spread(step, [REPLICATED, REPLICATED, SHARDED], [REPLICATED] * 3), donate_argnums=(0, 1)
+    )
 
 
 def require_finite(tree: Tree, epoch: int) -> None:

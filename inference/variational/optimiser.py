@@ -15,7 +15,7 @@ from jax.tree_util import keystr, tree_leaves_with_path, tree_map_with_path
 from numpyro import handlers
 from numpyro.infer import SVI
 
-from ..devices import COPIED, DEALT, Devices
+from ..data_parallel import REPLICATED, SHARDED, Replicas
 from .compiling import compiled
 from .guide import Bound, guide
 from .readout import Reading, read_trace
@@ -32,36 +32,38 @@ class Optimiser:
     """The compiled steps for one declaration and its priors. They hold no state of their own."""
 
     def __init__(
-        self, model: Callable[..., None], priors: Any, batches: int, brief: bool, devices: Devices
+        self, model: Callable[..., None], priors: Any, batches: int, brief: bool, replicas: Replicas
     ) -> None:
         # On a CPU, Philox is several times as fast as the default. JAX 0.10 cannot compile it in `shard_map`.
-        self.devices, self.generator = devices, "philox4x32" if len(devices) == 1 else "threefry2x32"
+        self.replicas, self.generator = replicas, "philox4x32" if len(replicas) == 1 else "threefry2x32"
         # Shared parameters move at every step, and each gives a noisier gradient for them.
         adams: Any = {
             "local": optax.adam(1.0, b2=0.99, eps=FAINT * batches),
-            "shared": optax.adam((batches // len(devices)) ** -0.5, b2=0.99, eps=FAINT),
+            "shared": optax.adam((batches // len(replicas)) ** -0.5, b2=0.99, eps=FAINT),
         }
         rule = optax.chain(
             optax.zero_nans(),
             optax.clip(1e15),  # so that Adam's squares stay finite
-            optax.stateless(lambda gradient, _: {**gradient, "shared": devices.mean(gradient["shared"])}),  # pyright: ignore
+            optax.stateless(lambda gradient, _: {**gradient, "shared": replicas.mean(gradient["shared"])}),  # pyright: ignore
             optax.multi_transform(adams, {scope: scope for scope in adams}),
             optax.inject_hyperparams(optax.scale)(step_size=1.0),
         )
         self.svi = SVI(
             lambda minibatch: model(minibatch.batch, priors), partial(guide, model, priors), rule, Bound()
         )
-        takes = [COPIED, DEALT, DEALT, COPIED]
-        self.start = compiled(devices.spread(self._start, [COPIED, DEALT], [COPIED, DEALT]), brief=True)
-        self.step = compiled(devices.spread(self._step, takes, [COPIED, DEALT, COPIED]), brief)
-        self.draw = compiled(devices.spread(self._draw, takes, [COPIED, DEALT]), brief)
+        takes = [REPLICATED, SHARDED, SHARDED, REPLICATED]
+        self.start = compiled(
+            replicas.spread(self._start, [REPLICATED, SHARDED], [REPLICATED, SHARDED]), brief=True
+        )
+        self.step = compiled(replicas.spread(self._step, takes, [REPLICATED, SHARDED, REPLICATED]), brief)
+        self.draw = compiled(replicas.spread(self._draw, takes, [REPLICATED, SHARDED]), brief)
 
     def _start(self, seed: int, minibatch: Minibatch) -> tuple[Any, Local]:
         return _split(self.svi.init(jax.random.key(seed, impl=self.generator), minibatch))
 
     def _step(self, shared: Any, local: Local, minibatch: Minibatch, rate: Any) -> tuple[Any, Local, Any]:
         state, loss = self.svi.update(optax.tree.set(self._joined(shared, local), step_size=rate), minibatch)
-        return *_split(state), -self.devices.mean(loss)
+        return *_split(state), -self.replicas.mean(loss)
 
     def _draw(self, shared: Any, local: Local, minibatch: Minibatch, number: int) -> tuple[Any, Reading]:
         """The topics, and the rest of a reading. A `number` has the same shared sites in any minibatch."""

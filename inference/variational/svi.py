@@ -17,10 +17,10 @@ from ...data.errors import InputError
 from ...models.persons.draws import Sample
 from ...models.persons.stored import named
 from ...models.scorer import Arrays
-from ..devices import Devices
+from ..checkpoint import CheckpointFile, packed, unpacked
+from ..data_parallel import Replicas
 from ..evaluation.running import HeldOutScore
 from ..job import Job
-from ..progress import Progress, packed, unpacked
 from .layout import Layout
 from .optimiser import optimiser_for
 from .readout import Chain, Reading, draw_of
@@ -47,11 +47,11 @@ class Run:
     """What the restarts of one fit share."""
 
     def __init__(self, job: Job) -> None:
-        self.job, self.began, self.devices = job, time.perf_counter(), Devices.every()
+        self.job, self.began, self.replicas = job, time.perf_counter(), Replicas.every()
         size = job.settings.batch_events or max(BATCH_EVENTS, EVENTS_PER_ITEM * len(job.log.items))
-        self.layout = Layout.of(job.log, job.module.observe(job.log, job.settings), size, len(self.devices))
+        self.layout = Layout.of(job.log, job.module.observe(job.log, job.settings), size, len(self.replicas))
         self.score = HeldOutScore(job) if job.held_out is not None and len(job.held_out) else None
-        self.progress = Progress(job, "pass", len(self.devices))
+        self.progress = CheckpointFile(job, "pass", len(self.replicas))
         self.saved = self.progress.resume()[1]
         self.began -= float(self.saved.get("seconds", 0))
 
@@ -75,7 +75,7 @@ class Run:
             tqdm(desc="Optimising", initial=passes(), unit="pass", disable=not self.job.progress) as bar,
             ThreadPoolExecutor(len(guesses)) as pool,
         ):
-            spread = pool.map if len(self.devices) == 1 else map  # exchanges must come in one order
+            spread = pool.map if len(self.replicas) == 1 else map  # exchanges must come in one order
             try:
                 while len(chains := list(filter(None, spread(advance, restarts)))) < len(restarts):
                     seconds = time.perf_counter() - self.began
@@ -116,10 +116,10 @@ class Restart:
     """One optimisation from one guess."""
 
     def __init__(self, run: Run, guess: Guess, persons: int, number: int) -> None:
-        job, settings, self.run, self.devices = run.job, run.job.settings, run, run.devices
-        self.batches = minibatches(run.layout, guess, persons, job.anchors, run.devices)
+        job, settings, self.run, self.replicas = run.job, run.job.settings, run, run.replicas
+        self.batches = minibatches(run.layout, guess, persons, job.anchors, run.replicas)
         self.optimiser = optimiser_for(
-            job.module.model, job.priors, len(run.layout.accounts), len(job.log) < BRIEF_EVENTS, run.devices
+            job.module.model, job.priors, len(run.layout.accounts), len(job.log) < BRIEF_EVENTS, run.replicas
         )
         seed = np.random.default_rng([job.seed, number, 1]).integers(2**31, dtype=np.int32)
         self.shared, local = self.optimiser.start(seed, self.batches[0])
@@ -163,15 +163,15 @@ class Restart:
     def packed(self) -> dict[str, Any]:
         """All that `advance` has changed, as named arrays. The draws are made again from it."""
         notes = json.dumps([self.plateaus.stage, self.plateaus.bounds, self.chain.curves])
-        trees = (self.shared, [self.devices.collect(local) for local in self.locals])
+        trees = (self.shared, [self.replicas.collect(local) for local in self.locals])
         return packed("trees", trees) | {"notes": notes}
 
     def _restore(self, arrays: Arrays) -> None:
-        devices = self.devices
-        like = (self.shared, [[local] * len(devices) for local in self.locals])
+        replicas = self.replicas
+        like = (self.shared, [[local] * len(replicas) for local in self.locals])
         shared, steps = unpacked("trees", arrays, like)
-        self.shared = devices.copy(shared)
-        self.locals = [devices.deal([parts[place] for place in devices.mine]) for parts in steps]
+        self.shared = replicas.copy(shared)
+        self.locals = [replicas.shard([parts[place] for place in replicas.mine]) for parts in steps]
         self.plateaus.stage, self.plateaus.bounds, curves = json.loads(str(arrays["notes"]))
         self.chain.curves = defaultdict(list, curves)
 
@@ -190,8 +190,8 @@ class Restart:
     def _read(self, number: int) -> list[Reading]:
         readings = []
         for local, batch in zip(self.locals, self.batches, strict=True):
-            topics, dealt = self.optimiser.draw(self.shared, local, batch, number)
-            some = self.devices.collect(dealt)
+            topics, sharded = self.optimiser.draw(self.shared, local, batch, number)
+            some = self.replicas.collect(sharded)
             if not readings:  # the topics are the same in every minibatch, and large
                 some[0].values["topic_items"] = np.asarray(topics)
             readings += some

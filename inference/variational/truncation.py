@@ -11,7 +11,7 @@ import psutil
 from ...models.persons.draws import Sample
 from ...models.persons.observed import topic_count
 from ..job import Job
-from ..team import Team
+from ..processes import ProcessGroup
 from .layout import Layout
 from .readout import Chain, sample_of
 from .start.guess import Guess, first_guess
@@ -55,13 +55,13 @@ def with_enough_room(
 
 
 def _guesses(job: Job, layout: Layout, most: int) -> list[Guess]:
-    """The members of a team take the chains in turn, so that all start from the very same numbers."""
-    team, chains = Team.current(), range(job.settings.chains or USUAL_CHAINS)
-    mine = chains[team.rank :: team.size]
+    """The processes take the chains in turn, so that all start from the very same numbers."""
+    processes, chains = ProcessGroup.current(), range(job.settings.chains or USUAL_CHAINS)
+    mine = chains[processes.rank :: processes.size]
     with ThreadPoolExecutor(psutil.cpu_count()) as pool:
         made = pool.map(lambda chain: _guess(job, layout, chain, most).packed(chain), mine)
-        shares = team.exchange(ChainMap(*made))
-    return [Guess.unpacked(chain, shares[chain % team.size]) for chain in chains]
+        shares = processes.exchange(ChainMap(*made))
+    return [Guess.unpacked(chain, shares[chain % processes.size]) for chain in chains]
 
 
 def _guess(job: Job, layout: Layout, chain: int, most: int) -> Guess:

@@ -11,8 +11,8 @@ import housemates
 import numpy as np
 import pytest
 from housemates.data.simulate import simulate
-from housemates.inference.progress import Progress
-from housemates.inference.team import Team
+from housemates.inference.checkpoint import CheckpointFile
+from housemates.inference.processes import ProcessGroup
 from housemates.inference.training import loop
 from housemates.inference.variational.start import guess
 
@@ -23,22 +23,22 @@ OPTIONS = {"svi": SVI | {"batch_events": 650}, "network": NETWORK}
 # A device's minibatch is half of one process's, so that both take the same steps. SVI is killed on the way.
 MEMBER = f"""
 import sys, housemates, jax
-from housemates.inference import progress, team
+from housemates.inference import checkpoint, processes
 if sys.argv[1]:
-    team.assemble(sys.argv[1], 2, int(sys.argv[2]))
+    processes.assemble(sys.argv[1], 2, int(sys.argv[2]))
 assert jax.device_count() == 2
-save = progress.Progress.save
+save = checkpoint.CheckpointFile.save
 def dying(self, done, arrays):
     save(self, done, arrays)
     if done == 20:
-        progress.Progress.is_due = lambda self: False
+        checkpoint.CheckpointFile.is_due = lambda self: False
         raise KeyboardInterrupt
-progress.Progress.is_due, progress.Progress.save = lambda self: True, dying
+checkpoint.CheckpointFile.is_due, checkpoint.CheckpointFile.save = lambda self: True, dying
 fit = lambda: housemates.fit("events", checkpoint="progress", batch_events=325, **{SVI})
 try:
     fit()
 except KeyboardInterrupt:
-    progress.Progress.save = None
+    checkpoint.CheckpointFile.save = None
     fit().save(f"svi{{sys.argv[2]}}.nc")
 housemates.fit("events", **{NETWORK}).save(f"network{{sys.argv[2]}}.nc")
 """
@@ -96,7 +96,7 @@ def test_two_devices_fit_what_one_does(processes, folder, alone):
 
 @pytest.mark.parametrize("name", OPTIONS)
 def test_a_killed_fit_goes_on_to_the_same_result(name, folder, alone, tmp_path, monkeypatch, caplog):
-    save, saves = Progress.save, itertools.count(1)
+    save, saves = CheckpointFile.save, itertools.count(1)
 
     def dying(self, done, arrays):
         save(self, done, arrays)
@@ -105,8 +105,8 @@ def test_a_killed_fit_goes_on_to_the_same_result(name, folder, alone, tmp_path, 
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(loop, "STRETCH", 4)
-        patch.setattr(Progress, "is_due", lambda _: True)
-        patch.setattr(Progress, "save", dying)
+        patch.setattr(CheckpointFile, "is_due", lambda _: True)
+        patch.setattr(CheckpointFile, "save", dying)
         housemates.fit(folder, checkpoint=tmp_path / "progress", **OPTIONS[name])
     monkeypatch.setattr(guess, "learn_topics", None)
     monkeypatch.setattr(logging.getLogger("housemates"), "propagate", True)
@@ -118,6 +118,6 @@ def test_a_killed_fit_goes_on_to_the_same_result(name, folder, alone, tmp_path, 
 
 
 def test_a_team_refuses_what_it_cannot_share(small_log, monkeypatch):
-    monkeypatch.setattr(Team, "current", lambda: Team(0, 2))
+    monkeypatch.setattr(ProcessGroup, "current", lambda: ProcessGroup(0, 2))
     with pytest.raises(housemates.InputError, match=r"Fit basket \(gradient\) in one"):
         housemates.fit(small_log, "basket")

@@ -11,7 +11,7 @@ import numpy as np
 import numpyro.distributions as dist
 import pytest
 from housemates.data.errors import InputError
-from housemates.inference import progress
+from housemates.inference import checkpoint
 from housemates.inference.gibbs import census, chain, run
 from housemates.inference.gibbs.hyperparameters import Hyperpriors
 from housemates.models import lda
@@ -134,7 +134,7 @@ def test_a_killed_fit_goes_on_to_the_same_result(small_log, monkeypatch, tmp_pat
         advance(self, running, number, sweep)
 
     monkeypatch.setattr(run, "CORES", 1)
-    monkeypatch.setattr(progress, "INTERVAL", 0)
+    monkeypatch.setattr(checkpoint, "INTERVAL", 0)
     monkeypatch.setattr(run.Run, "advance", dying)
     with pytest.raises(KeyboardInterrupt):
         housemates.fit(small_log, **SHORT, checkpoint=path)

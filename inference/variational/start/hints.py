@@ -4,7 +4,7 @@ import jax
 import numpy as np
 
 from ....data.vocabulary import UNKNOWN
-from ...devices import ONE_DEVICE, Devices
+from ...data_parallel import ONE_REPLICA, Replicas
 from ...search.evidence import Period
 from ..layout import Layout
 from ..sites import Hint, Minibatch
@@ -14,14 +14,14 @@ MOST_WEIGHT = 100  # of a hyperparameter's hint, which may be far off however la
 
 
 def minibatches(
-    layout: Layout, guess: Guess, persons: int, anchors: np.ndarray | None, devices: Devices = ONE_DEVICE
+    layout: Layout, guess: Guess, persons: int, anchors: np.ndarray | None, replicas: Replicas = ONE_REPLICA
 ) -> list[Minibatch]:
-    """The layout's batches with room for `persons`, each with its accounts' hints, dealt to `devices`."""
+    """The layout's batches with room for `persons`, each with its accounts' hints, sharded to `replicas`."""
     scalars = {
         name: Hint(value, min(len(layout.log.accounts), MOST_WEIGHT) * 1.0)
         for name, value in guess.values.items()
     }
-    shared = devices.deal([scalars | {"topic_items": Hint(guess.item_topics.T)}] * len(devices.mine))
+    shared = replicas.shard([scalars | {"topic_items": Hint(guess.item_topics.T)}] * len(replicas.mine))
     own, made, topics = _account_hints(layout, guess, persons), [], guess.item_topics.shape[1]
     known = (
         None if anchors is None else np.where(anchors[layout.observed.order] == UNKNOWN, UNKNOWN, guess.label)
@@ -39,9 +39,9 @@ def minibatches(
         batch = layout.batch(number, persons, topics, known)
         return Minibatch(batch, hints, accounts != UNKNOWN, number, len(layout.accounts))
 
-    for first in range(0, len(layout.accounts), len(devices)):
-        dealt = devices.deal([minibatch(first + place) for place in devices.mine])
-        made.append(dealt._replace(hints=shared | dealt.hints))
+    for first in range(0, len(layout.accounts), len(replicas)):
+        sharded = replicas.shard([minibatch(first + place) for place in replicas.mine])
+        made.append(sharded._replace(hints=shared | sharded.hints))
     return made
 
 

@@ -1,7 +1,7 @@
-"""The devices that share a fit by gradients, in this process and in the others of its team.
+"""The devices that share a fit by gradients, in this process and in the others of its group.
 
-An array is either copied, the same on every device, or dealt, with a part for each. With one device both are
-plain arrays, and nothing here adds to the compiled code.
+An array is either replicated, the same on every device, or sharded, with a part for each. With one device
+both are plain arrays, and nothing here adds to the compiled code.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,11 +16,11 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 Tree = Any  # arrays, nested in whatever JAX can flatten
 AXIS = "device"
-COPIED, DEALT = PartitionSpec(), PartitionSpec(AXIS)
+REPLICATED, SHARDED = PartitionSpec(), PartitionSpec(AXIS)
 
 
 @dataclass(frozen=True)
-class Devices:
+class Replicas:
     """Every process must make the same calls in the same order, from one thread."""
 
     members: tuple[Any, ...] = (None,)  # by default, the one that JAX picks in this process
@@ -44,13 +44,13 @@ class Devices:
     def spread(
         self, function: Callable[..., Any], takes: Sequence[PartitionSpec], gives: Sequence[PartitionSpec]
     ) -> Callable[..., Any]:
-        """`function` on each device. Of the arguments and results that are `DEALT`, it sees only its part."""
+        """`function` on each device. It sees only its part of each `SHARDED` argument and result."""
         if len(self) == 1:
             return function
 
         def changed(change: Callable[[Any], Any], trees: Sequence[Tree], kinds: Sequence[Any]) -> Any:
             pairs = zip(trees, kinds, strict=True)
-            return tuple(jax.tree.map(change, tree) if kind == DEALT else tree for tree, kind in pairs)
+            return tuple(jax.tree.map(change, tree) if kind == SHARDED else tree for tree, kind in pairs)
 
         def on_one(*arguments: Tree) -> Any:
             results = function(*changed(lambda leaf: leaf[0], arguments, takes))
@@ -68,27 +68,27 @@ class Devices:
         """A new copy on each device of what every process has."""
         if len(self) == 1:
             return jax.tree.map(jnp.array, tree)
-        return jax.tree.map(lambda leaf: self._placed(COPIED, np.array(leaf)), tree)
+        return jax.tree.map(lambda leaf: self._placed(REPLICATED, np.array(leaf)), tree)
 
-    def deal(self, parts: Sequence[Tree]) -> Tree:
+    def shard(self, parts: Sequence[Tree]) -> Tree:
         """One of `parts` on each of this process's devices."""
         if len(self) == 1:
             return jax.device_put(parts[0])
-        return jax.tree.map(lambda *leaves: self._placed(DEALT, np.stack(leaves)), *parts)
+        return jax.tree.map(lambda *leaves: self._placed(SHARDED, np.stack(leaves)), *parts)
 
     def cut(self, tree: Tree) -> Tree:
-        """Deal out the first axis of what every process has."""
+        """Shard the first axis of what every process has."""
         if len(self) == 1:
             return tree
         return jax.tree.map(
-            lambda leaf: self._placed(DEALT, np.stack(np.split(leaf, len(self)))[self.mine]), tree
+            lambda leaf: self._placed(SHARDED, np.stack(np.split(leaf, len(self)))[self.mine]), tree
         )
 
-    def collect(self, dealt: Tree) -> list[Tree]:
+    def collect(self, sharded: Tree) -> list[Tree]:
         """Every device's part, in NumPy."""
         if len(self) == 1:
-            return [jax.device_get(dealt)]
-        whole = jax.device_get(self._gather(dealt))
+            return [jax.device_get(sharded)]
+        whole = jax.device_get(self._gather(sharded))
         return [jax.tree.map(lambda leaf, place=place: leaf[place], whole) for place in range(len(self))]
 
     def near(self, copied: Tree) -> Tree:
@@ -104,7 +104,7 @@ class Devices:
 
     @cached_property
     def _gather(self) -> Callable[[Tree], Tree]:
-        return jax.jit(lambda tree: tree, out_shardings=NamedSharding(self._mesh, COPIED))
+        return jax.jit(lambda tree: tree, out_shardings=NamedSharding(self._mesh, REPLICATED))
 
 
-ONE_DEVICE = Devices()
+ONE_REPLICA = Replicas()

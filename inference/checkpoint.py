@@ -19,15 +19,15 @@ from ..data.writing import atomic
 from ..models.priors import describe
 from ..models.scorer import Arrays
 from .job import Job
-from .team import Team
+from .processes import ProcessGroup
 
 logger = logging.getLogger("housemates")
 
 INTERVAL = 300  # seconds
 
 
-class Progress:
-    """The file that `job.checkpoint` names, if any. Every member of a team must make the same calls.
+class CheckpointFile:
+    """The file that `job.checkpoint` names, if any. Every process must make the same calls.
 
     Only the same log, model, settings, priors and seed take it up, with the same `about` from the method.
     It counts the work done in `unit`s.
@@ -35,15 +35,15 @@ class Progress:
 
     def __init__(self, job: Job, unit: str, about: Any) -> None:
         self.path = None if job.checkpoint is None else Path(job.checkpoint)
-        self.unit, self.team = unit, Team.current()
+        self.unit, self.processes = unit, ProcessGroup.current()
         self.fingerprint = _fingerprint(job, [unit, about]) if self.path else ""
         self.saved_at, self._found = time.monotonic(), _read(self.path) if self.path else {}
 
     def resume(self) -> tuple[int, Arrays]:
         """The work done, and the arrays saved after it; or 0 and none."""
-        arrays, self._found, team = self._found, {}, self.team
+        arrays, self._found, processes = self._found, {}, self.processes
         done = int(arrays["done"]) if str(arrays.get("fingerprint")) == self.fingerprint else 0
-        if team.total(int(team.total(done) != done * team.size)) or not done:
+        if processes.total(int(processes.total(done) != done * processes.size)) or not done:
             if arrays:
                 logger.info(f"{self.path} is from another fit, so this one starts afresh.")
             return 0, {}
@@ -51,8 +51,8 @@ class Progress:
         return done, arrays
 
     def is_due(self) -> bool:
-        """Whether it is time to save, by any member's clock."""
-        return bool(self.path and self.team.total(int(time.monotonic() - self.saved_at >= INTERVAL)))
+        """Whether it is time to save, by any process's clock."""
+        return bool(self.path and self.processes.total(int(time.monotonic() - self.saved_at >= INTERVAL)))
 
     def save(self, done: int, arrays: dict[str, Any]) -> None:
         assert self.path is not None

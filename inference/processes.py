@@ -1,4 +1,4 @@
-"""Several processes that fit one model, through `jax.distributed`. One process alone is a team of one."""
+"""Several processes that fit one model, through `jax.distributed`. One process alone is a group of one."""
 
 import io
 import sys
@@ -19,12 +19,12 @@ from ..data.reading import read_events
 
 
 @dataclass
-class Team:
-    """Every member must make the same calls in the same order."""
+class ProcessGroup:
+    """Every process must make the same calls in the same order."""
 
     rank: int = 0
     size: int = 1
-    bytes_added: int = 0  # all that this member has given to `total`
+    bytes_added: int = 0  # all that this process has given to `total`
 
     @classmethod
     def current(cls) -> Self:
@@ -34,7 +34,7 @@ class Team:
         return cls(jax.process_index(), jax.process_count())
 
     def total(self, mine: Any) -> Any:
-        """The sum over members, the same on each."""
+        """The sum over processes, the same on each."""
         if self.size == 1:
             return mine
         import jax
@@ -46,7 +46,7 @@ class Team:
             return np.array(add(jax.make_array_from_process_local_data(sharding, mine[None])))
 
     def read(self, folder: Any, options: ReadOptions) -> EventLog:
-        """Each member reads its share of a folder's Parquet files, and all get the whole log, as codes."""
+        """Each process reads its share of a folder's Parquet files, and all get the whole log, as codes."""
         import pyarrow.parquet as pq
 
         files = sorted(Path(folder).rglob("*.parquet")) if isinstance(folder, str | Path) else []
@@ -57,7 +57,7 @@ class Team:
         return reduce(lambda old, new: join(old, new, keep_repeated=True).log, map(log_from_arrays, shares))
 
     def exchange(self, mine: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-        """Every member's named arrays."""
+        """Every process's named arrays."""
         if self.size == 1:
             return [mine]
         packed = io.BytesIO()
@@ -65,7 +65,7 @@ class Team:
         return [np.load(io.BytesIO(each)) for each in self._shared(packed.getvalue())]
 
     def _shared(self, mine: bytes) -> list[bytes]:
-        """Every member's bytes."""
+        """Every process's bytes."""
         sizes = self.total(len(mine) * (np.arange(self.size) == self.rank))
         return [
             self.total(np.frombuffer(mine if rank == self.rank else bytes(int(size)), np.uint8)).tobytes()
