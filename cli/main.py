@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ..data.errors import InputError
+from ..data.machine import usable_cores
 
 # Each is a module here with a docstring, `configure(parser)` and `run(arguments)`, and imports lazily.
 COMMANDS = (
@@ -47,6 +48,8 @@ def main(words: Sequence[str] | None = None) -> int:
         # The process is ours. Collections would mostly walk the libraries' million objects, which never die.
         gc.set_threshold(100_000, 20, 20)
         atexit.register(gc.freeze)
+        # BLAS and Arrow would start a thread for each core of the host, whatever a container may use.
+        os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores()))
     arguments = build_parser().parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # ids come in any script, whatever the locale

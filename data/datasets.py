@@ -54,7 +54,7 @@ DATA_SETS = {
 
 def data_folder() -> Path:
     """Where data sets are looked for and downloaded to."""
-    return Path(os.environ.get(FOLDER_VARIABLE) or platformdirs.user_cache_path("housemates") / "data")
+    return Path(os.environ.get(FOLDER_VARIABLE) or platformdirs.user_data_path("housemates"))
 
 
 def load_data_set(name_or_path: PathLike, options: ReadOptions | None = None) -> EventLog:

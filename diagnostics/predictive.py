@@ -18,7 +18,7 @@ from ..data.events import EventLog
 from ..data.vocabulary import UNKNOWN
 from ..inference.evaluation.persons import person_rows
 from ..inference.fitted import Fitted
-from ..inference.resources import use_compilation_cache
+from ..inference.runtime import exclusive_runtime
 from ..models.catalog import BAYESIAN, resolve
 from ..models.persons.groups import places
 from ..models.persons.habits import hour_of
@@ -113,7 +113,6 @@ def planned_checks(
     from ..models.priors import build
     from .replicates import log_of, simulations
 
-    use_compilation_cache()
     module, log = resolve(fit.traits.module), _some_accounts(fit.log)
     priors, settings = build(module.Priors(), fit.priors), module.Settings(**fit.settings)
     draws = np.arange(copies) * len(fit.arrays["draw_chain"]) // copies
@@ -137,6 +136,7 @@ def planned_checks(
             figures |= clock_statistics(log.account[which], hour[which])
         return figures | (_persons(copy) if hasattr(priors, "concentration") else {})
 
+    @exclusive_runtime()
     def checks() -> list[Check]:
         turns = [kind == "posterior" for kind in kinds]
         runs = simulations(module, priors, settings, log, copies, seed, given, turns)

@@ -24,7 +24,7 @@ from ..diagnostics.plots.style import GREY, colour, legend, panels, styled
 from ..diagnostics.replicates import log_of, simulations
 from ..inference.job import Job
 from ..inference.methods import METHODS
-from ..inference.resources import use_compilation_cache
+from ..inference.runtime import exclusive_runtime
 from ..models import shared_account
 from ..models.catalog import method_of, resolve
 from ..models.persons.draws import Draw
@@ -63,7 +63,6 @@ def simulation_study(
         raise InputError(
             f"Calibration needs at least 3 replicates, {4 * DRAWS} sweeps and {ITEMS} events a log."
         )
-    use_compilation_cache()
     declared = build(shared_account.Priors(), PRIORS | (priors or {}))
     ranks = {
         method: ranks_of(method, declared, replicates, sweeps, accounts, events, seed=seed, progress=progress)
@@ -89,6 +88,7 @@ def simulation_study(
     return Study(table, _histograms(ranks), summary)
 
 
+@exclusive_runtime()
 def ranks_of(
     method: str,
     priors: Any,

@@ -13,7 +13,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..data.arrays import NUMERIC
+from ..data.arrays import events_to_arrays
 from ..data.errors import InputError
 from ..data.writing import atomic
 from ..models.priors import describe
@@ -92,6 +92,6 @@ def _fingerprint(job: Job, about: Any) -> str:
     facts = [about, asdict(job.settings), priors, job.seed, len(job.log.items), job.held_out is None]
     digest = hashlib.sha256(json.dumps(facts).encode())
     digest.update(Path(inspect.getfile(job.module)).read_bytes())  # a user's copy may have been edited
-    for each in (*(getattr(job.log, name) for name in NUMERIC), job.anchors, job.start_labels):
+    for each in (*events_to_arrays(job.log).values(), job.log.item_category, job.anchors, job.start_labels):
         digest.update(b"none" if each is None else np.ascontiguousarray(each).data)
     return digest.hexdigest()

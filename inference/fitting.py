@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -29,7 +30,8 @@ from .labelling.summary import summarise
 from .methods import method_for
 from .processes import ProcessGroup
 from .repeats import repeat_policy
-from .resources import require_memory, use_compilation_cache, with_affordable_draws
+from .resources import require_memory, with_affordable_draws
+from .runtime import exclusive_runtime
 
 logger = logging.getLogger("housemates")
 
@@ -88,7 +90,8 @@ def fit_model(
         _anchors(log, plan),
         checkpoint,
     )
-    arrays, scalars, curves = _train(job, plan, numbers, ranking_stage)
+    with nullcontext() if plan.method == "direct" else exclusive_runtime():
+        arrays, scalars, curves = _train(job, plan, numbers, ranking_stage)
     chosen = {"topics": arrays["topic_items"].shape[1]} if traits.persons else {}
     result = Fitted(
         model=plan.model,
@@ -132,8 +135,6 @@ def _train(
 ) -> tuple[Arrays, Arrays, Arrays]:
     """The fit's arrays, scalars and curves."""
     traits, run = traits_of(plan.model), resolve(method_for(plan.model, plan.method).function)
-    if plan.method != "direct":
-        use_compilation_cache()
     if not traits.persons:
         outcome = run(job)
         return outcome.arrays, {}, outcome.curves

@@ -1,17 +1,19 @@
-"""Memory and compiled code: what a fit needs of the machine."""
+"""The memory that a fit needs."""
 
 import logging
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar
 
-import platformdirs
 import psutil
 
 from ..data.errors import InputError
 from ..data.events import EventLog
+from ..data.machine import free_memory
 from ..models.persons.observed import topic_count
+from ..models.settings import CheckedSettings
 
 logger = logging.getLogger("housemates")
+Settings = TypeVar("Settings", bound=CheckedSettings)
 
 BASE_BYTES, BYTES_PER_EVENT = 1e9, 200  # the libraries, and the arrays that grow with the log
 DRAW_BUDGET, DRAW_BUDGET_PER_EVENT = 100e6, 15  # for the kept draws, unless the user says how many
@@ -19,23 +21,14 @@ USUAL_CHAINS, USUAL_PERSONS = 2, 3
 COPIES = 3  # of the draws, while they are aligned and laid out
 
 
-def use_compilation_cache() -> None:
-    """Keep compiled code between runs, in the user's cache folder unless JAX has been told of another."""
-    import jax
-
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("housemates"))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
-
-
-def draw_bytes(log: EventLog, settings: Any) -> float:
+def draw_bytes(log: EventLog, settings: CheckedSettings) -> float:
     """The size of one whole draw from every chain."""
     persons = min(USUAL_PERSONS * len(log.accounts), len(log))
-    one = 4 * topic_count(log, settings.topics) * (len(log.items) + persons) + len(log)
+    one = 4 * topic_count(log, getattr(settings, "topics", None)) * (len(log.items) + persons) + len(log)
     return one * (getattr(settings, "chains", None) or USUAL_CHAINS)
 
 
-def with_affordable_draws(log: EventLog, settings: Any) -> Any:
+def with_affordable_draws(log: EventLog, settings: Settings) -> Settings:
     """Keep fewer whole draws where they are large."""
     affordable = max(int((DRAW_BUDGET + DRAW_BUDGET_PER_EVENT * len(log)) / draw_bytes(log, settings)), 1)
     if getattr(settings, "keep_draws", 1) <= affordable:
@@ -44,7 +37,7 @@ def with_affordable_draws(log: EventLog, settings: Any) -> Any:
     return replace(settings, keep_draws=affordable)
 
 
-def require_memory(log: EventLog, settings: Any, persons: bool) -> None:
+def require_memory(log: EventLog, settings: CheckedSettings, persons: bool) -> None:
     """Refuse at once a fit that would run out of memory."""
     need, advice = BASE_BYTES + BYTES_PER_EVENT * len(log), "Fit fewer events"
     if persons:
@@ -54,7 +47,7 @@ def require_memory(log: EventLog, settings: Any, persons: bool) -> None:
     else:
         # Single-precision embeddings, their gradients and Adam's two moments.
         need += 16 * getattr(settings, "dimensions", 0) * (len(log.items) + len(log.accounts))
-    free = psutil.virtual_memory().available + psutil.Process().memory_info().rss
+    free = free_memory() + psutil.Process().memory_info().rss
     if need > free:
         raise InputError(
             f"This fit needs about {need / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free. {advice}."

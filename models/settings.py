@@ -46,9 +46,7 @@ def _wanted(value: Any, kind: Any) -> str | None:
     if kind not in (int, float):
         return None
     is_number = isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
-    number = (
-        float(value) if is_number and abs(float(value)) < math.inf else math.nan
-    )  # which is within no bounds
+    number = float(value) if is_number and math.isfinite(value) else math.nan  # NaN is within no bounds
     if bounds is None and kind is float:
         return None if number > 0 else "a number above 0"
     least, most = bounds or Range(1)

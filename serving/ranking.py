@@ -142,7 +142,10 @@ class Ranker:
 
     def _lists(self, queries: Queries, rules: Rules) -> Lists:
         if self._is_for_accelerator(len(queries), rules):
-            return _in_parts(self._on_accelerator, queries, rules, self._accelerator.rows)
+            from ..inference.runtime import compilation_cache
+
+            with compilation_cache():
+                return _in_parts(self._on_accelerator, queries, rules, self._accelerator.rows)
         return _in_parts(self._on_host, queries, rules, self.at_once)
 
     def _is_for_accelerator(self, queries: int, rules: Rules) -> bool:
@@ -220,10 +223,8 @@ class Ranker:
 
     @cached_property
     def _accelerator(self) -> "Accelerator":
-        from ..inference.resources import use_compilation_cache
         from .accelerator import Accelerator
 
-        use_compilation_cache()
         return Accelerator(len(self.log.items), None if self._topics is None else self._topics.topic_table)
 
     @cached_property

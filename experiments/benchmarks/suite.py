@@ -9,8 +9,8 @@ import jax
 import pandas as pd
 
 from ...data.errors import InputError
-from ...inference.gibbs.run import CORES
-from ...inference.resources import use_compilation_cache
+from ...data.machine import usable_cores
+from ...inference.runtime import compilation_cache
 from . import sampling, waiting
 from .measuring import Row, Workload
 
@@ -33,10 +33,9 @@ def benchmark(names: Iterable[str], workload: Workload) -> pd.DataFrame:
         raise InputError(f"There is no benchmark named {name!r}. There are {', '.join(BENCHMARKS)}.")
     if set(names) - {"large", "growth"} and not (find_spec("tomotopy") and find_spec("implicit")):
         raise InputError("The benchmarks need tomotopy and implicit. Install the `peers` extra.")
-    use_compilation_cache()
-    logger.info(f"{CORES} cores; JAX {jax.__version__} on {jax.devices()[0].device_kind}.")
+    logger.info(f"{usable_cores()} cores; JAX {jax.__version__} on {jax.devices()[0].device_kind}.")
     rows = []
-    with warnings.catch_warnings():
+    with compilation_cache(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The training result may differ")  # tomotopy, on several threads
         for name in names:
             for row in BENCHMARKS[name](workload):

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 import jax
 import numpy as np
-from numba.core import config
 from tqdm import tqdm
 
+from ...data.machine import usable_cores
 from ...data.memory import release_memory, reuse_memory
 from ...data.vocabulary import UNKNOWN
 from ...models.persons.draws import Draw, Sample
@@ -32,7 +32,7 @@ from .start import first_persons, first_values
 logger = logging.getLogger("housemates")
 
 USUAL_CHAINS = 2
-CORES: int = config.NUMBA_NUM_THREADS  # pyright: ignore[reportAttributeAccessIssue]
+CORES = usable_cores()
 
 
 def sample(job: Job) -> Sample:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import psutil
 
+from ...data.machine import usable_cores
 from ...models.persons.draws import Sample
 from ...models.persons.observed import topic_count
 from ..job import Job
@@ -58,7 +58,7 @@ def _guesses(job: Job, layout: Layout, most: int) -> list[Guess]:
     """The processes take the chains in turn, so that all start from the very same numbers."""
     processes, chains = ProcessGroup.current(), range(job.settings.chains or USUAL_CHAINS)
     mine = chains[processes.rank :: processes.size]
-    with ThreadPoolExecutor(psutil.cpu_count()) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         made = pool.map(lambda chain: _guess(job, layout, chain, most).packed(chain), mine)
         shares = processes.exchange(ChainMap(*made))
     return [Guess.unpacked(chain, shares[chain % processes.size]) for chain in chains]

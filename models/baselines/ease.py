@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Annotated, Literal
 
 import numpy as np
-import psutil
 from scipy import sparse
 from scipy.linalg import lapack
 
 from ...data.baskets import Sparse, baskets_of
 from ...data.errors import InputError
 from ...data.events import EventLog
+from ...data.machine import free_memory
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
 from ..scorer import Arrays
@@ -34,7 +34,7 @@ class Settings(CheckedSettings):
 
 def require_memory(need: float, items: int, memory_gb: float) -> None:
     """Refuse a solve of `need` bytes that would pass the limit, or the memory that is free."""
-    free = psutil.virtual_memory().available / 1e9
+    free = free_memory() / 1e9
     if need / 1e9 > min(memory_gb, free):
         raise InputError(
             f"EASE needs {need / 1e9:.3g} GB for {items:,} items; `memory_gb` allows {memory_gb:g} and "
