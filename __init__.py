@@ -1,11 +1,13 @@
 """Who is behind a shared account, and what they want next."""
 
+import logging
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .data.errors import InputError, printable
+
 if TYPE_CHECKING:
     from .api import Fit, fit, load
-    from .data.errors import InputError
     from .diagnostics import plots
     from .diagnostics.comparison import compare
     from .diagnostics.predictive import predictive_check
@@ -16,7 +18,6 @@ __all__ = ["Fit", "InputError", "compare", "experiment", "fit", "load", "plots",
 
 _HOMES = {
     "Fit": "api",
-    "InputError": "data.errors",
     "compare": "diagnostics.comparison",
     "experiment": "experiments.runner",
     "fit": "api",
@@ -24,6 +25,14 @@ _HOMES = {
     "predictive_check": "diagnostics.predictive",
     "report": "diagnostics.report.page",
 }
+
+
+def _spell_out_controls(record: logging.LogRecord) -> bool:
+    record.msg, record.args = printable(record.getMessage()), None
+    return True
+
+
+logging.getLogger("housemates").addFilter(_spell_out_controls)
 
 
 def __getattr__(name: str) -> Any:

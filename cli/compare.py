@@ -2,6 +2,7 @@
 
 import argparse
 
+from ..data.errors import printable
 from .reading import add_reading_options, reading_options
 
 
@@ -34,6 +35,6 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.models, arguments.events, k=arguments.k, options=reading_options(arguments)
     )
     if arguments.output is None:
-        print(comparison)
+        print(printable(str(comparison)))
     else:
         write_table(comparison.table, arguments.output)

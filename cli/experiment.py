@@ -7,6 +7,7 @@ import argparse
 import logging
 from pathlib import Path
 
+from ..data.errors import printable
 from .reading import OPTIONS, add_reading_options
 
 
@@ -37,7 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
     reading = {each.name: value for each in OPTIONS if (value := getattr(arguments, each.name)) is not None}
     choices = {"events": arguments.data, "seeds": arguments.seeds, "quick": arguments.quick}
     results = experiment(path, folder, **choices, progress=not arguments.quiet, **reading)
-    print(results, end="")
+    print(printable(str(results)), end="")
     logging.getLogger("housemates").info(f"Wrote {folder}.")
     if results.failures:
         raise SystemExit(1)

@@ -3,6 +3,7 @@
 import argparse
 import json
 
+from ..data.errors import printable
 from .reading import add_reading_options, reading_options
 
 
@@ -21,7 +22,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print(json.dumps(facts, indent=2))
         return
-    print(*describe(log), sep="\n")
+    print(*map(printable, describe(log)), sep="\n")
     print("\nCommonest items (--exclude-items drops lines such as postage):")
     for top in facts["top_items"]:
         name, events = str(top["item"]), top["events"]

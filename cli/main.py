@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from ..data.errors import InputError
+from ..data.errors import InputError, printable
 from ..data.machine import usable_cores
 
 # Each is a module here with a docstring, `configure(parser)` and `run(arguments)`, and imports lazily.
@@ -79,5 +79,5 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str) -> int:
-    print(f"housemates: error: {message}", file=sys.stderr)
+    print(f"housemates: error: {printable(message)}", file=sys.stderr)
     return 2

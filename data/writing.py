@@ -5,7 +5,6 @@
 
 import errno
 import os
-import shutil
 import sys
 import uuid
 from collections.abc import Iterable, Iterator
@@ -14,7 +13,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from .errors import InputError
+from .errors import InputError, printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,19 +54,24 @@ def check_output(output: PathLike | None, inputs: Iterable[object] = (), *, tabl
 
 
 @contextmanager
-def atomic(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary path in the same folder, which replaces `path` once the block has succeeded."""
+def atomic(path: PathLike, mode: int = 0o777) -> Iterator[Path]:
+    """Yield a temporary file in the same folder, which replaces `path` once the block has succeeded.
+
+    From its first byte, it gives other users no more than `mode` does, nor than a file that it replaces.
+    """
     check_output(path)
     target = Path(path).resolve()  # a link keeps pointing at the new contents
     if target.exists() and not target.is_file():
         raise InputError(f"{path} is not an ordinary file. Name a file to write.")
     temporary = target.with_name(f".{target.stem[:40]}.{uuid.uuid4().hex[:8]}.partial{target.suffix}")
     try:
+        earlier = target.stat().st_mode if target.exists() else None
+        temporary.touch(mode & (earlier or mode) & 0o666 | 0o600)
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, temporary)
+        if earlier is not None:
+            temporary.chmod(earlier & 0o777 & (mode | 0o700))
         temporary.replace(target)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS, errno.EIO):
@@ -123,7 +127,8 @@ def _write_text(parts: "Iterable[pd.DataFrame]", file: IO[str], ending: str) -> 
         for first in range(0, max(len(part), 1), ROWS_PER_WRITE):
             rows = part.iloc[first : first + ROWS_PER_WRITE]
             if ending in (".csv", ".tsv"):
-                file.write(_delimited(rows, "," if ending == ".csv" else "\t", header))
+                text = _delimited(rows, "," if ending == ".csv" else "\t", header)
+                file.write(printable(text) if file.isatty() else text)
             elif len(rows):
                 options: dict[str, Any] = {"date_format": "iso", "date_unit": "us", "double_precision": 15}
                 times = {

@@ -1,5 +1,6 @@
 """What a fit has learned, as a plain record, and its place in a model file."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,10 +15,19 @@ from ..models.catalog import MODELS, Traits, traits_of
 from ..models.scorer import Arrays
 from .storage import damaged, read_file, write_file
 
-HEADER = [
-    *("model", "method", "settings", "priors", "keeps_repeats", "seed", "seconds"),
-    *("model_file", "anchored", "updates"),
-]
+# The fields that are saved as JSON, and their types
+HEADER = {
+    "model": str,
+    "method": str,
+    "settings": dict,
+    "priors": dict,
+    "keeps_repeats": bool,
+    "seed": int,
+    "seconds": int | float,
+    "model_file": str | None,
+    "anchored": bool,
+    "updates": list,
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +49,7 @@ class Fitted:
     model_file: str | None = None  # the name of the user's own copy, if that was fitted
     anchored: bool = False  # whether the known persons were given to the fit
     updates: list[dict[str, int]] = field(default_factory=list)  # what each `update` since has changed
+    file_mode: int = 0o777  # of the file that it came from; no copy is saved with wider permissions
 
     def __repr__(self) -> str:
         sizes = (
@@ -75,17 +86,20 @@ def save_fitted(fit: Fitted, path: PathLike) -> None:
     }
     if fit.held_out is not None:
         groups["held_out"] = events_to_arrays(fit.held_out)
-    write_file(path, {name: getattr(fit, name) for name in HEADER}, groups)
+    write_file(path, {name: getattr(fit, name) for name in HEADER}, groups, fit.file_mode)
 
 
 def load_fitted(path: PathLike) -> Fitted:
-    header, groups = read_file(path, HEADER)
+    header, groups = read_file(path, list(HEADER))
+    if not all(isinstance(header[name], kind) for name, kind in HEADER.items()):
+        raise damaged(path)
     if header["model"] not in MODELS:
         raise InputError(f"{path} holds a {header['model']!r} model, which needs a newer housemates.")
     try:
         log = log_from_arrays(groups["log"])
         held_out = events_from_arrays(groups["held_out"], log) if "held_out" in groups else None
         arrays, scalars, curves = groups["arrays"], groups["trace"], groups["curves"]
-        return Fitted(**header, log=log, arrays=arrays, scalars=scalars, curves=curves, held_out=held_out)
+        header |= {"held_out": held_out, "file_mode": os.stat(path).st_mode}
+        return Fitted(**header, log=log, arrays=arrays, scalars=scalars, curves=curves)
     except (KeyError, TypeError, ValueError) as error:
         raise damaged(path) from error

@@ -1,6 +1,7 @@
 """Several processes that fit one model, through `jax.distributed`. One process alone is a group of one."""
 
 import io
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -75,11 +76,19 @@ class ProcessGroup:
 
 def assemble(coordinator: str, processes: int, process: int) -> None:
     """Wait for the other processes. Call it before anything else uses JAX."""
-    import jax
-
+    host, _, port = coordinator.rpartition(":")
+    if not (host and port.isascii() and port.isdigit() and 0 < int(port) < 2**16):
+        raise InputError(f"--coordinator needs a host and a port, as in node0:7000, not {coordinator!r}.")
     if not 0 <= process < processes:
         raise InputError(f"--process counts from 0, so it must be under {processes}.")
-    jax.distributed.initialize(coordinator, processes, process, coordinator_bind_address=coordinator)
+    import jax
+
+    # A machine's own name often resolves to loopback, where no other could reach it. So only an address is
+    # bound as it is; for a name, JAX listens on every interface.
+    is_address = re.fullmatch(r"localhost|[\d.]+|\[.*\]", host)
+    jax.distributed.initialize(
+        coordinator, processes, process, coordinator_bind_address=coordinator if is_address else None
+    )
 
 
 @cache

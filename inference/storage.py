@@ -19,8 +19,8 @@ SIGNATURE = b"\x89HDF\r\n\x1a\n"
 CHUNK_BYTES = 1 << 20
 
 
-def write_file(path: PathLike, header: dict[str, Any], groups: dict[str, Arrays]) -> None:
-    """Write the file, or leave whatever was at `path` as it was."""
+def write_file(path: PathLike, header: dict[str, Any], groups: dict[str, Arrays], mode: int = 0o777) -> None:
+    """Write the file with at most the permissions `mode`, or leave whatever was at `path` as it was."""
     import h5netcdf
 
     release_memory()
@@ -36,7 +36,7 @@ def write_file(path: PathLike, header: dict[str, Any], groups: dict[str, Arrays]
             group = file.create_group(group_name)
             for name, values in arrays.items():
                 _write_array(group, name, np.asarray(values))
-    with atomic(path) as temporary:
+    with atomic(path, mode) as temporary:
         temporary.write_bytes(image.getbuffer())
 
 
@@ -99,10 +99,10 @@ def read_file(path: PathLike, header_names: list[str]) -> tuple[dict[str, Any], 
                     f"up to version {VERSION}, so upgrade it."
                 )
             header = {name: json.loads(attributes[name]) for name in header_names}
-            return header, {name: _read_group(group) for name, group in file.items()}
+            return header, {name: _read_group(file[name], path) for name in file}
     except InputError:
         raise
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+    except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError) as error:
         cut = "truncated" in str(error) or Path(path).stat().st_size < 512
         raise damaged(path, "truncated" if cut else "damaged") from error
 
@@ -111,13 +111,15 @@ def damaged(path: PathLike, how: str = "damaged") -> InputError:
     return InputError(f"The model file {path} is {how}. Copy it again, or fit again.")
 
 
-def _read_group(group: Any) -> Arrays:
-    arrays = {}
-    for name, variable in group.items():
-        if variable.is_scale:
-            continue
-        values = variable[...]
-        arrays[name] = (
-            values.astype(variable.attrs["dtype"].decode()) if "dtype" in variable.attrs else values
-        )
+def _read_group(group: Any, path: PathLike) -> Arrays:
+    arrays, axes = {}, 0
+    for name in group:
+        variable = group[name]
+        if variable.is_scale:  # a dimension, which lists the axes that have it
+            axes += variable.attrs.get_id("REFERENCE_LIST").shape[0]
+        else:
+            kind = variable.attrs["dtype"].decode() if "dtype" in variable.attrs else variable.dtype
+            arrays[name] = variable[...].astype(kind, copy=False)
+    if axes > sum(each.ndim for each in arrays.values()):
+        raise damaged(path, f"damaged: an array of {group.name!r} is missing")
     return arrays

@@ -2,6 +2,7 @@
 
 from types import ModuleType
 
+from ..data.errors import InputError
 from ..inference.fitted import Fitted
 from ..inference.job import Job, Outcome
 from ..models.catalog import Traits, resolve
@@ -15,7 +16,13 @@ def _name(traits: Traits) -> str:
 
 
 def scorer_of(fit: Fitted) -> Scorer:
-    return resolve(_name(fit.traits))(fit.log, fit.arrays, fit.settings)
+    build = resolve(_name(fit.traits))
+    try:
+        return build(fit.log, fit.arrays, fit.settings)
+    except KeyError as missing:
+        raise InputError(
+            f"The model is damaged: it has no {missing}. Copy it again, or fit again."
+        ) from missing
 
 
 def scorer_module(traits: Traits) -> ModuleType:

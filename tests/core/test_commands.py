@@ -8,6 +8,7 @@ import housemates
 import pandas as pd
 import pytest
 from housemates.api import Fit
+from housemates.inference.processes import assemble
 
 HEAVY = {"jax", "numpyro", "flax", "arviz", "matplotlib", "numba"}
 
@@ -145,3 +146,41 @@ def test_the_demo_shows_true_and_found_persons_and_two_lists(command, folder, sm
     assert "true_persons" in done.out
     assert done.out.count("is here with probability") == 2
     assert housemates.load("demo.nc").log.person is None
+
+
+def test_no_control_character_reaches_a_terminal(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    nasty = "\x1b]0;title\x07\x9b2J"
+    events = pd.DataFrame(
+        {"account": "a", "item": [nasty, *["a plain name"] * 99], "time": range(10**9, 10**9 + 100)}
+    )
+    events.assign(**{nasty: 1}).to_csv("events.csv", index=False)
+    shown = [
+        command("inspect", "events.csv"),
+        command("fit", "events.csv", "-o", f"{nasty}.nc", "--model", "unigram", "--hold-out"),
+        command("compare", f"{nasty}.nc"),
+        command("people", f"{nasty}.gone"),
+    ]
+    assert [done.code for done in shown] == [0, 0, 0, 2], shown
+    assert nasty in command("recommend", f"{nasty}.nc").out  # a pipe gets the id as it is
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    for done in [*shown, command("recommend", f"{nasty}.nc")]:
+        assert r"\x1b]0;title\x07\x9b2J" in done.out + done.err
+        assert not set(done.out + done.err) & set("\x1b\x07\x9b")
+
+
+@pytest.mark.parametrize("address", ["node0", "node0:", ":7000", "node0:port", "node0:70000", "[::1]"])
+def test_a_coordinator_needs_a_port(command, address, tmp_path, monkeypatch):
+    monkeypatch.setattr("jax.distributed.initialize", None)
+    several = ("--coordinator", address, "--processes", 2, "--process", 0)
+    done = command("fit", "events", "-o", tmp_path / "model.nc", *several)
+    assert done.code == 2 and "needs a host and a port" in done.err
+
+
+def test_the_coordinator_binds_an_address_but_not_a_name(monkeypatch):
+    bound = []
+    monkeypatch.setattr("jax.distributed.initialize", lambda *_, **named: bound.extend(named.values()))
+    addresses = ["localhost:7000", "127.0.0.1:7000", "[::1]:7000"]
+    for address in ["node0:7000", *addresses]:
+        assemble(address, 2, 0)
+    assert bound == [None, *addresses]

@@ -1,21 +1,28 @@
 """The model file: what goes in comes out, and no failure damages one."""
 
+import os
+import shutil
 import signal
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import h5netcdf
+import h5py
 import housemates
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from housemates.data.writing import atomic
+from housemates.inference.fitted import HEADER
 from housemates.inference.storage import read_file, write_file
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as drawn
 
+SAVED = Path(__file__).with_name("saved")
 QUICK = settings(max_examples=12, deadline=None, derandomize=True, database=None)
 TYPES = st.sampled_from(["bool", "uint8", "int32", "int64", "uint64", "float16", "float32", "float64"])
 
@@ -120,3 +127,59 @@ fit.save("model.nc")
     if on_limit == "SIG_IGN":
         assert "InputError: Cannot write model.nc" in done.stderr
         assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_any_flipped_bit_is_noticed_or_harmless(tmp_path):
+    whole, rng = np.fromfile(SAVED / "unigram.nc", np.uint8), np.random.default_rng(0)
+    wanted, refused = housemates.load(SAVED / "unigram.nc"), 0
+    for place in [*rng.integers(2000, size=30), *rng.integers(len(whole), size=30)]:
+        flipped = whole.copy()
+        flipped[place] ^= 1 << rng.integers(8)
+        flipped.tofile(tmp_path / "flipped.nc")
+        try:
+            found = housemates.load(tmp_path / "flipped.nc")
+        except housemates.InputError as error:
+            assert "is damaged" in str(error) or "is not a housemates" in str(error)
+            refused += 1
+        else:
+            assert [getattr(found, name) for name in HEADER] == [getattr(wanted, name) for name in HEADER]
+            assert found.recommend().equals(wanted.recommend())
+    assert refused > 30
+
+
+@pytest.mark.parametrize("model", ["ease", "lda", "basket"])
+def test_any_missing_array_is_noticed(model, tmp_path):
+    groups = read_file(SAVED / f"{model}.nc", [])[1]
+    names = [f"{group}/{name}" for group, arrays in groups.items() for name in arrays]
+    for name in np.random.default_rng(0).choice(names, 5, replace=False):
+        with h5py.File(shutil.copy(SAVED / f"{model}.nc", tmp_path / "cut.nc"), "a") as file:
+            del file[name]
+        with pytest.raises(housemates.InputError, match=r"is damaged: an array .* is missing"):
+            housemates.load(tmp_path / "cut.nc")
+
+
+def test_a_file_that_was_rewritten_wrongly_is_named(tmp_path):
+    header, groups = read_file(SAVED / "unigram.nc", list(HEADER))
+    write_file(tmp_path / "bare.nc", header, groups | {"arrays": {}})
+    with pytest.raises(housemates.InputError, match="is damaged: it has no 'popularity'"):
+        housemates.load(tmp_path / "bare.nc").recommend()
+    for name in HEADER:
+        write_file(tmp_path / "odd.nc", header | {name: [] if name != "updates" else 1}, groups)
+        with pytest.raises(housemates.InputError, match="is damaged"):
+            housemates.load(tmp_path / "odd.nc")
+
+
+def test_a_private_model_stays_private(command, tmp_path):
+    old, new = Path(shutil.copy(SAVED / "unigram.nc", tmp_path)), tmp_path / "new.nc"
+    old.chmod(0o600)
+    account, umask = housemates.load(old).log.accounts.ids[0], os.umask(0o022)
+    try:
+        for _ in ("as a new file", "over an open one"):
+            assert command("update", old, "--forget", account, "-o", new).code == 0
+            assert new.stat().st_mode & 0o777 == 0o600
+            new.chmod(0o644)
+        with atomic(old) as partial:
+            partial.write_text("half of it")
+            assert partial.stat().st_mode & 0o777 == 0o600
+    finally:
+        os.umask(umask)
