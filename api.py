@@ -1,9 +1,12 @@
-"""`fit`, `load` and `Fit`: the one result type, whatever the model and the method."""
+"""`fit`, `load` and `Fit`: the one result type, whatever the model and the method.
+
+In the examples, `events` is a frame of simulated households, and `fit` is a fit of persons to it.
+"""
 
 import logging
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -15,7 +18,9 @@ from .inference.fitted import Fitted, load_fitted, save_fitted
 from .models.catalog import BAYESIAN
 from .models.persons.scoring import PersonScorer
 from .models.scorer import Scorer
-from .serving.ranking import Ranker, Rules
+from .serving.persons import with_labels
+from .serving.ranking import Ranker
+from .serving.rules import Rules, rules_of
 from .serving.scorers import train_ranking_stage
 from .serving.selection import Lists
 
@@ -52,7 +57,7 @@ class Fit(Fitted):
         at: Any = None,
         items: Iterable[object] | str = (),
         *,
-        person: int | None = None,
+        person: object = None,
         device: object = None,
         cues: Mapping[str, object] | None = None,
         queries: Any = None,
@@ -66,14 +71,36 @@ class Fit(Fitted):
         explain: bool = False,
         titles: Any = None,
     ) -> "pd.DataFrame":
-        """Lists of `k` items: for an account, for several, for a table of `queries`, or for every account.
+        """List what each query will want next.
 
-        `at` is the time and `items` the visit so far. `repeats` overrides the fit's policy on items that the
-        account has had. `allow` and `deny` are ids or files of them, and `diversity` runs from 0 to 1.
+        Args:
+            account: An id or a list of ids. With neither it nor `items`, every account is asked about.
+            at: The time, as text or a datetime.
+            items: The visit or basket so far, oldest first.
+            person: A number from `people`, or a known person's name.
+            device: What is being watched on.
+            cues: Values of the log's other cues, by column.
+            queries: A frame or file with a row for each query, in place of all the above.
+            k: The length of each list.
+            per_person: Give a list for each person of each account.
+            repeats: Whether lists may hold what the account has had. None keeps the fit's policy.
+            new_only: List only what is new to the person, if there is one, and else to the account.
+            allow: The only items to list, as ids or a file of them.
+            deny: Items never to list, likewise.
+            diversity: From 0 to 1, how far to trade score for variety.
+            explain: Add a `reason` column.
+            titles: A frame or file of items and titles, for a `title` column.
+
+        Returns:
+            A row for each listed item: `query, account, rank, item, score, known_account`.
+
+        Example:
+            >>> fit.recommend("home-01", at="2025-01-03 20:00", k=3)["rank"].tolist()
+            [1, 2, 3]
         """
         import pandas as pd
 
-        from .serving.recommending import ask, list_tables, rules_of
+        from .serving.recommending import ask, list_tables
 
         rules = rules_of(self, k, repeats, new_only, allow, deny, diversity)
         asked = ask(self, account, at, items, person, device, queries, cues)
@@ -81,14 +108,33 @@ class Fit(Fitted):
         return parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
 
     def top_items(
-        self, account: object, at: Any = None, items: Iterable[object] = (), k: int = 10
+        self,
+        account: object,
+        at: Any = None,
+        items: Iterable[object] = (),
+        k: int = 10,
+        *,
+        person: object = None,
+        device: object = None,
+        cues: Mapping[str, object] | None = None,
+        new_only: bool = False,
+        allow: Any = None,
+        deny: Any = None,
     ) -> list[Any]:
-        """The items that `recommend` lists for one query, without the cost of a table."""
-        asked = one_query(self.log, account, at, items)
+        """One query's list, without the cost of a frame. The arguments are those of `recommend`.
+
+        Returns:
+            The ids of the items, best first.
+
+        Example:
+            >>> len(fit.top_items("home-01", k=5, person=1, new_only=True))
+            5
+        """
+        rules = rules_of(self, k, None, new_only, allow, deny)
+        asked = one_query(self.log, account, at, items, person, device, cues)
         for note in asked.notes:
-            # Unknown ids are routine for a server, but ids that have lost their zeros are a fault.
-            logger.log(logging.WARNING if "leading zeros" in note else logging.DEBUG, note)
-        listed = self.rank(asked.queries, k)[0][0]
+            logger.warning(note)
+        listed = self.ranker.rank(asked.queries if person is None else with_labels(self, asked), rules)[0][0]
         return self.log.items.labels(listed[listed >= 0]).tolist()
 
     def rank(self, queries: Queries, k: int = 10) -> Lists:
@@ -100,7 +146,20 @@ class Fit(Fitted):
         return self.ranker.scores(queries, Rules())
 
     def people(self, account: Any = None, by: str = "person", titles: Any = None) -> "pd.DataFrame":
-        """A row for each person or, `by="account"`, the posterior over each account's number of persons."""
+        """Describe the persons found.
+
+        Args:
+            account: An id or a list of ids; all if None.
+            by: "person", or "account" for the posterior over each account's number of persons.
+            titles: A frame or file of items and titles, for `top_items`.
+
+        Returns:
+            A row for each person, or for each account.
+
+        Example:
+            >>> int(fit.people()["events"].sum()) == len(events)
+            True
+        """
         from .serving.people import account_table, person_table
 
         self.require_persons("people")
@@ -109,7 +168,17 @@ class Fit(Fitted):
         return person_table(self, account, titles) if by == "person" else account_table(self, account)
 
     def assign(self, account: Any = None) -> "pd.DataFrame":
-        """Who made each event, and with what probability, in the input's order."""
+        """Say who made each event.
+
+        Args:
+            account: An id or a list of ids; all if None.
+
+        Returns:
+            A row for each event, in the input's order: `row, account, item, time, person, probability`.
+
+        Example:
+            >>> labelled = events.assign(found=fit.assign()["person"])
+        """
         from .serving.people import assign_table
 
         self.require_persons("who made each event")
@@ -125,21 +194,51 @@ class Fit(Fitted):
         cues: Mapping[str, object] | None = None,
         queries: Any = None,
     ) -> "pd.DataFrame":
-        """Who is probably here, given the time, the visit so far and the device. A blank person is new."""
+        """Say who is probably here now. The arguments are those of `recommend`.
+
+        Returns:
+            For each query, its account's persons from the likeliest down, each with a `probability`.
+            A blank `person` is somebody new.
+
+        Example:
+            >>> here = fit.who("home-01", at="2025-01-03 20:00", device="tv")
+            >>> round(float(here["probability"].sum()), 3)
+            1.0
+        """
         from .serving.recommending import ask, who_table
 
         self.require_persons("who is here")
         return who_table(self.ranker, ask(self, account, at, items, None, device, queries, cues))
 
     def shared_share(self) -> tuple[float, float, float]:
-        """The share of accounts with more than one person: its mean, and the ends of a 90% interval."""
+        """The share of accounts with more than one person.
+
+        Returns:
+            Its posterior mean, and the ends of a 90% interval.
+
+        Example:
+            >>> mean, low, high = fit.shared_share()
+        """
         from .serving.people import shared_share
 
         self.require_persons("the share of shared accounts")
         return shared_share(self)
 
     def update(self, events: Any = None, *, forget: Any = (), **reading: Any) -> Self:
-        """Take in new events and remove the accounts in `forget`, without a refit."""
+        """Take in new events, and remove accounts, without a refit.
+
+        Args:
+            events: Anything that `housemates.fit` takes. Events that the fit has already are skipped.
+            forget: The accounts to remove.
+            **reading: The reader's options. Those of the fit apply unless given.
+
+        Returns:
+            A new fit, whose `updates[-1]` counts what changed.
+
+        Example:
+            >>> fit.update(forget=["home-01"]).updates[-1]["forgotten_accounts"]
+            1
+        """
         from .serving.updating.update import update
 
         return update(self, events, forget, reading)
@@ -165,25 +264,55 @@ class Fit(Fitted):
             raise InputError(f"{self.model} is not fitted by a Bayesian method, so it has no draws.")
 
     def verdict(self) -> "Verdict":
-        """Whether the fit converged: print it, or read its `good`."""
+        """Judge whether the fit converged.
+
+        Returns:
+            A `Verdict`: print it, or read its `grade` or `good`.
+
+        Example:
+            >>> housemates.fit(events, "unigram").verdict().grade
+            'unchecked'
+        """
         from .diagnostics.verdict import verdict
 
         return verdict(self)
 
     def score_persons(self) -> "PersonScores":
-        """How well the persons found match the log's known persons."""
+        """Score the persons found against the log's known persons, which must not have been anchors.
+
+        Returns:
+            Scores to print, with `metrics` by name and the `calibration` of `assign`.
+
+        Example:
+            >>> ari = fit.score_persons().metrics["ari"].mean
+        """
         from .diagnostics.known import score_persons
 
         return score_persons(self)
 
     def report(self, path: PathLike, **options: Any) -> None:
-        """Write one self-contained HTML page about this fit."""
+        """Write one self-contained HTML page about this fit.
+
+        Args:
+            path: The file to write.
+            **options: Those of `housemates.report`.
+
+        Example:
+            >>> housemates.fit(events, "unigram").report("report.html", accounts=["home-01"])
+        """
         from .diagnostics.report.page import report
 
         report([self], path, **options)
 
     def save(self, path: PathLike) -> None:
-        """Write one NetCDF file, atomically. It holds every account's history."""
+        """Write one NetCDF file, atomically. It holds every account's history.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            >>> fit.save("model.nc")
+        """
         save_fitted(self, path)
 
 
@@ -197,7 +326,7 @@ def fit(
     priors: "GivenPriors" = None,
     seed: int | None = None,
     hold_out: float | None = None,
-    repeats: bool | None = None,
+    repeats: bool | Literal["keep", "drop"] | None = None,
     anchors: bool | None = None,
     to_score: bool = False,
     start_from: Fit | PathLike | None = None,
@@ -205,15 +334,34 @@ def fit(
     progress: bool = False,
     **options: Any,
 ) -> Fit:
-    """Fit a model to `events`: a pandas, Polars or Arrow frame, a path, or an `EventLog`.
+    """Fit a model to a log of events.
 
-    `model` is a name (household if not given) or the path of an edited copy of a model's file. `priors` maps
-    names to numbers or NumPyro distributions. `hold_out` is a share of each account's newest visits to set
-    aside. `repeats` says whether lists may hold items that the account has had; left out, the log decides.
-    With `anchors`, events keep their known persons. With `to_score`, a fit that `score_persons` would refuse
-    is refused before it starts. `start_from` is an earlier fit whose persons keep their numbers. A long fit
-    by Gibbs, SVI or gradients keeps its progress in the file `checkpoint`, and goes on from it.
-    `options` are the model's settings, such as `topics`, and the reader's, such as `until`.
+    Args:
+        events: A pandas, Polars or Arrow frame, a path, or an `EventLog`.
+        model: A name, or the path of an edited copy of a model's file. The default is household.
+        method: "gibbs", "svi" or "nuts", for a Bayesian model.
+        preset: "paper" takes the published settings and priors.
+        config: A TOML file of any of these choices. Arguments override it.
+        priors: Numbers, NumPyro distributions or text such as "Gamma(2, 4)", by name.
+        seed: The same seed gives the same fit. The default is 0.
+        hold_out: The share of each account's newest visits to set aside for `compare`.
+        repeats: Whether lists may hold items that the account has had. None lets the log decide.
+        anchors: Hold events to their known persons.
+        to_score: Refuse at once a fit that `score_persons` would refuse.
+        start_from: An earlier fit, whose persons keep their numbers.
+        checkpoint: A file in which a long fit keeps its progress, and from which it goes on.
+        progress: Show progress bars.
+        **options: The model's settings, such as `topics`, and the reader's, such as `until`.
+
+    Returns:
+        The fit, which holds its log.
+
+    Raises:
+        InputError: If the events or an option cannot be used.
+
+    Example:
+        >>> housemates.fit(events, "ease", penalty=20).settings["penalty"]
+        20
     """
     from .inference.fitting import fit_model
 
@@ -234,5 +382,20 @@ def fit(
 
 
 def load(path: PathLike) -> Fit:
-    """Read a fit that `Fit.save` wrote. No code in the file is run."""
+    """Read a model file. No code in it is run.
+
+    Args:
+        path: A file that `Fit.save` or `housemates fit` wrote.
+
+    Returns:
+        The fit.
+
+    Raises:
+        InputError: If the file is missing, damaged, foreign or from a newer version.
+
+    Example:
+        >>> fit.save("model.nc")
+        >>> housemates.load("model.nc").model == fit.model
+        True
+    """
     return Fit(**vars(load_fitted(path)))

@@ -14,7 +14,7 @@ from .numerals import any_number, duration
 from .options import ReadOptions
 from .queries import Queries
 from .times import iso
-from .vocabulary import UNKNOWN, Vocabulary, one_or_many
+from .vocabulary import UNKNOWN, Vocabulary, id_text, one_or_many, plain_id
 
 if TYPE_CHECKING:
     from .tables.columns import Columns
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 TOTAL = re.compile(
     r"((grand |sub ?)?totals?|sum|totale|totaal|summe|gesamt|合計|総計|итого):?", re.IGNORECASE
 )
+PERSON_ADVICE = "A person is a number from 1 or a known name, as `people` lists them."
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class Asked:
     ids: np.ndarray  # [query] as given, or counted from 0
     accounts: np.ndarray  # [query] as given, None where blank
     notes: list[str]  # for the user: unknown ids, and times inside the training log
+    known_persons: np.ndarray | None = None  # [query] codes in `log.persons`, of the persons asked for
 
 
 def one_query(
@@ -39,11 +41,11 @@ def one_query(
     account: object = None,
     at: Any = None,
     items: Iterable[object] = (),
-    person: int | None = None,
+    person: object = None,
     device: object = None,
     cues: Mapping[str, object] | None = None,
 ) -> Asked:
-    """`person` is the number that users see, from 1. `cues` has values of the log's cues and numbers."""
+    """`person` is a number from 1, or a known name. `cues` has values of the log's cues and numbers."""
     account = only_account(log) if account is None else account
     items = one_or_many(items)
     code, codes, notes = (
@@ -59,8 +61,9 @@ def one_query(
     if unknown := [item for item, each in zip(items, codes.tolist(), strict=True) if each == UNKNOWN]:
         notes += _unknown("item", unknown, len(unknown), len(items), log.items)
         codes = codes[codes != UNKNOWN]
-    if person is not None and not (str(person).isdecimal() and 1 <= int(person) < 2**31):
-        raise InputError(f"The person must be a number from 1, as `people` lists them, not {person!r}.")
+    label, known = (UNKNOWN, UNKNOWN) if person is None else _person(person, log)
+    if person is not None and label == known == UNKNOWN:
+        raise InputError(f"{person!r} is no person. {PERSON_ADVICE}")
     if not isinstance(cues, Mapping | None):
         raise InputError(f"A query's `cues` must map columns to values, not {cues!r}.")
     if device is not None:
@@ -72,13 +75,20 @@ def one_query(
     queries = Queries(
         np.array([code], np.int32),
         np.array([time]),
-        np.array([UNKNOWN if person is None else int(person) - 1], np.int32),
+        np.array([label], np.int32),
         np.array([0, len(codes)]),
         codes,
         cue_codes,
         numbers,
     )
-    return Asked(queries, np.zeros(1, np.int64), np.array([account], object), notes)
+    return Asked(queries, np.zeros(1, np.int64), np.array([account], object), notes, np.array([known]))
+
+
+def _person(given: object, log: EventLog) -> tuple[int, int]:
+    """A person as a number less 1, and as a code in the log's known persons. Either may be `UNKNOWN`."""
+    text = plain_id(id_text(given))
+    label = int(text) - 1 if text.isdecimal() and len(text) < 10 else UNKNOWN
+    return label, UNKNOWN if log.persons is None else log.persons.code(given)
 
 
 def _given(log: EventLog, values: Mapping[str, object], notes: list[str]) -> tuple[dict, dict]:
@@ -171,14 +181,16 @@ def _from_columns(columns: "Columns", rows: np.ndarray, log: EventLog) -> Asked:
             notes += _unknown(
                 role, ids.ids.take(np.unique(unknown)).to_pylist(), len(unknown), size, vocabulary
             )
+    known = None
     if "person" in columns:
-        advice = "A person is a number from 1, as `people` lists them."
-        numbers = np.where(wanted, columns.numbers("person", wanted, advice), np.nan)
-        if len(bad := np.flatnonzero((numbers < 1) | (numbers >= 2**31) | (numbers % 1 > 0))):
-            raise InputError(
-                f"{columns.table.place(int(bad[0]))}: {numbers[bad[0]]:g} is no person. {advice}"
-            )
-        codes["person"] = np.nan_to_num(numbers[rows]).astype(np.int32) - 1
+        ids = columns.ids("person")[rows]
+        persons = [*(_person(each, log) for each in ids.ids.to_pylist()), (UNKNOWN, UNKNOWN)]
+        codes["person"], known = np.array(persons, np.int32).T[:, ids.codes].copy()
+        for bad in np.flatnonzero((ids.codes != UNKNOWN) & (codes["person"] == UNKNOWN) & (known == UNKNOWN))[
+            :1
+        ]:
+            name = ids.ids[ids.codes[bad]].as_py()
+            raise InputError(f"{columns.table.place(int(rows[bad]))}: {name!r} is no person. {PERSON_ADVICE}")
     time = np.full(size, np.nan)
     if times := columns.times(log.source.get("time", {}), wanted):
         time = times.seconds[rows]
@@ -200,7 +212,7 @@ def _from_columns(columns: "Columns", rows: np.ndarray, log: EventLog) -> Asked:
     advice = "Correct it, or leave it blank."
     measured = {name: columns.numbers(name, wanted, advice)[rows] for name in log.numbers if name in columns}
     queries = Queries(codes["account"], time, codes["person"], starts, items, cues, measured)
-    return Asked(queries, given["query"], given["account"], notes)
+    return Asked(queries, given["query"], given["account"], notes, known)
 
 
 def only_account(log: EventLog) -> str | None:

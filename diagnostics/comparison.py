@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from ..data.errors import InputError
 from ..data.events import EventLog
@@ -20,13 +19,20 @@ from ..data.summary import counted
 from ..data.vocabulary import UNKNOWN, Vocabulary
 from ..data.writing import PathLike
 from ..inference.evaluation.held_out import next_item_queries, occasions
-from ..inference.evaluation.intervals import Estimate, estimate, sign_test
-from ..inference.evaluation.metrics import is_repeat, ranking_metrics, target_ranks
+from ..inference.evaluation.intervals import Estimate, estimate, rate, sign_test
+from ..inference.evaluation.metrics import (
+    HLU_MOST,
+    is_repeat,
+    log_probabilities,
+    ranking_metrics,
+    target_ranks,
+)
 from ..inference.evaluation.persons import matched
 from ..inference.fitted import Fitted, load_fitted
 from ..models.persons.groups import starts_of
 from ..serving.people import shared_share
-from ..serving.ranking import Ranker, Rules
+from ..serving.ranking import Ranker
+from ..serving.rules import Rules
 from .fairness import event_keys, fair_events, read_by_all
 from .known import score_persons, why_not_scored
 from .verdict import verdict
@@ -34,7 +40,6 @@ from .verdict import verdict
 Fits = Fitted | PathLike | Iterable[Fitted | PathLike] | Mapping[str, Fitted | PathLike]
 MOST_EVENTS = 20_000  # more would narrow the intervals little, and each costs a score for every item
 CELLS = 1 << 21  # scores held at once
-LEAST_PROBABILITY = 1e-30
 
 
 def named_fits(fits: Fits) -> dict[str, Fitted]:
@@ -102,7 +107,22 @@ def _text(figure: Estimate | float | str) -> str:
 
 
 def compare(fits: Fits, events: Any = None, *, k: int = 10, options: ReadOptions | None = None) -> Comparison:
-    """Score fits on the events that they all set aside, or on later `events`. Refuse what would be unfair."""
+    """Score fits on events that none of them saw. What would be unfair is refused.
+
+    Args:
+        fits: Fits of one log, or their files: one, a list, or a dictionary by name.
+        events: Later events to test on. The default is those that `hold_out` set aside.
+        k: The length of list that counts as a hit.
+        options: How to read `events`.
+
+    Returns:
+        A `Comparison`: print it, or use its `table`.
+
+    Example:
+        >>> fits = [housemates.fit(events, model, hold_out=0.1) for model in ("unigram", "own-counts")]
+        >>> housemates.compare(fits).table["model"].tolist()
+        ['unigram', 'own-counts']
+    """
     if k < 1:
         raise InputError(f"k must be a whole number from 1, not {k}.")
     fits = named_fits(fits)
@@ -114,7 +134,7 @@ def compare(fits: Fits, events: Any = None, *, k: int = 10, options: ReadOptions
     if not kept.any():
         raise InputError("No held-out event is of an item that every fit may list. Give more events.")
     dropped, asked = int(np.sum(~kept)), asked[kept]
-    clusters = (tested.account if len(tested.accounts) else occasions(tested))[asked]
+    clusters = (tested.account if _unit(tested) == "account" else occasions(tested))[asked]
     account = recode_ids(tested.account[asked], tested.accounts, trained.accounts)
     repeat = is_repeat(trained, account, recode_ids(tested.item[asked], tested.items, trained.items))
 
@@ -131,6 +151,11 @@ def compare(fits: Fits, events: Any = None, *, k: int = 10, options: ReadOptions
         for name, fit in fits.items()
     }
     return Comparison(figures, _agreement(fits), _notes(fits, tested, clusters, dropped), k)
+
+
+def _unit(tested: EventLog) -> str:
+    """What intervals are clustered by. One account would be one cluster, which gives no interval."""
+    return {0: "basket", 1: "visit"}.get(len(tested.accounts), "account")
 
 
 def recode_ids(codes: np.ndarray, old: Vocabulary, new: Vocabulary) -> np.ndarray:
@@ -176,18 +201,8 @@ def _score(
             table[barred] = -np.inf
             ranks[place, part] = target_ranks(table, targets[part])
             if fit.traits.scores != "score":
-                log_p[place, part] = _log_probabilities(table, targets[part], fit.traits.scores == "logit")
+                log_p[place, part] = log_probabilities(table, targets[part], fit.traits.scores == "logit")
     return ranks, log_p
-
-
-def _log_probabilities(scores: np.ndarray, targets: np.ndarray, logits: bool) -> np.ndarray:
-    """Each target's log-probability once its row sums to 1 over the items that may be listed."""
-    own = scores[np.arange(len(targets)), targets].astype(float)
-    with np.errstate(invalid="ignore", divide="ignore"):  # in a row where nothing may be listed
-        if logits:
-            return own - special.logsumexp(scores, axis=1)
-        total = np.maximum(scores, 0).sum(axis=1, dtype=float)
-        return np.log(np.fmax(own / total, LEAST_PROBABILITY))
 
 
 def _averages(
@@ -196,7 +211,8 @@ def _averages(
     """One fit's means and, for the `contested` figures, its paired difference from the best fit."""
     figures: dict[str, Estimate | float | str] = {}
     for key, each in values[name].items():
-        figures[key] = estimate(each, clusters)
+        most = HLU_MOST if key == "hlu" else 1
+        figures[key] = estimate(each, clusters) if key == "log_p" else rate(each, clusters, most=most)
         rivals = [other[key] for other in values.values() if key in other]
         if key in contested and len(rivals) > 1:
             best = max(rivals, key=np.mean)
@@ -227,7 +243,7 @@ def _agreement(fits: dict[str, Fitted]) -> pd.DataFrame:
 
 
 def _notes(fits: dict[str, Fitted], tested: EventLog, clusters: np.ndarray, dropped: int) -> list[str]:
-    unit = "account" if len(tested.accounts) else "basket"
+    unit = _unit(tested)
     notes = [
         f"Tested on {counted(len(clusters), 'event')} of {counted(len(np.unique(clusters)), unit)}. "
         f"± is a 95% interval, clustered by {unit}.",

@@ -7,7 +7,7 @@ import numpy as np
 from ..data.errors import InputError
 from ..data.summary import counted
 from ..data.vocabulary import UNKNOWN
-from ..inference.evaluation.intervals import Estimate, estimate
+from ..inference.evaluation.intervals import Estimate, rate
 from ..inference.evaluation.persons import Calibration, calibration, matched, person_metrics
 from ..inference.fitted import Fitted, why_not_scorable
 
@@ -18,6 +18,11 @@ TITLES = {
     "count_error": "mean error in the number of persons",
     "single_kept": "single persons kept whole",
 }
+TITLES_FOR_ONE = {
+    "ari": "adjusted Rand index",
+    "accuracy": TITLES["accuracy"],
+    "count_error": "error in this account's number of persons",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +30,15 @@ class PersonScores:
     """Metrics by the names in `TITLES`, and the calibration of `assign`'s probabilities."""
 
     events: int  # with a known person
+    accounts: int  # with such an event
     metrics: dict[str, Estimate]
     calibration: Calibration
 
     def rows(self) -> dict[str, str]:
         """Each figure as text, by its title. Those that no account bears on are left out."""
-        shown = {name: self.metrics[name] for name in TITLES if not np.isnan(self.metrics[name].mean)}
-        rows = {TITLES[name]: str(each) for name, each in shown.items()}
+        titles = TITLES if self.accounts > 1 else TITLES_FOR_ONE
+        shown = {name: self.metrics[name] for name in titles if not np.isnan(self.metrics[name].mean)}
+        rows = {titles[name]: str(each) for name, each in shown.items()}
         return rows | {"expected calibration error": f"{self.calibration.error:.3f}"}
 
     def __str__(self) -> str:
@@ -55,6 +62,7 @@ def score_persons(fit: Fitted) -> PersonScores:
     right = matched(account, truth, found)
     return PersonScores(
         events=int(np.sum(truth != UNKNOWN)),
-        metrics=person_metrics(account, truth, found) | {"accuracy": estimate(right, account)},
+        accounts=len(np.unique(account[truth != UNKNOWN])),
+        metrics=person_metrics(account, truth, found) | {"accuracy": rate(right, account)},
         calibration=calibration(fit.arrays["event_probability"], right, account),
     )

@@ -98,7 +98,20 @@ def why_not_checked(fit: Fitted) -> str | None:
 def predictive_check(
     fit: Fitted, kind: Literal["prior", "posterior"] = "posterior", *, copies: int = 24, seed: int = 0
 ) -> Check:
-    """Simulate `copies` of some of the fit's accounts, and set their statistics beside the real ones'."""
+    """Simulate copies of some of a fit's accounts, and set their statistics beside the real ones'.
+
+    Args:
+        fit: A fit by a Bayesian method.
+        kind: Whether the hyperparameters and topics come from the "prior" or the "posterior".
+        copies: How many times to simulate the accounts.
+        seed: For the simulation.
+
+    Returns:
+        A `Check`, whose `table` says which statistics lie within the copies' range.
+
+    Example:
+        >>> housemates.predictive_check(fit, "prior").table  # doctest: +SKIP
+    """
     return planned_checks(fit, [kind], copies, seed)()[0]
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from ..inference.evaluation.convergence import LEAST_DRAWS, summary
+from ..inference.evaluation.convergence import LEAST_DRAWS, r_hat_text, summary
 from ..inference.evaluation.persons import matched
 from ..inference.fitted import Fitted
 
@@ -100,8 +100,8 @@ def _of_chains(fit: Fitted) -> Verdict:
     agreed = agreement(fit)
     runs = f"{chains} chains" if chains > 1 else "the halves of one chain"
     evidence = (
-        f"The largest R-hat is {r_hat.max():.2f} ({r_hat.idxmax()}), and the smallest effective sample size "
-        f"{size.min():.0f} ({size.idxmin()}), over {runs}.",
+        f"The largest R-hat is {r_hat_text(r_hat.max())} ({r_hat.idxmax()}), and the smallest effective "
+        f"sample size {size.min():.0f} ({size.idxmin()}), over {runs}.",
         *([str(agreed)] if agreed else []),
     )
     if diverged := int(np.sum(fit.scalars.get("diverging", 0))):

@@ -21,7 +21,7 @@ from ..data.arrays import log_to_arrays
 from ..data.events import EventLog
 from ..data.writing import atomic
 from ..diagnostics.known import why_not_scored
-from ..inference.evaluation.metrics import coverage, diversity, is_repeat, target_ranks
+from ..inference.evaluation.metrics import coverage, diversity, is_repeat, log_probabilities, target_ranks
 from ..inference.evaluation.persons import account_scores
 from ..models.scorer import Arrays
 from ..serving.selection import best_items
@@ -60,11 +60,13 @@ def run_cell(case: Case, arguments: dict[str, Any], seed: int) -> Arrays:
 
 def answers(fitted: Fit, case: Case) -> Arrays:
     """What the metrics need to know of a fit to `case.visible`."""
-    return _rankings(fitted, case) | (_persons(fitted, case.training) if fitted.traits.persons else {})
+    found = _rankings(fitted, case) | {"verdict": np.array(fitted.verdict().grade)}
+    return found | (_persons(fitted, case.training) if fitted.traits.persons else {})
 
 
 def _rankings(fitted: Fit, case: Case) -> Arrays:
     log, ranks, step = case.training, np.empty(len(case.target)), fitted.ranker.at_once
+    kind, log_p = fitted.traits.scores, np.full(len(case.target), np.nan)
     lists = np.empty((len(case.queries), min(case.protocol.list_length, len(log.items))), np.int32)
     for first in range(0, len(case.queries), step):
         some = case.queries.between(first, first + step)
@@ -74,8 +76,12 @@ def _rankings(fitted: Fit, case: Case) -> Arrays:
         lists[first : first + step] = best_items(scores, lists.shape[1])[0]
         start, stop = np.searchsorted(case.query, [first, first + step])
         for part in np.array_split(np.arange(start, stop), -(-(stop - start) // step)):
-            ranks[part] = target_ranks(scores[case.query[part] - first], case.target[part])
+            rows = scores[case.query[part] - first]
+            ranks[part] = target_ranks(rows, case.target[part])
+            if kind != "score":
+                log_p[part] = log_probabilities(rows, case.target[part], kind == "logit")
     return {
+        "log_p": np.where(np.isfinite(ranks), log_p, np.nan),
         "rank": ranks,
         "query": case.query,
         "unit": case.unit,

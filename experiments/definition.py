@@ -14,7 +14,7 @@ from ..data.options import ReadOptions
 from ..data.reading import read_events
 from ..data.simulate import Households, simulate_log
 from ..data.writing import PathLike
-from ..inference.configuration import READING, plan_fit, unknown_name
+from ..inference.configuration import READING, in_python_spelling, keeps_repeats, plan_fit, unknown_name
 from ..models.catalog import MODELS
 from .measures import metric_named
 from .peers import PEERS
@@ -121,6 +121,7 @@ def read_table(source: PathLike | Mapping[str, Any]) -> Table:
             table, folder = {"title": path.stem} | tomllib.loads(path.read_text("utf-8-sig")), path.parent
         except ValueError as error:
             raise InputError(f"{path} is not valid TOML: {error}") from None
+    table = in_python_spelling(table)
     for name, value in table.items():
         if name not in KEYS:
             raise unknown_name("key of an experiment", name, KEYS)
@@ -156,7 +157,7 @@ def experiment_of(table: Table, data: Data, quick: bool = False) -> Experiment:
     seeds = list(range(seeds)) if isinstance(seeds, int) else seeds
     if not seeds or not all(type(seed) is int and 0 <= seed < 2**31 for seed in seeds):
         raise InputError("`seeds` must be a count from 1, or a list of whole numbers from 0.")
-    metrics = [str(name) for name in table.get("metrics", ["hit@10", "ndcg@10", "mrr", "coverage"])]
+    metrics = [str(name) for name in table.get("metrics", ["hit@10", "ndcg@10", "mrr", "log_p", "coverage"])]
     choose_by = table.get("choose_by", "hit@10")
     for name in (*metrics, choose_by):
         metric_named(name)
@@ -223,7 +224,8 @@ def _entries(model: Table, quick: bool) -> Iterator[Entry]:
         raise InputError("Validation cannot choose a protocol. Put it in `grid`.")
     for point, change in _points(grid, quick):
         arguments = _merged(model, change)
-        protocol = protocol_of(_section(arguments, "protocol"), quick)
+        own = {"repeats": arguments.pop("repeats")} if "repeats" in arguments else {}
+        protocol = protocol_of(_section(arguments, "protocol") | own, quick)
         candidates = [(choice, _merged(arguments, more)) for choice, more in _points(choose, quick)]
         for _, each in candidates:
             if not isinstance(each.get("model"), str):
@@ -244,7 +246,8 @@ def protocol_of(table: Table, quick: bool = False) -> Protocol:
             raise unknown_name("key of [protocol]", name, known)
         if isinstance(known[name], tuple) and not isinstance(value, list | tuple):
             raise InputError(f"In [protocol], `{name}` must be a list, not {value!r}.")
-    protocol = Protocol(**table)
+    given: Table = table | {"repeats": keeps_repeats(table.get("repeats"))}
+    protocol = Protocol(**given)
     return replace(protocol, test_from=None, validation_from=None) if quick else protocol
 
 

@@ -16,10 +16,11 @@ from ..models.scorer import Arrays
 # A figure of the whole fit is one value, with no units.
 Values = tuple[np.ndarray, np.ndarray | None]
 
-RANKING = re.compile(r"(?:(repeat|new) )?(?:(hit|recall|ndcg|unserved)@([1-9]\d*)|(mrr|hlu))")
+RANKING = re.compile(r"(?:(repeat|new) )?(?:(hit|recall|ndcg|unserved)@([1-9]\d*)|(mrr|hlu|log_p))")
 OF_A_FIT = ("coverage", "accuracy", "calibration_error", "shared_share", "seconds", "cpu_seconds")
 OF_ACCOUNTS = ("ari", "count_error", "count_exact", "single_kept")
 LOWER_IS_BETTER = ("unserved", "count_error", "calibration_error", "seconds", "cpu_seconds")
+MOST = dict.fromkeys(("log_p", "ari", "count_error", "seconds", "cpu_seconds")) | {"hlu": metrics.HLU_MOST}
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Metric:
 
     values: Callable[[Arrays], Values | None]
     sign: int  # 1 if more is better, or -1
+    most: float | None  # of a rate, whose least is 0
 
 
 def metric_named(name: str) -> Metric:
@@ -44,15 +46,18 @@ def metric_named(name: str) -> Metric:
         values = _diversity
     else:
         raise InputError(
-            f"There is no metric named {name!r}. There are hit@N, recall@N, ndcg@N, unserved@N, mrr and hlu, "
-            f"each also after 'repeat' or 'new'; and diversity, {', '.join(OF_ACCOUNTS + OF_A_FIT)}."
+            f"There is no metric named {name!r}. There are hit@N, recall@N, ndcg@N, unserved@N, mrr, hlu "
+            "and log_p, each also after 'repeat' or 'new'; "
+            f"and diversity, {', '.join(OF_ACCOUNTS + OF_A_FIT)}."
         )
-    return Metric(values, -1 if kind in LOWER_IS_BETTER else 1)
+    return Metric(values, -1 if kind in LOWER_IS_BETTER else 1, MOST.get(kind, 1.0))
 
 
 def _of_ranks(kind: str, n: int, part: str | None, cell: Arrays) -> Values | None:
     kept = np.ones(len(cell["rank"]), bool) if part is None else cell["repeat"] == (part == "repeat")
     group = cell["query"]
+    if kind == "log_p":
+        return _where(kept & ~np.isnan(cell["log_p"]), cell["log_p"], cell["unit"])
     if kind == "unserved":
         group = cell.get("person", np.full(len(kept), UNKNOWN))
         kept &= group != UNKNOWN

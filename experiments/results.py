@@ -3,8 +3,8 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import asdict, astuple, dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, astuple, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from ..data.summary import counted
 from ..data.writing import atomic, write_table
 from ..diagnostics.plots.style import save
-from ..inference.evaluation.intervals import Estimate, estimate, sign_test
+from ..inference.evaluation.intervals import Estimate, estimate, rate, sign_test
 from ..models.scorer import Arrays
 from .cells import versions
 from .definition import Entry, Experiment, Table, resolved
@@ -37,20 +37,28 @@ class Record:
     cell: Arrays
     sizes: dict[str, int]
 
+    @property
+    def verdict(self) -> str:
+        return str(self.cell["verdict"])
 
-def pooled(seeds: list[Values]) -> Estimate:
-    """A mean over all seeds, with a 95% interval.
+
+def pooled(seeds: list[Values], most: float | None = None) -> Estimate:
+    """A mean over all seeds, with a 95% interval, which for a rate lies from 0 to `most`.
 
     Seeds reuse the same users, so the interval is clustered by user across them. That leaves out the noise
     of the fits themselves, so with enough seeds the interval between seeds is taken where it is wider.
     """
     values = np.concatenate([each for each, _ in seeds])
     by_seed = estimate(values, np.repeat(np.arange(len(seeds)), [len(each) for each, _ in seeds]))
+    if most is not None:
+        by_seed = replace(by_seed, low=np.maximum(by_seed.low, 0), high=np.minimum(by_seed.high, most))
     units = [each for _, each in seeds if each is not None]
     if not units:
         return by_seed
-    by_unit = estimate(values, np.concatenate(units))
-    return by_seed if len(seeds) >= ENOUGH_SEEDS and by_seed.high > by_unit.high else by_unit
+    clusters = np.concatenate(units)
+    by_unit = estimate(values, clusters) if most is None else rate(values, clusters, most=most)
+    wider = by_seed.high - by_seed.low > by_unit.high - by_unit.low
+    return by_seed if len(seeds) >= ENOUGH_SEEDS and wider else by_unit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,14 +88,15 @@ class Results:
 
     @cached_property
     def tidy(self) -> pd.DataFrame:
-        """A row for each model, seed and metric, with the grid's point and what validation chose."""
-        choices, rows = {(record.entry, record.seed): record.choice for record in self.records}, []
+        """A row for each model, seed and metric, with the verdict, the grid's point and any choice."""
+        records, rows = {(record.entry, record.seed): record for record in self.records}, []
         for (entry, metric), seeds in self._values.items():
             for seed, (values, units) in seeds.items():
-                found = estimate(values, units)
+                found = pooled([(values, units)], metric_named(metric).most)
                 row = {"model": entry.label, "seed": seed, "metric": metric, "value": found.mean}
                 row |= {"low": found.low, "high": found.high, "count": len(values)}
-                settings = entry.point | choices[entry, seed]
+                row["verdict"] = records[entry, seed].verdict
+                settings = entry.point | records[entry, seed].choice
                 rows.append(
                     row
                     | {
@@ -105,7 +114,7 @@ class Results:
                 entry.label,
                 metric,
                 len(seeds),
-                *astuple(pooled(list(seeds.values()))),
+                *astuple(pooled(list(seeds.values()), metric_named(metric).most)),
                 entry.published.get(metric),
             )
             for (entry, metric), seeds in self._values.items()
@@ -158,7 +167,7 @@ class Results:
         if len(self.summary):
             sizes = ", ".join(f"{_span(self.sizes[name])} {name}" for name in self.sizes.columns[1:])
             parts.append(f"Data: {defined.data.name}, {sizes}. {counted(len(defined.seeds), 'seed')}.")
-            parts += [markdown_table(self._main_table()), "± is half the width of a 95% interval."]
+            parts += [markdown_table(self._main_table()), "± or a range is a 95% interval."]
         tests = self.tests.query("seed == 'all' and metric in @defined.metrics")
         if len(tests):
             cells = [
@@ -181,13 +190,13 @@ class Results:
         largest = self.summary["value"].abs().groupby(self.summary["metric"]).max()
         cells = [_figure(row, largest) for row in self.summary.itertuples()]
         table = self._wide(self.summary.assign(cell=cells), "model")
-        done: dict[str, list[Table]] = {label: [] for label in table["model"]}
-        for record in self.records:
-            done.get(record.entry.label, []).append(record.choice)
-        if any(len(choices) < len(self.experiment.seeds) for choices in done.values()):
-            table["seeds"] = [len(choices) for choices in done.values()]
+        done = [[each for each in self.records if each.entry.label == label] for label in table["model"]]
+        if any(len(records) < len(self.experiment.seeds) for records in done):
+            table["seeds"] = list(map(len, done))
+        if any(record.verdict != "unchecked" for record in self.records):
+            table["verdict"] = [_tally(each.verdict for each in records) for records in done]
         if any(record.choice for record in self.records):
-            table["chosen"] = [_tally(choices) for choices in done.values()]
+            table["chosen"] = [_tally(_spelt(each.choice) for each in records) for records in done]
         return table
 
     def write(self, folder: Path) -> None:
@@ -242,10 +251,8 @@ def _plain(value: object) -> object:
 def _figure(row: Any, largest: Any) -> str:
     """A value, to the places that the largest of its metric calls for."""
     places = 4 if largest[row.metric] < 0.1 else 3 if largest[row.metric] <= 1 else 2
-    reach = "" if np.isnan(row.high) else f" ± {row.high - row.value:.{places}f}"
-    return f"{row.value:.{places}f}{reach}" + (
-        "" if np.isnan(row.published) else f" (paper {row.published:g})"
-    )
+    text = Estimate(row.value, row.error, row.low, row.high).text(places)
+    return text + ("" if np.isnan(row.published) else f" (paper {row.published:g})")
 
 
 def _chance(p_value: float) -> str:
@@ -257,6 +264,10 @@ def _span(values: Any) -> str:
     return f"{low:,}" if low == high else f"{values.mean():,.0f} ({low:,} to {high:,})"
 
 
-def _tally(choices: list[Table]) -> str:
-    counts = Counter(" ".join(f"{name}={value}" for name, value in each.items()) for each in choices if each)
+def _spelt(choice: Table) -> str:
+    return " ".join(f"{name}={value}" for name, value in choice.items())
+
+
+def _tally(texts: Iterable[str]) -> str:
+    counts = Counter(filter(None, texts))
     return ", ".join(f"{text} ×{count}" for text, count in counts.most_common()) or "–"

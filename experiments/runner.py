@@ -35,11 +35,24 @@ def experiment(
     progress: bool = False,
     **reading: Any,
 ) -> Results | StudyResults:
-    """Run a shipped experiment by name, a TOML file, or a dictionary of the same shape.
+    """Run an experiment: every model on every seed.
 
-    With a `folder`, the results are written there and a second run resumes. `events`, a frame, path or log
-    read with the options in `reading`, replace the experiment's data. `quick` makes a tiny run, on simulated
-    data unless `events` are given.
+    Args:
+        source: A shipped experiment's name, a TOML file, or a dictionary of the same shape.
+        folder: Where to write the results. A second run with the same folder resumes.
+        events: A frame, path or log, in place of the experiment's data.
+        seeds: A count or a list, in place of the experiment's.
+        quick: Make a tiny run, on simulated data unless `events` are given.
+        progress: Show a progress bar.
+        **reading: How to read the events.
+
+    Returns:
+        The results: print them, or use `tidy`.
+
+    Example:
+        >>> results = housemates.experiment({"models": ["unigram"], "metrics": ["log_p"]}, events=events)
+        >>> results.tidy[["model", "metric", "verdict"]].values.tolist()
+        [['unigram', 'log_p', 'unchecked']]
     """
     table = read_table(source) | ({} if seeds is None else {"seeds": seeds})
     if "study" in table:

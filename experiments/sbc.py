@@ -141,11 +141,15 @@ def coverage(ranks: np.ndarray) -> float:
 def uniformity(ranks: np.ndarray) -> float:
     """The p-value of Hotelling's test that ranks [replicate, account] have the uniform mean and variance.
 
-    Accounts of one log share its parameters, so each replicate counts once.
+    Accounts of one log share its parameters, so each replicate counts once. Their moments are taken to vary
+    at least as those of independent ranks do, or ranks that never varied would pass.
     """
-    centred, count = ranks - DRAWS / 2, len(ranks)
-    moments = np.column_stack([centred.mean(1), (centred**2).mean(1) - DRAWS * (DRAWS + 2) / 12])
-    squared = count * moments.mean(0) @ np.linalg.pinv(np.cov(moments.T)) @ moments.mean(0)
+    count, accounts = ranks.shape
+    centred = np.arange(DRAWS + 1) - DRAWS / 2
+    scores = stats.zscore(np.column_stack([centred, centred**2]))  # of each rank; uncorrelated, by symmetry
+    moments = np.asarray(scores)[ranks].sum(axis=1) / np.sqrt(accounts)
+    variances, directions = np.linalg.eigh(np.cov(moments.T))
+    squared = count * np.sum((moments.mean(axis=0) @ directions) ** 2 / np.maximum(variances, 1))
     return float(stats.f.sf(squared * (count - 2) / (2 * count - 2), 2, count - 2))
 
 

@@ -34,6 +34,8 @@ CHOICES = {
     "anchors": bool,
 }
 READING = [option.name for option in fields(ReadOptions) if option.metadata]
+# The options whose flags are not their names, such as `--cue` for `cues`
+FLAGS = {each.metadata["flag"][2:]: each.name for each in fields(ReadOptions) if "flag" in each.metadata}
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +69,8 @@ def plan_fit(
     given, given_priors = read_config(config) if config is not None else ({}, {})
     given |= {name: value for name, value in arguments.items() if value is not None}
     choices = {name: given.pop(name) for name in CHOICES if name in given}
+    if "repeats" in choices:
+        choices["repeats"] = keeps_repeats(choices["repeats"])
     model, module, model_file = _model(choices.get("model", DEFAULT_MODEL))
     for name, value in choices.items():
         if not isinstance(value, CHOICES[name]):
@@ -98,10 +102,32 @@ def plan_fit(
     )
 
 
+def keeps_repeats(repeats: object) -> bool | None:
+    """A policy on repeats, as Python or as the command line spells it."""
+    if isinstance(repeats, bool | None):
+        return repeats
+    if not isinstance(repeats, str) or repeats not in ("keep", "drop"):
+        raise InputError(f'`repeats` must be "keep" or "drop", or true or false, not {repeats!r}.')
+    return repeats == "keep"
+
+
+def in_python_spelling(value: Any) -> Any:
+    """A TOML table, with any keys that are spelt as on the command line, such as `keep-draws`, renamed."""
+    if isinstance(value, list):
+        return list(map(in_python_spelling, value))
+    if not isinstance(value, dict):
+        return value
+    names = [FLAGS.get(name, str(name).replace("-", "_")) for name in value]
+    return {
+        name: each if name in READING else in_python_spelling(each)
+        for name, each in zip(names, value.values(), strict=True)
+    }
+
+
 def read_config(path: PathLike) -> tuple[dict[str, Any], dict[str, Any]]:
     """A TOML file's priors, last, and everything else that it says, first."""
     try:
-        table = tomllib.loads(Path(path).read_text("utf-8-sig"))
+        table = in_python_spelling(tomllib.loads(Path(path).read_text("utf-8-sig")))
     except OSError as error:
         raise InputError(f"Cannot read the config file {path}: {str(error.strerror).lower()}.") from None
     except ValueError as error:

@@ -99,7 +99,7 @@ def read_file(path: PathLike, header_names: list[str]) -> tuple[dict[str, Any], 
                     f"up to version {VERSION}, so upgrade it."
                 )
             header = {name: json.loads(attributes[name]) for name in header_names}
-            return header, {name: _read_group(file[name], path) for name in file}
+            return header, {str(name): _read_group(file[name], path) for name in file}
     except InputError:
         raise
     except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError) as error:

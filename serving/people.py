@@ -15,6 +15,7 @@ from ..data.vocabulary import UNKNOWN, one_or_many
 from ..inference.fitted import Fitted
 from ..models.persons.groups import owners, places, starts_of
 from ..models.persons.stored import labelled_persons
+from .persons import known_as
 
 TOP_ITEMS = 5
 MOST_LISTED = 5  # `people` by account gives the chance of each count below this, and of this or more
@@ -39,15 +40,17 @@ def assign_table(fit: Fitted, accounts: Any = None) -> pd.DataFrame:
     """A row for each event, in the input's order."""
     events = gather(fit.log.starts, account_codes(fit.log, accounts))[1]
     events = events[np.argsort(fit.log.row[events], kind="stable")]
-    log = fit.log.take(events)
+    log, person = fit.log.take(events), labelled_persons(fit.log, fit.arrays)[events]
     columns = {
         "row": log.row,
         "account": log.accounts.labels(log.account),
         "item": log.items.labels(log.item),
         "time": log.timestamps(np.full(len(log), np.nan) if log.time is None else log.time),
-        "person": fit.arrays["person_number"][labelled_persons(fit.log, fit.arrays)[events]].astype(np.int64),
+        "person": fit.arrays["person_number"][person].astype(np.int64),
         "probability": fit.arrays["event_probability"][events].astype(float).round(4),
     }
+    if (known := known_as(fit)) is not None:
+        columns["known_as"] = known[person]
     return pd.DataFrame(columns, copy=False)
 
 
@@ -74,12 +77,9 @@ def person_table(fit: Fitted, accounts: Any = None, titles: Any = None) -> pd.Da
         }
         if fit.log.has_clock:
             columns["usual_hours"] = _usual_hours(person, log.time, len(rows))
-    for name, column, vocabulary in (
-        *((name, cue.codes, cue.vocabulary) for name, cue in log.cues.items()),
-        ("known_as", log.person, log.persons),
-    ):
-        if column is not None and vocabulary is not None:
-            columns[name] = _commonest(person, column, vocabulary.ids, 1)
+    columns |= {name: _commonest(person, cue.codes, cue.vocabulary.ids, 1) for name, cue in log.cues.items()}
+    if (known := known_as(fit)) is not None:
+        columns["known_as"] = known[rows]
     names = log.items.ids if titles is None else read_titles(titles, fit.log)
     columns["top_items"] = _commonest(person, log.item, names, TOP_ITEMS)
     return pd.DataFrame(columns)
@@ -138,9 +138,12 @@ def shared_share(fit: Fitted) -> tuple[float, float, float]:
 
 def describe_persons(fit: Fitted) -> str:
     """One line on the persons found."""
-    mean, low, high = shared_share(fit)
+    found, (mean, low, high) = len(fit.arrays["person_number"]), shared_share(fit)
+    if len(fit.log.accounts) == 1:
+        chance = "over 99%" if mean > 0.99 else "under 1%" if mean < 0.01 else f"{mean:.0%}"
+        return f"Persons found: {found:,}. The probability that this account is shared is {chance}."
     return (
-        f"Persons found: {len(fit.arrays['person_number']):,}. About {mean:.0%} of accounts are shared "
+        f"Persons found: {found:,}. About {mean:.0%} of accounts are shared "
         f"(90% interval {low:.0%} to {high:.0%}, if the model is right; it tends to overcount)."
     )
 

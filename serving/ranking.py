@@ -2,23 +2,23 @@
 
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property
 from importlib.util import find_spec
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from ..data.baskets import baskets_of, count_pairs, gather
-from ..data.errors import InputError
 from ..data.queries import Queries
 from ..data.vocabulary import UNKNOWN
 from ..inference.fitted import Fitted
 from ..models.persons.groups import owners
 from ..models.persons.scoring import PersonScorer
+from ..models.persons.stored import labelled_persons
 from ..models.scorer import JaxScorer, Scorer
+from .rules import Rules
 from .scorers import scorer_of
 from .selection import Lists, best_items, best_of, diversify, floor_of_best, take_turns
 
@@ -27,10 +27,9 @@ if TYPE_CHECKING:
 
 CELLS = 1 << 21  # scores held at once
 ROUNDING = 1 - 1e-4  # more than a float32 sum can lose
-POOL = 5  # a diverse list is chosen from this many times as many items
 LARGE_QUERIES, LARGE_CELLS = 256, 1 << 24  # a batch under either stays on the host
 START_CELLS = 1 << 30  # scores that the host makes in about the time that JAX and a GPU take to start
-SPARE, WIDEST = 4, 1024  # places beyond the list in an accelerator's shortlist, and the most places in all
+WIDEST = 1024  # the most places in an accelerator's shortlist
 
 
 @cache
@@ -41,32 +40,6 @@ def has_accelerator() -> bool:
     import jax
 
     return jax.default_backend() != "cpu"
-
-
-@dataclass(frozen=True, eq=False)
-class Rules:
-    """What a list may hold."""
-
-    k: int = 10
-    repeats: bool | None = None  # None follows the fit's policy
-    banned: np.ndarray | None = None  # [item]
-    diversity: float = 0.0
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.k, Integral) or self.k < 1:
-            raise InputError(f"k must be a whole number from 1, not {self.k!r}.")
-        if not 0 <= self.diversity <= 1:
-            raise InputError(f"The diversity must lie between 0 and 1, not {self.diversity}.")
-
-    @property
-    def pool(self) -> int:
-        """How many of the best items a list is chosen from."""
-        return POOL * self.k if self.diversity else self.k
-
-    @property
-    def width(self) -> int:
-        """The places in an accelerator's shortlist: a power of two, so that few sizes are compiled."""
-        return 1 << int(self.pool + SPARE - 1).bit_length()
 
 
 def take_queries(queries: Queries, which: np.ndarray) -> Queries:
@@ -119,6 +92,11 @@ class Ranker:
         """Items [query, rank] and their scores. A list is short only if too few items are eligible."""
         if rules.k > len(self.log.items):
             rules = replace(rules, k=len(self.log.items))
+        if rules.new_to_person and len(named := np.flatnonzero(queries.person != UNKNOWN)) < len(queries):
+            items, scores = self.rank(queries, replace(rules, new_to_person=False))
+            if len(named):
+                items[named], scores[named] = self.rank(take_queries(queries, named), rules)
+            return items, scores
         if self.person_starts is None or not np.count_nonzero(untimed := np.isnan(queries.time)):
             return self._lists(queries, rules)
         blind = untimed & (queries.starts[1:] == queries.starts[:-1])
@@ -206,7 +184,10 @@ class Ranker:
     def _forbidden(self, queries: Queries, rules: Rules) -> list[tuple[np.ndarray, np.ndarray]]:
         """Queries and the items that they may not list, beside those that are banned for all."""
         repeats, pairs = self.keeps_repeats if rules.repeats is None else rules.repeats, []
-        if not repeats and len(self.log.accounts):
+        if rules.new_to_person and self.person_starts is not None:
+            starts, entries = gather(self._own.indptr, self.person_starts[queries.account] + queries.person)
+            pairs.append((owners(starts), self._own.indices[entries]))
+        elif not repeats and len(self.log.accounts):
             starts, entries = gather(self._had.indptr, queries.account)
             pairs.append((owners(starts), self._had.indices[entries]))
         if len(queries.items) and (self.completes or not repeats):
@@ -236,6 +217,12 @@ class Ranker:
     @cached_property
     def _had(self) -> sparse.csr_array:
         return count_pairs(self.log.account, self.log.item, (len(self.log.accounts), len(self.log.items)))
+
+    @cached_property
+    def _own(self) -> sparse.csr_array:
+        """[person, item]: what each person has had."""
+        shape = len(self.fit.arrays["person_number"]), len(self.log.items)
+        return count_pairs(labelled_persons(self.log, self.fit.arrays), self.log.item, shape)
 
     @cached_property
     def _item_vectors(self) -> np.ndarray:

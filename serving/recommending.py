@@ -1,7 +1,7 @@
 """Queries in the user's own ids, and the tables that answer them."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,13 +10,13 @@ import pandas as pd
 
 from ..data.asking import Asked, one_query, read_queries
 from ..data.errors import InputError
-from ..data.lists import read_ids, read_titles
-from ..data.queries import Queries
+from ..data.lists import read_titles
 from ..data.summary import counted
 from ..data.vocabulary import UNKNOWN, one_or_many
 from ..inference.fitted import Fitted
-from ..models.persons.groups import owners
-from .ranking import Ranker, Rules, take_queries
+from .persons import known_as, with_labels
+from .ranking import Ranker, take_queries
+from .rules import Rules
 
 logger = logging.getLogger("housemates")
 ROWS_AT_ONCE = 500_000
@@ -27,7 +27,7 @@ def ask(
     account: Any = None,
     at: Any = None,
     items: Iterable[object] | str = (),
-    person: int | None = None,
+    person: object = None,
     device: object = None,
     queries: Any = None,
     cues: Mapping[str, object] | None = None,
@@ -41,9 +41,12 @@ def ask(
             raise InputError("A table of queries brings its own accounts, times, items, persons and cues.")
         asked = read_queries(queries, fit.log)
     elif isinstance(account, Iterable) and not isinstance(account, str):
-        named = read_queries(pd.DataFrame({"account": list(account)}), fit.log)
         like = one_query(fit.log, None, at, items, person, device, cues)
-        asked = _for_accounts(named.accounts, named.queries.account, like, named.notes)
+        if accounts := list(account):
+            named = read_queries(pd.DataFrame({"account": accounts}), fit.log)
+            asked = _for_accounts(named.accounts, named.queries.account, like, named.notes)
+        else:
+            asked = _for_accounts(np.zeros(0, object), np.zeros(0, np.int32), like, [])
     elif account is None and not items and len(fit.log.accounts):
         codes = np.arange(len(fit.log.accounts), dtype=np.int32)
         asked = _for_accounts(
@@ -53,62 +56,14 @@ def ask(
         asked = one_query(fit.log, account, at, items, person, device, cues)
     for note in asked.notes:
         logger.warning(note)
-    return replace(asked, queries=_with_labels(fit, asked.queries))
+    return replace(asked, queries=with_labels(fit, asked))
 
 
 def _for_accounts(accounts: np.ndarray, codes: np.ndarray, like: Asked, notes: list[str]) -> Asked:
     """The one query in `like`, for each of `accounts`."""
     each = replace(take_queries(like.queries, np.zeros(len(codes), int)), account=codes)
-    return Asked(each, np.arange(len(codes)), accounts, [*notes, *like.notes])
-
-
-def _with_labels(fit: Fitted, queries: Queries) -> Queries:
-    """Turn the numbers by which users know persons into labels."""
-    if queries.person.max(initial=UNKNOWN) == UNKNOWN:
-        return queries
-    fit.require_persons("a list for one person")
-    starts, numbers = fit.arrays["person_starts"], fit.arrays["person_number"]
-    named = np.flatnonzero((queries.person != UNKNOWN) & (queries.account != UNKNOWN))
-    account = queries.account[named].astype(np.int64)
-    keys, wanted = owners(starts) << 32 | numbers, account << 32 | queries.person[named] + 1
-    found = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
-    for miss in np.flatnonzero(keys[found] != wanted)[:1]:
-        there = ", ".join(map(str, numbers[starts[account[miss]] : starts[account[miss] + 1]]))
-        raise InputError(
-            f"Account {fit.log.accounts.ids[account[miss]]!r} has no person "
-            f"{queries.person[named[miss]] + 1}. It has {there}; `people` describes them."
-        )
-    labels = np.full(len(queries), UNKNOWN, np.int32)
-    labels[named] = found - starts[account]
-    return replace(queries, person=labels)
-
-
-def rules_of(
-    fit: Fitted,
-    k: int = 10,
-    repeats: bool | None = None,
-    new_only: bool = False,
-    allow: Any = None,
-    deny: Any = None,
-    diversity: float = 0.0,
-) -> Rules:
-    """Rules from the user's options."""
-    if new_only and repeats:
-        raise InputError("A list cannot both keep repeats and hold only new items. Ask for one of them.")
-    banned = None
-    if allow is not None or deny is not None:
-        banned = np.full(len(fit.log.items), allow is not None)
-        for name, ids, ban in (("allow", allow, False), ("deny", deny, True)):
-            if ids is not None:
-                codes = fit.log.items.codes(read_ids(ids))
-                banned[codes[codes != UNKNOWN]] = ban
-                if unknown := int((codes == UNKNOWN).sum()):
-                    logger.warning(
-                        f"The {name} list has {counted(unknown, 'item')} that the model has not seen."
-                    )
-        if banned.all():
-            raise InputError("The allow and deny lists leave none of the model's items to recommend.")
-    return Rules(k, False if new_only else repeats, banned, diversity)
+    known = None if like.known_persons is None else like.known_persons.repeat(len(codes))
+    return Asked(each, np.arange(len(codes)), accounts, [*notes, *like.notes], known)
 
 
 def list_tables(
@@ -125,7 +80,7 @@ def list_tables(
         fit.require_persons("a list for each person")
         queries, source = ranker.for_each_person(queries, np.ones(len(queries), bool))
     names = None if titles is None else read_titles(titles, fit.log)
-    with_person, short = per_person or bool((queries.person != UNKNOWN).any()), 0
+    persons, short = _describer(fit) if per_person or (queries.person != UNKNOWN).any() else None, 0
     step = max(min(ROWS_AT_ONCE // rules.k, ranker.at_once if explain else ROWS_AT_ONCE), 1)
     for first in range(0, max(len(queries), 1), step):
         part = queries.between(first, first + step)
@@ -134,11 +89,11 @@ def list_tables(
         short += int((np.bincount(query, minlength=len(part)) < rules.k).sum())
         listed, asker = items[query, rank], source[first + query]
         columns: dict[str, Any] = {"query": asked.ids[asker], "account": asked.accounts[asker]}
-        if with_person:
-            label = np.maximum(part.person, 0) if per_person else part.person
-            columns["person"] = person_numbers(fit, part.account[query], label[query])
+        label = np.maximum(part.person, 0) if per_person else part.person
+        person = persons(part.account[query], label[query]) if persons else {}
+        columns |= {"person": person.pop("person")} if person else {}
         columns |= {"rank": rank + 1, "item": fit.log.items.labels(listed), "score": scores[query, rank]}
-        columns["known_account"] = part.account[query] != UNKNOWN
+        columns |= {"known_account": part.account[query] != UNKNOWN, **person}
         if names is not None:
             columns["title"] = names[listed]
         if explain:
@@ -153,17 +108,25 @@ def list_tables(
         )
 
 
-def person_numbers(fit: Fitted, account: np.ndarray, label: np.ndarray) -> Any:
-    """The numbers of labelled persons, blank where the account or the label is `UNKNOWN`."""
-    blank = (account == UNKNOWN) | (label == UNKNOWN)
-    rows = np.where(blank, 0, fit.arrays["person_starts"][account] + label)
-    return pd.arrays.IntegerArray(fit.arrays["person_number"][rows].astype(np.int64), blank)
+def _describer(fit: Fitted) -> Callable[[np.ndarray, np.ndarray], dict[str, Any]]:
+    """From accounts and labels to `person` and any `known_as`, which are blank where either is `UNKNOWN`."""
+    names = known_as(fit)
+
+    def columns(account: np.ndarray, label: np.ndarray) -> dict[str, Any]:
+        blank = (account == UNKNOWN) | (label == UNKNOWN)
+        rows = np.where(blank, 0, fit.arrays["person_starts"][account] + label)
+        numbers = {
+            "person": pd.arrays.IntegerArray(fit.arrays["person_number"][rows].astype(np.int64), blank)
+        }
+        return numbers if names is None else numbers | {"known_as": np.where(blank, "", names[rows])}
+
+    return columns
 
 
 def who_table(ranker: Ranker, asked: Asked) -> pd.DataFrame:
     """For each query, its account's persons from the likeliest down; a blank person is somebody new."""
     fit, queries, tables = ranker.fit, asked.queries, []
-    persons = np.append(np.diff(fit.arrays["person_starts"]), 0)
+    persons, describe = np.append(np.diff(fit.arrays["person_starts"]), 0), _describer(fit)
     for first in range(0, max(len(queries), 1), ranker.at_once):
         part = queries.between(first, first + ranker.at_once)
         chances = ranker.person_scorer.presence(part) if len(part) else np.zeros((0, 1))
@@ -171,12 +134,13 @@ def who_table(ranker: Ranker, asked: Asked) -> pd.DataFrame:
         query, column = np.nonzero(np.arange(chances.shape[1]) <= persons[part.account, None])
         order = np.lexsort((-chances[query, column], query))
         query, column = query[order], column[order]
+        person = describe(part.account[query], column - 1)
         columns = {
             "query": asked.ids[first + query],
             "account": asked.accounts[first + query],
-            "person": person_numbers(fit, part.account[query], column - 1),
+            "person": person.pop("person"),
             "probability": chances[query, column].round(6),
             "known_account": part.account[query] != UNKNOWN,
         }
-        tables.append(pd.DataFrame(columns))
+        tables.append(pd.DataFrame(columns | person))
     return pd.concat(tables, ignore_index=True)

@@ -53,6 +53,8 @@ def person_counts(fit: Fitted, account: object = None) -> Figure:
     """The posterior over one account's number of persons, or over the share of accounts with each number."""
     fit.require_persons("the number of persons")
     counts = np.minimum(fit.arrays["person_counts"].reshape(-1, len(fit.log.accounts)), MOST_COUNT)
+    if account is None and len(fit.log.accounts) == 1:
+        account = fit.log.accounts.ids[0]
     if account is not None:
         counts = counts[:, [_code(fit, account)]]
     known = None

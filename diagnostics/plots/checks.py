@@ -74,9 +74,8 @@ def scores(comparison: Comparison) -> Figure:
     for each, key in zip(axes, keys, strict=True):
         for place, found in enumerate(fit.get(key) for fit in figures.values()):
             if isinstance(found, Estimate):
-                each.errorbar(
-                    found.mean, place, None, found.high - found.mean, "o", color=colour(place), markersize=4
-                )
+                reach = [[found.mean - found.low], [found.high - found.mean]]
+                each.errorbar(found.mean, place, None, reach, "o", color=colour(place), markersize=4)
         if key.endswith("_vs_best"):
             each.axvline(0, color=GREY, linestyle=":", linewidth=0.8)
         each.set_title(titles[key])

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ...data.errors import InputError
-from ...inference.evaluation.convergence import summary, varying
+from ...inference.evaluation.convergence import r_hat_text, summary, varying
 from ...inference.fitted import Fitted
 from ..comparison import Fits, named_fits
 from ..fairness import fair_events
@@ -53,7 +53,9 @@ def traces(fit: Fitted) -> Figure:
         trace.locator_params(axis="y", nbins=3)
         if name in table.index:
             row = table.loc[name]
-            trace.set_title(f"R-hat {row['r_hat']:.2f}, ESS {row['ess_bulk']:.0f}", loc="right", fontsize=8)
+            trace.set_title(
+                f"R-hat {r_hat_text(row['r_hat'])}, ESS {row['ess_bulk']:.0f}", loc="right", fontsize=8
+            )
         # Ties are broken by lot, or a count's ranks would look uneven however well it mixed.
         lot = np.random.default_rng(0).random(draws.size)
         shares = (np.argsort(np.lexsort((lot, draws.ravel()))).reshape(draws.shape) + 0.5) / draws.size

@@ -13,8 +13,9 @@ from ...data.vocabulary import UNKNOWN
 from ...inference.fitted import Fitted
 from ...inference.labelling.summary import LEAST_EVENTS, LEAST_SHARE
 from ...serving.people import account_codes, account_table, person_table
-from ...serving.ranking import Ranker, Rules
+from ...serving.ranking import Ranker
 from ...serving.recommending import ask, list_tables
+from ...serving.rules import Rules
 from .. import plots
 from .markup import Html, facts, folded, picture, table, tag
 
@@ -60,7 +61,7 @@ def account_sections(fit: Fitted, accounts: list[str], names: np.ndarray) -> Ite
     accounts = [account for account in accounts if fit.log.accounts.code(account) != UNKNOWN]
     if not accounts:
         return
-    yield tag("h3", "Accounts")
+    yield tag("h3", "This account" if len(fit.log.accounts) == 1 else "Accounts")
     ranker = Ranker(fit)
     for place, account in enumerate(accounts):
         code = fit.log.accounts.code(account)

@@ -35,11 +35,19 @@ def report(
     checks: bool = True,
     options: ReadOptions | None = None,
 ) -> None:
-    """Write a page that works offline, and whose size does not grow with the log.
+    """Write an HTML page that works offline, and whose size does not grow with the log.
 
-    `accounts` are those to show closely: a few typical ones unless given, and none if empty. `titles` is a
-    file or frame of item titles. Several fits are compared, on `events` if given. `checks` runs the
-    predictive checks, which take most of the time.
+    Args:
+        fits: Fits or their files, as for `compare`. Several are compared.
+        path: The file to write.
+        accounts: Those to show closely: a few typical ones if None, and none if empty.
+        titles: A frame or file of items and their titles.
+        events: Later events to compare the fits on.
+        checks: Run the predictive checks, which take most of the time.
+        options: How to read `events`.
+
+    Example:
+        >>> housemates.report(housemates.fit(events, "unigram"), "report.html", accounts=[])
     """
     sources = fits.values() if isinstance(fits, dict) else fits if isinstance(fits, list | tuple) else [fits]
     check_output(path, [*sources, titles, events])

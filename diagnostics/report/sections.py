@@ -5,7 +5,7 @@ from concurrent.futures import Executor, Future
 
 import numpy as np
 
-from ...inference.evaluation.convergence import summary
+from ...inference.evaluation.convergence import r_hat_text, summary
 from ...inference.fitted import Fitted
 from ...serving.people import describe_persons
 from .. import plots
@@ -66,7 +66,7 @@ def _prior(value: object) -> str:
 def _run(fit: Fitted) -> Iterator[Html]:
     if fit.method in ("gibbs", "nuts") and not (figures := summary(fit.scalars)).empty:
         shown = figures.map(lambda each: f"{each:,.0f}" if abs(each) >= 100 else f"{each:.3g}")
-        yield table(shown.assign(r_hat=figures["r_hat"].map("{:.2f}".format)), row_names=True)
+        yield table(shown.assign(r_hat=figures["r_hat"].map(r_hat_text)), row_names=True)
         yield picture(
             plots.traces(fit), "Chains that have mixed overlap on the left, and are flat on the right."
         )
@@ -86,7 +86,8 @@ def _run(fit: Fitted) -> Iterator[Html]:
 def _persons(fit: Fitted) -> Iterator[Html]:
     yield tag("h3", "Persons")
     yield tag("p", describe_persons(fit))
-    yield picture(plots.person_counts(fit), f"How many persons the accounts have. {STRAYS}")
+    whose = "this account has" if len(fit.log.accounts) == 1 else "the accounts have"
+    yield picture(plots.person_counts(fit), f"How many persons {whose}. {STRAYS}")
     if why_not_scored(fit) is None:
         scores = score_persons(fit)
         yield folded(

@@ -32,6 +32,11 @@ def summary(scalars: Mapping[str, np.ndarray]) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index", columns=pd.Index(COLUMNS)).rename_axis("quantity")
 
 
+def r_hat_text(r_hat: float) -> str:
+    """Chains that stand still apart have no variance within them, and any huge R-hat says only that."""
+    return f"{r_hat:.2f}" if r_hat <= 10 else "over 10"
+
+
 def _row(draws: np.ndarray) -> list[float]:
     from arviz_stats.base.array import array_stats
 

@@ -5,12 +5,15 @@ each target or query, so that `intervals` can average them with errors clustered
 """
 
 import numpy as np
+from scipy import special
 
 from ...data.baskets import count_pairs
 from ...data.events import EventLog
 from ...data.vocabulary import UNKNOWN
 
 HALF_LIFE = 5
+HLU_MOST = 100
+LEAST_PROBABILITY = 1e-30
 
 
 def target_ranks(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -30,7 +33,7 @@ def hits(ranks: np.ndarray, n: int = 10) -> np.ndarray:
 
 def half_life_utility(ranks: np.ndarray) -> np.ndarray:
     """100 for a target in first place, halving every five places."""
-    return 100 * 2 ** ((1 - ranks) / HALF_LIFE)
+    return HLU_MOST * 2 ** ((1 - ranks) / HALF_LIFE)
 
 
 def reciprocal_rank(ranks: np.ndarray, query: np.ndarray | None = None) -> np.ndarray:
@@ -107,3 +110,13 @@ def unserved(ranks: np.ndarray, person: np.ndarray, n: int = 10) -> np.ndarray:
     `person` names who made each target, and must tell apart persons of different accounts.
     """
     return (np.bincount(np.unique(person, return_inverse=True)[1], hits(ranks, n)) == 0).astype(float)
+
+
+def log_probabilities(scores: np.ndarray, targets: np.ndarray, logits: bool) -> np.ndarray:
+    """Each target's log-probability once its row sums to 1 over the items that may be listed."""
+    own = scores[np.arange(len(targets)), targets].astype(float)
+    with np.errstate(invalid="ignore", divide="ignore"):  # in a row where nothing may be listed
+        if logits:
+            return own - special.logsumexp(scores, axis=1)
+        total = np.maximum(scores, 0).sum(axis=1, dtype=float)
+        return np.log(np.fmax(own / total, LEAST_PROBABILITY))

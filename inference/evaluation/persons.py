@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from ...data.vocabulary import UNKNOWN
-from .intervals import Estimate, estimate
+from .intervals import Estimate, estimate, rate
 
 
 def person_rows(account: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -56,8 +56,8 @@ def person_metrics(account: np.ndarray, truth: np.ndarray, found: np.ndarray) ->
     return {
         "ari": estimate(ari[true > 1]),
         "count_error": estimate(np.abs(counted - true)),
-        "count_exact": estimate(counted == true),
-        "single_kept": estimate(counted[true == 1] == 1),
+        "count_exact": rate(counted == true),
+        "single_kept": rate(counted[true == 1] == 1),
     }
 
 
@@ -95,8 +95,8 @@ def calibration(
     rows = []
     for each in np.unique(place[place != UNKNOWN]):
         inside = place == each
-        accuracy = estimate(right[inside], None if account is None else account[inside])
-        low, high = np.clip([accuracy.low, accuracy.high], 0, 1)
+        accuracy = rate(right[inside], None if account is None else account[inside])
+        low, high = accuracy.low, accuracy.high
         rows.append((inside.sum(), probability[inside].mean(dtype=float), accuracy.mean, low, high))
     table = pd.DataFrame(rows, columns=["events", "probability", "accuracy", "low", "high"])
     error = np.average(np.abs(table["accuracy"] - table["probability"]), weights=table["events"])

@@ -12,7 +12,8 @@ from housemates.data.simulate import simulate_log
 from housemates.inference.evaluation.held_out import next_item_queries
 from housemates.models.bfm import network_of
 from housemates.serving import accelerator, ranking
-from housemates.serving.ranking import Ranker, Rules
+from housemates.serving.ranking import Ranker
+from housemates.serving.rules import Rules
 
 
 @pytest.fixture(scope="module")

@@ -133,3 +133,34 @@ def test_the_quick_path_of_topic_models_lists_the_best_scores(plant, small_log):
     fit = replace(plant(small_log), keeps_repeats=False)
     queries = next_item_queries(small_log, limit=100)[0]
     np.testing.assert_equal(fit.rank(queries, 7), best_items(fit.scores(queries), 7))
+
+
+def test_top_items_takes_the_options_of_recommend(planted_fit, small_events):
+    account, items = small_events["account"][0], planted_fit.log.items.ids.tolist()
+    device = small_events.loc[small_events["account"] == account, "device"].iloc[-1]
+    plain = planted_fit.top_items(account, k=20)
+    for options in (
+        {"device": device},
+        {"cues": {"device": device}},
+        {"person": 1},
+        {"allow": items[:9]},
+        {"deny": set(plain[:2])},
+        {"new_only": True},
+    ):
+        listed = planted_fit.top_items(account, k=20, **options)
+        assert listed == planted_fit.recommend(account, k=20, **options)["item"].tolist() != plain, options
+
+
+def test_top_items_reports_unknown_ids_as_recommend_does(planted_fit, caplog):
+    said = []
+    for verb in (planted_fit.top_items, planted_fit.recommend):
+        caplog.clear()
+        verb("stranger", items=["no such item"], device="abacus", deny=["nor this"])
+        said.append([(record.levelname, record.message) for record in caplog.records])
+    assert said[0] == said[1] and len(said[0]) == 4
+
+
+@pytest.mark.parametrize("verb", ["recommend", "who", "people", "assign"])
+def test_no_accounts_give_an_empty_frame(planted_fit, verb):
+    none, every = getattr(planted_fit, verb)([]), getattr(planted_fit, verb)()
+    assert none.empty and none.columns.equals(every.columns)

@@ -6,8 +6,10 @@ import housemates
 import numpy as np
 import pandas as pd
 import pytest
+from housemates import InputError, plots
 from housemates.data.options import ReadOptions
 from housemates.data.reading import read_events
+from housemates.serving.people import describe_persons
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +41,16 @@ def test_people_describes_each_person(pair):
 def test_assign_follows_the_input(pair):
     frame, fit = pair
     assigned = fit.assign()
-    assert assigned.columns.tolist() == ["row", "account", "item", "time", "person", "probability"]
+    assert assigned.columns.tolist() == [
+        "row",
+        "account",
+        "item",
+        "time",
+        "person",
+        "probability",
+        "known_as",
+    ]
+    assert assigned["known_as"].tolist() == frame["person"].tolist()
     assert assigned["row"].tolist() == list(range(len(frame)))
     for column in ("account", "item", "time"):
         assert assigned[column].tolist() == frame[column].tolist()
@@ -129,3 +140,54 @@ def test_arviz_takes_the_posterior_and_the_trace_as_they_are(planted_fit):
     summary = arviz.summary(planted_fit.posterior, var_names=["weight"], kind="stats", round_to=6)
     person = weights["person"].values[3]
     assert summary.loc[f"weight[{person}]", "mean"] == pytest.approx(float(weights[..., 3].mean()), abs=1e-5)
+
+
+def test_known_persons_are_asked_for_and_given_by_name(pair, command, tmp_path):
+    fit = pair[1]
+    assert fit.recommend("007", person="bob").equals(fit.recommend("007", person=2))
+    assert (
+        fit.top_items("007", person="bob") == fit.top_items("007", person=2) != fit.top_items("007", person=1)
+    )
+    asked = pd.DataFrame({"account": ["007", "007", "7", "007"], "person": ["bob", "1", "ann", None]})
+    lists = fit.recommend(queries=asked, k=1)
+    assert lists["known_as"].tolist() == ["bob", "ann", "ann", ""]
+    assert lists["person"].fillna(0).tolist() == [2, 1, 1, 0]
+    assert fit.recommend(["007", "7"], person="ann", k=1)["item"].tolist() == ["news", "yoga"]
+    assert fit.recommend("007", per_person=True, k=1)["known_as"].tolist() == ["ann", "bob"]
+    assert fit.who("007", items="horror")["known_as"][0] == "bob"
+    fit.save(tmp_path / "model.nc")
+    done = command("recommend", tmp_path / "model.nc", "--account", "007", "--person", "bob", "-k", 1)
+    assert done.out.splitlines()[1].startswith("0,007,2,1,horror,")
+    for account, name, message in (
+        ("7", "bob", "no person 'bob'. It has 1, 'ann'"),
+        ("7", "eve", "is no person"),
+    ):
+        with pytest.raises(InputError, match=message):
+            fit.recommend(account, person=name)
+
+
+def test_a_name_that_the_fit_merged_with_another_is_warned_of(pair, caplog):
+    log = pair[1].log
+    person = np.where(log.item == log.items.code("horror"), log.persons.code("ann"), log.person)
+    person[0] = log.persons.code("bob")
+    fit = replace(pair[1], log=replace(log, person=person))
+    assert fit.top_items("007", person="bob") == fit.top_items("007", person=1)
+    assert "took 'bob' for 'ann'" in caplog.text
+
+
+def test_new_only_for_a_person_means_new_to_that_person(pair):
+    fit = pair[1]
+    assert fit.top_items("007", new_only=True) == []
+    assert fit.top_items("007", person="ann", new_only=True) == ["horror"]
+    each = fit.recommend(per_person=True, new_only=True).groupby(["account", "person"])["item"].agg(set)
+    assert each.tolist() == [{"horror"}, {"news", "yoga"}, {"news", "horror"}]
+    mixed = fit.recommend(queries=pd.DataFrame({"account": "007", "person": [None, 1]}), new_only=True)
+    assert mixed[["query", "item"]].to_numpy().tolist() == [[1, "horror"]]
+    assert fit.recommend("007", person="ann", repeats=False).empty
+
+
+def test_a_log_of_one_account_speaks_of_this_account(pair):
+    fit = pair[1].update(forget="7")
+    axes = plots.person_counts(fit).axes[0]
+    text = f"{describe_persons(fit)} {fit.score_persons()} {axes.get_ylabel()}"
+    assert "this account is shared is over 99%" in text and "accounts" not in text

@@ -65,7 +65,7 @@ def test_a_query_is_the_same_alone_as_in_a_table(log):
     [
         ("account\n", "no queries"),
         ("who,time\n8,2024-01-01\n", "needs an 'account'"),
-        ("account,person\n8,1\n8,0\n", "line 3: 0 is no person"),
+        ("account,person\n8,1\n8,0\n", "line 3: '0' is no person"),
         ("account,time\n8,later\n", "line 2: 'later'"),
     ],
 )

@@ -9,6 +9,7 @@ import pytest
 from housemates import InputError, compare
 from housemates.diagnostics import comparison
 from housemates.inference.evaluation.held_out import occasions, set_aside
+from housemates.inference.evaluation.metrics import log_probabilities
 from housemates.inference.evaluation.running import HeldOutScore
 from housemates.inference.job import Job
 from housemates.models.persons.settings import PersonSettings
@@ -50,7 +51,7 @@ def test_a_repeat_policy_wins_nothing_by_itself():
 def test_logits_give_the_same_as_their_probabilities():
     with np.errstate(divide="ignore"):
         logits = np.log([[0.2, 0.6, 0]]) + 7
-    assert comparison._log_probabilities(logits, np.array([1]), logits=True) == approx(np.log(0.75))
+    assert log_probabilities(logits, np.array([1]), logits=True) == approx(np.log(0.75))
 
 
 def test_persons_beat_popularity_on_the_events_set_aside(tested_fit, unigram_fit, small_log, plant):

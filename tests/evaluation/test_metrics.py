@@ -5,7 +5,7 @@ import pytest
 from housemates.data.events import EventLog
 from housemates.data.vocabulary import Vocabulary
 from housemates.inference.evaluation import metrics
-from housemates.inference.evaluation.intervals import estimate, sign_test
+from housemates.inference.evaluation.intervals import estimate, rate, sign_test
 from housemates.inference.evaluation.persons import account_scores, calibration, matched, person_metrics
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -132,3 +132,21 @@ def test_calibration():
     assert found.bins.probability.tolist() == approx([0.56, 0.98])
     assert found.bins.accuracy.tolist() == approx([1 / 2, 2 / 3])
     assert found.error == approx((2 * 0.06 + 3 * (0.98 - 2 / 3)) / 5)
+
+
+def test_a_rates_interval_is_wilsons_and_has_width_without_hits():
+    hits = np.arange(4000) < 20
+    found, wilson = rate(hits), stats.binomtest(20, 4000).proportion_ci(method="wilson")
+    assert (found.low, found.high) == approx(tuple(wilson), rel=1e-3)
+    assert vars(rate(np.repeat(100 * hits, 3), np.arange(4000).repeat(3), most=100)) == approx(
+        {name: 100 * each for name, each in vars(found).items()}
+    )
+    assert str(rate(np.zeros(500), np.arange(500) // 5)) == "0.000 (0.000 to 0.038)"
+    assert str(rate(np.arange(400) % 2)) == "0.500 ± 0.049"
+
+
+def test_a_rates_interval_stays_within_its_bounds():
+    rng = np.random.default_rng(0)
+    for size in rng.integers(2, 30, 200):
+        found = rate(rng.random(size) < rng.random(), np.arange(size) % rng.integers(2, 9))
+        assert 0 <= found.low <= found.mean <= found.high <= 1 and found.low < found.high

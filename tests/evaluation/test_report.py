@@ -11,6 +11,7 @@ import pytest
 from housemates import InputError, report
 from housemates.data.simulate import simulate_log
 from housemates.data.vocabulary import Vocabulary
+from housemates.diagnostics.report import sections
 from housemates.diagnostics.report.sections import fit_sections
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
@@ -116,3 +117,10 @@ def test_a_topic_does_not_give_away_one_accounts_own_item(plant, small_log):
     secret = small_log.items.ids[0]
     assert any(text.get_text() == secret for each in housemates.plots.topics(fit).axes for text in each.texts)
     assert secret not in "".join(fit_sections(fit, small_log.items.ids))
+
+
+def test_chains_that_stand_still_apart_give_no_absurd_r_hat(planted_fit):
+    fit = replace(planted_fit, scalars={"persons": np.repeat([[30.0], [31.0]], 50, axis=1)})
+    page = "".join(sections.fit_sections(replace(fit, model="unigram"), fit.log.items.ids))
+    for shown in ("largest R-hat is over 10", "<td>over 10</td>", "R-hat over 10, ESS"):
+        assert shown in page

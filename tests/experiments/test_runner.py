@@ -3,12 +3,17 @@
 import json
 
 import housemates
+import numpy as np
 import pandas as pd
 import pytest
+from housemates.data.reading import read_events
+from housemates.diagnostics.verdict import Verdict
 from housemates.experiments import cells, runner
 from housemates.experiments.definition import data_of, experiment_of, read_table
 from housemates.experiments.peers import PEERS
+from housemates.experiments.protocol import Protocol, Trial
 from housemates.experiments.results import Results
+from housemates.experiments.sbc import uniformity
 from housemates.experiments.shipped import shipped
 from housemates.experiments.studies import STUDIES
 
@@ -185,3 +190,41 @@ def test_a_study_writes_its_table_and_figure(command, tmp_path):
     assert "expected calibration error" in finished.out
     assert pd.read_csv(tmp_path / "results.csv")["events"].sum() == 1800
     assert (tmp_path / "study.png").exists()
+
+
+def test_log_p_and_verdicts_are_reported(monkeypatch):
+    # Popularity is 3 to 1 before the tests, which are of a, b and the new z.
+    frame = pd.DataFrame({"account": list("xxxyyww"), "item": list("aaaabbz"), "time": [1, 2, 3, 1, 2, 1, 2]})
+    frame["time"] = pd.to_datetime(frame["time"], unit="D", origin="2024-01-01")
+    monkeypatch.setattr(housemates.Fit, "verdict", lambda _: Verdict("fair", "Nearly."))
+    table = {"models": ["unigram", "own-counts"], "protocol": {"split": "newest", "repeats": "keep"}}
+    results = housemates.experiment(table, events=frame)
+    (log_p,) = results.tidy.query("metric == 'log_p'").itertuples()
+    case = Trial(read_events(frame), Protocol(split="newest")).test
+    chances = housemates.fit(case.visible, "unigram", repeats=True).scores(case.queries)[0]
+    assert (log_p.model, log_p.count, log_p.verdict) == ("unigram", 2, "fair")
+    assert log_p.value == pytest.approx(np.log(chances / chances.sum()).mean())
+    assert "| fair ×1" in str(results)
+
+
+def test_the_command_lines_spellings_are_taken():
+    models = [{"model": "ease", "max-items": 5}, {"model": "unigram", "repeats": "keep"}]
+    data = {"source": "log.csv", "account-column": "flat", "cue": ["room"]}
+    table = read_table({"data": data, "protocol": {"repeats": "drop"}, "models": models})
+    defined = experiment_of(table, data_of(table))
+    assert defined.data.options == {"account_column": "flat", "cues": ["room"]}
+    assert [entry.protocol.repeats for entry in defined.entries] == [False, True]
+    assert defined.entries[0].candidates[0][1]["max_items"] == 5
+
+
+@pytest.mark.parametrize("values", [[0], [19], [0, 1], [0, 19], [9, 10]])
+def test_ranks_that_hardly_vary_are_not_uniform(values):
+    assert uniformity(np.resize(values, (100, 1))) < 1e-6
+    assert uniformity(np.resize(values, (30, 6))) < 1e-6
+
+
+def test_uniform_ranks_seldom_fail():
+    rng = np.random.default_rng(0)
+    for copies in (1, 6):  # the ranks of one log may be as one
+        failed = [uniformity(rng.integers(20, size=(40, 1)).repeat(copies, 1)) < 0.05 for _ in range(200)]
+        assert np.mean(failed) < 0.05 + 3 * (0.05 * 0.95 / 200) ** 0.5
