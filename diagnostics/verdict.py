@@ -100,7 +100,7 @@ def _of_chains(fit: Fitted) -> Verdict:
     agreed = agreement(fit)
     runs = f"{chains} chains" if chains > 1 else "the halves of one chain"
     evidence = (
-        f"The largest R-hat is {r_hat_text(r_hat.max())} ({r_hat.idxmax()}), and the smallest effective "
+        f"The largest R-hat is {r_hat_text(max(r_hat))} ({r_hat.idxmax()}), and the smallest effective "
         f"sample size {size.min():.0f} ({size.idxmin()}), over {runs}.",
         *([str(agreed)] if agreed else []),
     )
