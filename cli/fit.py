@@ -10,7 +10,7 @@ from ..data.errors import InputError
 from ..data.writing import check_output
 from ..models.catalog import BAYESIAN, DEFAULT_MODEL, MODELS
 from .common import add_repeats, repeats_of
-from .reading import OPTIONS, add_reading_options
+from .reading import OPTIONS, add_events_argument, add_reading_options
 
 if TYPE_CHECKING:
     from ..api import Fit
@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.epilog = "models:\n" + "\n".join(f"  {name:16}{traits.about}" for name, traits in MODELS.items())
     add = parser.add_argument
-    add("events", metavar="EVENTS", help="a file of events, or - for standard input")
+    add_events_argument(parser)
     add("-o", "--output", metavar="MODEL.nc", required=True, help="the model file to write")
     add(
         "--model",
@@ -70,8 +70,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    inputs = ("events", "config", "model", "exclude_items", "start_from")
-    check_output(arguments.output, [getattr(arguments, name) for name in inputs])
+    inputs = ("config", "model", "exclude_items", "start_from")
+    check_output(arguments.output, [*arguments.events, *(getattr(arguments, name) for name in inputs)])
     names = ["model", "method", "preset", "config", "seed", "hold_out", "anchors", "start_from", *SETTINGS]
     named = {name: getattr(arguments, name) for name in names + [option.name for option in OPTIONS]}
     named |= {

@@ -8,6 +8,11 @@ from ..data.options import ReadOptions
 OPTIONS = [each for each in fields(ReadOptions) if each.metadata]
 
 
+def add_events_argument(parser: argparse.ArgumentParser) -> None:
+    text = "files or folders of events, which are one log, or - for standard input"
+    parser.add_argument("events", metavar="EVENTS", nargs="+", help=text)
+
+
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading the events")
     for option in OPTIONS:

@@ -10,7 +10,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL.nc", help="a file that `fit` or `update` wrote")
     add(
-        "events", metavar="EVENTS", nargs="?", help="new events; those that the model has already are skipped"
+        "events", metavar="EVENTS", nargs="*", help="new events; those that the model has already are skipped"
     )
     add("-o", "--output", metavar="NEW.nc", required=True, help="the model file to write")
     add("--forget", action="extend", nargs="+", default=[], metavar="ACCOUNT", help="remove these accounts")
@@ -19,11 +19,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    inputs = (arguments.model, arguments.events, arguments.forget_file, arguments.exclude_items)
+    inputs = (arguments.model, *arguments.events, arguments.forget_file, arguments.exclude_items)
     check_output(arguments.output, inputs)
     from ..api import load
     from ..data.lists import read_ids
 
     forget = arguments.forget + (read_ids(arguments.forget_file, "account") if arguments.forget_file else [])
     reading = {option.name: getattr(arguments, option.name) for option in OPTIONS}
-    load(arguments.model).update(arguments.events, forget=forget, **reading).save(arguments.output)
+    load(arguments.model).update(arguments.events or None, forget=forget, **reading).save(arguments.output)

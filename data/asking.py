@@ -1,6 +1,5 @@
 """Queries, from a table or from Python values. A single query needs neither pandas nor Arrow."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -10,18 +9,15 @@ import numpy as np
 from .errors import InputError
 from .events import EventLog
 from .moments import moment
-from .numerals import any_number, duration
+from .numerals import TOTAL, any_number, duration
 from .options import ReadOptions
 from .queries import Queries
-from .times import iso
+from .times import for_queries, iso
 from .vocabulary import UNKNOWN, Vocabulary, id_text, one_or_many, plain_id
 
 if TYPE_CHECKING:
     from .tables.columns import Columns
 
-TOTAL = re.compile(
-    r"((grand |sub ?)?totals?|sum|totale|totaal|summe|gesamt|合計|総計|итого):?", re.IGNORECASE
-)
 PERSON_ADVICE = "A person is a number from 1 or a known name, as `people` lists them."
 
 
@@ -192,7 +188,7 @@ def _from_columns(columns: "Columns", rows: np.ndarray, log: EventLog) -> Asked:
             name = ids.ids[ids.codes[bad]].as_py()
             raise InputError(f"{columns.table.place(int(rows[bad]))}: {name!r} is no person. {PERSON_ADVICE}")
     time = np.full(size, np.nan)
-    if times := columns.times(log.source.get("time", {}), wanted):
+    if times := columns.times(for_queries(log.source.get("time")), wanted):
         time = times.seconds[rows]
         notes += times.notes
     if inside := np.count_nonzero(time < log.last_time):

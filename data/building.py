@@ -59,7 +59,7 @@ Columns = dict[str, Any]  # `Coded` for ids, plain arrays for the rest
 def build_log(columns: Columns, source: dict[str, Any] | None = None) -> EventLog:
     """Sort events and their ids. Only `item` is required.
 
-    The keys are `account`, `item`, `time`, `row`, `visit`, `person`, `category` and `quantity`.
+    The keys are `account`, `item`, `time`, `fold`, `row`, `visit`, `person`, `category` and `quantity`.
     Under any other key, a `Coded` column is a cue and a plain array is a numeric column.
     The dictionary is emptied on the way, so that a large log is never held twice.
     """
@@ -81,7 +81,7 @@ def build_log(columns: Columns, source: dict[str, Any] | None = None) -> EventLo
         item_category = np.full(len(ids["item"].ids), UNKNOWN, np.int32)
         np.maximum.at(item_category, events["item"], events.pop("category"))
     events |= {name: columns.pop(name) for name in list(columns)}
-    keys = ("account", "time", "visit", "item", *cue_names, "person", *number_names)
+    keys = ("account", "time", "visit", "item", *cue_names, "person", "fold", *number_names)
     order = sort_order([events[name] for name in keys if name in events])
     for name in events:
         events[name] = events[name][order]
@@ -102,7 +102,11 @@ def columns_of(log: EventLog) -> Columns:
     return (
         columns
         | log.numbers
-        | {name: each for name in ("row", "time", "quantity") if (each := getattr(log, name)) is not None}
+        | {
+            name: each
+            for name in ("row", "time", "fold", "quantity")
+            if (each := getattr(log, name)) is not None
+        }
     )
 
 

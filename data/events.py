@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from .times import zone
 from .vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     import pandas as pd
 
-PER_EVENT = ("account", "item", "row", "time", "visit", "person", "quantity")
+PER_EVENT = ("account", "item", "row", "time", "fold", "visit", "person", "quantity")
 VOCABULARIES = {
     "account": "accounts",
     "item": "items",
@@ -43,6 +44,7 @@ class EventLog:
     item: np.ndarray  # int32
     row: np.ndarray  # int64, counted from 0
     time: np.ndarray | None = None  # float64 seconds since 1970 on the local clock
+    fold: np.ndarray | None = None  # bool, true on the second pass through an hour when clocks go back
     visit: np.ndarray | None = None  # int32; no visit spans two accounts, but an account's may interleave
     person: np.ndarray | None = None  # int32, the known person, `UNKNOWN` where blank
     quantity: np.ndarray | None = None  # float32, NaN where blank; only returns depend on it
@@ -99,13 +101,14 @@ class EventLog:
             if each is not None
         } | {name: (cue.codes, cue.vocabulary) for name, cue in self.cues.items()}
 
-    def timestamps(self, seconds: np.ndarray) -> "pd.DatetimeIndex":
+    def timestamps(self, seconds: np.ndarray, fold: np.ndarray | None = None) -> "pd.DatetimeIndex":
         """Times on the log's clock, for output. They carry the `timezone` that it was read with."""
         import pandas as pd
 
         times = pd.DatetimeIndex(np.round(np.asarray(seconds, float) * 1e6).astype("datetime64[us]"))
-        zone = self.source.get("time", {}).get("timezone")
-        return times.tz_localize(zone, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
+        name = self.source.get("time", {}).get("timezone")
+        first_pass = np.ones(len(times), bool) if fold is None else ~fold
+        return times.tz_localize(name and zone(name), ambiguous=first_pass, nonexistent="shift_forward")
 
     def to_frame(self) -> "pd.DataFrame":
         """The events in the input's order, with ids as they came, indexed by `row`."""
@@ -115,5 +118,5 @@ class EventLog:
         columns = {name: names.labels(codes) for name, (codes, names) in log.id_columns().items()}
         frame = pd.DataFrame(columns | log.numbers, index=log.row)
         if log.time is not None:
-            frame.insert(2, "time", log.timestamps(log.time))
+            frame.insert(2, "time", log.timestamps(log.time, log.fold))
         return frame

@@ -52,6 +52,9 @@ def join(old: EventLog, new: EventLog, keep_repeated: bool = False) -> Joined:
     if old.time is not None and new.time is not None:
         both["time"] = np.concatenate([old.time, new.time])
         keys.append(both["time"])
+        if old.fold is not None or new.fold is not None:
+            folds = [np.zeros(len(log), bool) if log.fold is None else log.fold for log in (old, new)]
+            both["fold"] = np.concatenate(folds)
     if old.quantity is not None or new.quantity is not None:
         both["quantity"] = np.concatenate([_quantities(old), _quantities(new)])
         keys.append((both["quantity"] < 0).astype(np.int8))
@@ -67,6 +70,7 @@ def join(old: EventLog, new: EventLog, keep_repeated: bool = False) -> Joined:
             both["category"], codes=np.where(had[item] == UNKNOWN, category, had[item])
         )
     source = old.source | {"rows": rows, "excluded_items": new.source.get("excluded_items", [])}
+    source |= {name: new.source[name] for name in ("where", "min_duration") if name in new.source}
     log = build_log({name: column[kept] for name, column in both.items()}, source)
     origin = kept[log.row]
     added = origin >= size

@@ -9,7 +9,7 @@ from .errors import InputError
 from .events import EventLog
 from .options import ReadOptions
 from .tables.columns import Columns
-from .tables.names import EVENT_ROLES, ITEM, TITLE, Roles, listed
+from .tables.names import EVENT_ROLES, ITEM_IDS, TITLE, Roles, listed
 from .tables.opening import open_table
 from .tables.table import Layout
 from .vocabulary import UNKNOWN, id_text
@@ -38,7 +38,7 @@ def read_titles(source: Any, log: EventLog) -> np.ndarray:
     """
     earlier = log.source.get("columns", {})
     roles = Roles(
-        {"item": (*ITEM[:2], frozenset({"id"})), "title": TITLE}, earlier=earlier, has_options=False
+        {"item": (*ITEM_IDS, frozenset({"id"})), "title": TITLE}, earlier=earlier, has_options=False
     )
 
     def headerless(rows: list[list[str]], known: int) -> list[str] | None:

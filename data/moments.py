@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from typing import Any
 
 import numpy as np
 
 from .errors import InputError
-from .times import EPOCH, zone
+from .times import EPOCH, for_queries, zone
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?)?")
 _CLOCK = re.compile(r"\d\d?([:.h]\d\d){0,2} ?([ap]\.?m\.?)?", re.IGNORECASE)
@@ -16,9 +16,9 @@ _CLOCK = re.compile(r"\d\d?([:.h]\d\d){0,2} ?([ap]\.?m\.?)?", re.IGNORECASE)
 
 def moment(value: Any, rule: Mapping[str, Any] | None = None, option: str = "--at") -> float:
     """One time as seconds on the log's clock, NaN for None. ISO text and datetimes need no import."""
-    rule = rule or {}
     if value is None:
         return np.nan
+    rule = for_queries(rule)
     if isinstance(value, np.datetime64):
         value = str(value.astype("datetime64[us]"))
     elif isinstance(value, date):
@@ -29,8 +29,6 @@ def moment(value: Any, rule: Mapping[str, Any] | None = None, option: str = "--a
             time = datetime.fromisoformat(text)
         except ValueError as error:
             raise InputError(f"{option}: {text!r} is not a time: {error}.") from None
-        if time.tzinfo is None and "timezone" in rule and len(text) > 10:
-            time = time.replace(tzinfo=UTC)
         if time.tzinfo is not None and "clock" in rule:
             time = time.astimezone(zone(rule["clock"]))
         return (time.replace(tzinfo=None) - EPOCH).total_seconds()

@@ -5,7 +5,11 @@ import re
 import numpy as np
 
 # Blank in a column of times or numbers. In a column of ids these are ids: `NA` is a title.
-MISSING = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "<na>")
+MISSING = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "<na>", "not available")
+# The label of a spreadsheet's last row.
+TOTAL = re.compile(
+    r"((grand |sub ?)?totals?|sum|totale|totaal|summe|gesamt|合計|総計|итого):?", re.IGNORECASE
+)
 _DURATION = re.compile(r"(?:(\d+) days?,? )?(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?)")
 
 

@@ -5,6 +5,8 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from math import inf
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -28,7 +30,7 @@ def _repeatable(flag: str, text: str, metavar: str) -> Any:
 class ReadOptions:
     """Each field with help text is also a command-line option. None leaves the choice to the reader."""
 
-    account_column: str | None = _option("the column of accounts; 'none' if there is none", "NAME")
+    account_column: str | None = _option("the column of accounts; 'none' if all is one account's", "NAME")
     item_column: str | None = _option("the column of items", "NAME")
     time_column: str | None = _option("the column of times; 'none' to read no times", "NAME")
     date_column: str | None = _option("the column of dates, where times of day have their own", "NAME")
@@ -44,12 +46,17 @@ class ReadOptions:
     format: str | None = _option("how to read the file, if its contents mislead", choices=FORMATS)
     separator: str | None = _option("what separates cells, such as ';' or 'tab'", "TEXT")
     encoding: str | None = _option("the text encoding, such as cp1250", "NAME")
-    sheet: str | None = _option("the sheet of a workbook, or the file in a zip archive", "NAME")
+    sheet: str | None = _option("the sheet of a workbook, or the files in a zip or a folder", "NAME")
     date_order: str | None = _option("how to read a date such as 01/02/2024", choices=DATE_ORDERS)
     time_format: str | None = _option("a strptime pattern for times in an unusual spelling", "PATTERN")
     time_unit: str | None = _option("what times given as numbers count", choices=TIME_UNITS)
     timezone: str | None = _option("the local zone, such as Europe/Paris, of a log kept in UTC", "ZONE")
     until: str | date | float | None = _option("use only the events before this time", "TIME")
+    where: Sequence[str] | None = _repeatable("--where", "which rows are events; also !=", "COLUMN=VALUE")
+    min_duration: float | None = _option("skip shorter plays", "SECONDS", type=float)
+    export: str | None = _option(
+        "'none' reads a known export, or any orders, as a plain table", choices=("none",)
+    )
     exclude_items: Path | Collection[object] | None = _option(
         "a file of items to drop, one on each line", "FILE"
     )
@@ -57,9 +64,15 @@ class ReadOptions:
     keep_returns: bool = False  # keep returns and what they cancel as events, for `update` to settle
 
     def __post_init__(self) -> None:
-        kinds: dict[str, Any] = dict.fromkeys(("separator", "encoding", "time_format", "timezone"), str)
-        kinds |= dict.fromkeys(("columns", "cues", "numbers"), Iterable)
+        kinds: dict[str, Any] = dict.fromkeys(
+            ("separator", "encoding", "sheet", "time_format", "timezone"), str
+        )
+        kinds |= dict.fromkeys(("columns", "cues", "numbers", "where"), Iterable)
         for name, kind in (kinds | {"exclude_items": Iterable | PathLike}).items():
             if not isinstance(value := getattr(self, name), kind | None):
                 wanted = "text" if kind is str else "text or a list"
                 raise InputError(f"`{name}` must be {wanted}, not {value!r}.")
+        if not isinstance(self.min_duration, Real | None) or not 0 <= float(self.min_duration or 0) < inf:
+            raise InputError(f"--min-duration must be a number of seconds, not {self.min_duration!r}.")
+        if self.export not in (None, "none"):
+            raise InputError("Exports are told by their columns, so the only choice of --export is none.")

@@ -1,10 +1,8 @@
-"""Reading an event log from a file or a frame."""
+"""Reading an event log from files or a frame."""
 
 # pyarrow.compute makes its functions at import.
 # pyright: reportAttributeAccessIssue=false
 
-import re
-from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -13,109 +11,70 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .building import Coded, build_log
+from .choosing import Chosen, Wishes, choose, wishes_of
+from .completing import complete_accounts, complete_orders, is_of_orders, read_items
 from .errors import InputError
 from .events import EventLog
+from .exports import ORDER_SKIPS, Skip, positions
 from .lists import read_ids
 from .moments import moment
 from .numerals import MISSING
 from .options import DATE_ORDERS, TIME_UNITS, ReadOptions
-from .returns import returned
-from .tables.columns import Columns
-from .tables.names import EVENT_ROLES, PROFILE, QUERY_ROLES, Roles, listed, plain_name, tiers_of
+from .orders import times_from_gaps
+from .skipping import Condition, Selection, skip_by_rules, skip_items, skip_quantities, skip_times, skip_where
+from .tables.cells import read_number_column
+from .tables.names import listed
 from .tables.opening import open_table
-from .tables.table import BASKETS, Layout, Table
-from .times import DAY, zone
+from .tables.table import Table
+from .times import zone
 from .vocabulary import UNKNOWN, one_or_many
 
 ONE_ACCOUNT = "all"
-YEAR = 365.25 * DAY
 LARGEST = np.finfo(np.float32).max
 
 
 def read_events(source: Any, options: ReadOptions | None = None, like: EventLog | None = None) -> EventLog:
-    """Read a path, `-` for standard input, or a pandas, Polars or Arrow frame.
+    """Read a log.
 
-    With `like`, that log's columns, time rule and excluded items apply unless `options` say otherwise.
-    The log's `source` records the columns taken, the rows skipped and any notes for the user.
+    Args:
+        source: A file, a folder, a list of them, `-` for standard input, a pandas, Polars or Arrow frame,
+            or a list of baskets.
+        options: What the reader should not choose by itself.
+        like: A log whose columns, time rule and choice of rows apply, unless `options` say otherwise.
+
+    Returns:
+        The log. Its `source` records the columns taken, the rows skipped and any notes for the user.
+
+    Example:
+        >>> len(read_events([["tea", "jam"], ["tea"]]).visits)
+        2
     """
     options = options or ReadOptions()
-    earlier = like.source if like else {}
-    rule = _time_rule(options, earlier.get("time", {}))
-    excluded = earlier.get("excluded_items", [])
-    if options.exclude_items is not None:
-        excluded = list(dict.fromkeys([*excluded, *read_ids(options.exclude_items)]))
-    cues, numbers = _extra_columns(options, like)
-    roles = _roles(options, earlier, cues, numbers)
-    with open_table(source, options, Layout(roles, _headerless)) as table:
-        columns = Columns(table, _pick(table, roles))
-        rows = _Rows(columns.filled())
-        events: dict[str, Any] = {"item": columns.ids("item")}
-        rows.skip("no item", events["item"].codes == UNKNOWN)
-        # In this order, the times' text is gone before the many ids of visits need room.
-        times = columns.times(rule, rows.kept)
-        roles_left = [role for role in ("account", *cues, "category", "person", "visit") if role in columns]
-        events |= {role: columns.ids(role) for role in roles_left}
-        notes = [*table.notes, *_doubts_about_ids(events, table, rows.kept)]
-        notes += _skip_items(events["item"], excluded, rows, aloud=options.exclude_items is not None)
-        _settle_accounts(events, rows, options.keep_anonymous)
-        if times:
-            events["time"], rule = times.seconds, times.rule
-            notes += times.notes
-            _skip_times(events["time"], rows, moment(options.until, rule, "--until"))
-        elif options.until is not None:
-            raise InputError(f"--until needs times, and {table.name} has none. Name them with --time-column.")
-        del times
-        for name in [name for name in numbers if name in columns]:
-            try:
-                events[name] = columns.numbers(name, rows.kept, "Correct it, or leave the column out.")
-            except InputError as error:
-                if name in roles.named or name in roles.earlier:
-                    raise
-                notes.append(f"The column {columns.names.pop(name)!r} was not used. {error}")
-        returns = None
-        if "quantity" in columns:
-            advice = "Correct it, or give --quantity-column none."
-            quantity = columns.numbers("quantity", rows.kept, advice)
-            events["quantity"] = np.clip(quantity, -LARGEST, LARGEST).astype(np.float32)
-            del quantity
-            returns = _skip_quantities(events, rows, options.keep_returns)
-    if not rows.kept.any():
-        reasons = "; ".join(f"{reason}: {count:,}" for reason, count in rows.skipped.items())
-        raise InputError(
-            f"{table.name} has no events" + (f" that can be used ({reasons})." if reasons else ".")
-        )
-    if returns is not None:
-        aside = {role: column[returns] for role, column in events.items()}
-        returns = build_log(aside | {"row": returns}, {"time": rule})
-    if not rows.kept.all():
-        for role in events:
-            events[role] = events[role][rows.kept]
-        events["row"] = np.flatnonzero(rows.kept)
-    about = {
-        "name": table.name,
-        "rows": columns.size,
-        "columns": columns.names,
-        "unused_columns": [name for name in table.header if name and name not in columns.names.values()],
-        "ignored_roles": [role for role in roles.named if role not in columns.names],
-        "time": rule,
-        "excluded_items": excluded,
-        "skipped": rows.skipped,
-        "notes": notes,
+    wishes = wishes_of(options, like)
+    about = _choices(options, wishes)
+    conditions = list(map(Condition.of, about["where"]))
+    wanted = "|".join([*(each.column for each in conditions), *(skip.columns for skip in ORDER_SKIPS)])
+    with open_table(source, options, wishes.layout()) as table:
+        reading = _Reading(choose(table, wishes, wanted), wishes, options, about)
+        reading.read_columns(like)
+        returns = reading.skip_rows(conditions, like)
+        return reading.log(returns)
+
+
+def _choices(options: ReadOptions, wishes: Wishes) -> dict[str, Any]:
+    """The part of `source` that is known before the table is: the earlier log's choices, and the user's."""
+    earlier = wishes.earlier
+    excluded = [] if options.exclude_items is None else read_ids(options.exclude_items)
+    where = earlier.get("where", []) if options.where is None else one_or_many(options.where)
+    return {
+        "time": _time_rule(options, earlier.get("time", {})),
+        "excluded_items": list(dict.fromkeys([*earlier.get("excluded_items", []), *excluded])),
+        "where": [str(Condition.of(each)) for each in where],
+        "min_duration": earlier.get("min_duration")
+        if options.min_duration is None
+        else float(options.min_duration),
+        "plain": wishes.plain,
     }
-    return replace(build_log(events, about), returns=returns)
-
-
-class _Rows:
-    """Which rows are still events, and why the others are not. A row counts under its first reason."""
-
-    def __init__(self, kept: np.ndarray) -> None:
-        self.kept = kept
-        self.skipped: dict[str, int] = {}
-
-    def skip(self, reason: str, which: np.ndarray) -> None:
-        if count := int(np.count_nonzero(which & self.kept)):
-            self.skipped[reason] = count
-            self.kept &= ~which
 
 
 def _time_rule(options: ReadOptions, earlier: dict[str, Any]) -> dict[str, Any]:
@@ -130,80 +89,194 @@ def _time_rule(options: ReadOptions, earlier: dict[str, Any]) -> dict[str, Any]:
     return rule
 
 
-def _extra_columns(options: ReadOptions, like: EventLog | None) -> tuple[list[str], list[str]]:
-    """The names of the cues to look for, and of the numeric columns."""
-    cues = ["device", *(like.cues if like else ()), *map(str, one_or_many(options.cues or ()))]
-    numbers = ["duration", *(like.numbers if like else ()), *map(str, one_or_many(options.numbers or ()))]
-    for option, (own, *names) in (("--cue", cues), ("--number", numbers)):
-        for name in set(names) - {own}:
-            if name in ("", "row", *EVENT_ROLES, *QUERY_ROLES):
-                raise InputError(
-                    f"{option} {name!r}: that name is kept for a role of its own in logs and queries. "
-                    "Rename the column."
-                )
-    if both := sorted(set(cues) & set(numbers)):
-        raise InputError(f"The column {both[0]!r} cannot be both a --cue and a --number.")
-    return list(dict.fromkeys(cues)), list(dict.fromkeys(numbers))
+class _Reading:
+    """One table on its way to a log. `events` has a value for every row until the last step."""
 
+    def __init__(self, chosen: Chosen, wishes: Wishes, options: ReadOptions, about: dict[str, Any]) -> None:
+        self.chosen, self.wishes, self.options, self.about = chosen, wishes, options, about
+        self.columns, self.table, self.export = chosen.columns, chosen.columns.table, chosen.export
+        self.rows = Selection(self.columns.filled())
+        self.events: dict[str, Any] = {}
+        self.notes = list(self.table.notes)
+        self.guests = np.zeros(self.columns.size, bool)
 
-def _roles(options: ReadOptions, earlier: dict[str, Any], cues: list[str], numbers: list[str]) -> Roles:
-    given = {role: getattr(options, f"{role}_column", None) for role in EVENT_ROLES}
-    named = {role: str(name) for role, name in given.items() if name is not None}
-    if named.get("time", "-").casefold() in ("", "none"):
-        named.setdefault("date", "none")
-    named = dict.fromkeys(earlier.get("ignored_roles", ()), "none") | named
-    flags = {
-        str(name): flag
-        for flag, names in (("--cue", options.cues), ("--number", options.numbers))
-        for name in one_or_many(names or ())
-    }
-    tiers = EVENT_ROLES | {name: tiers_of(name) for name in (*cues, *numbers)}
-    return Roles(tiers, named | {name: name for name in flags}, earlier.get("columns", {}), options=flags)
+    def read_columns(self, like: EventLog | None) -> None:
+        events, columns, kept = self.events, self.columns, self.rows.kept
+        events["item"] = read_items(self.chosen, kept, self.notes)
+        # In this order, the times' text is gone before the many ids of visits need room.
+        self._read_times(kept & (events["item"].codes != UNKNOWN))
+        roles = ("account", *self.wishes.cues, "category", "person", "visit")
+        events |= {role: columns.ids(role) for role in roles if role in columns}
+        if (
+            self.export.order_gaps
+            and "account" in events
+            and not {"time", "date"} & {*events, *self.chosen.roles.named}
+        ):
+            self._make_times()
+        if self.wishes.plain:
+            return
+        complete_orders(events, self.wishes.cues, kept, self.notes)
+        if "account" in events:
+            settled = like is not None and (like.source.get("guests") or like.accounts.code(0) != UNKNOWN)
+            had = bool(self.wishes.earlier.get("guests")) if settled else None
+            self.guests = complete_accounts(events, self.chosen, kept, had, self.notes)
+            self.about["guests"] = bool(self.guests.any())
 
+    def _read_times(self, wanted: np.ndarray) -> None:
+        rule = ({"clock": "UTC"} if self.export.utc else {}) | self.about["time"]
+        if times := self.columns.times(rule, wanted):
+            self.events["time"], self.about["time"] = times.seconds, times.rule
+            self.events |= {} if times.fold is None else {"fold": times.fold}
+            self.notes += times.notes
 
-def _headerless(rows: list[list[str]], known: int) -> list[str] | None:
-    """MovieLens's ratings, and baskets: rows of many lengths with no dates in them."""
-    if known > 1:
-        return None
-    ratings = [bool(re.fullmatch(r"\d+,\d+,\d(\.\d)?,\d{9,10}", ",".join(row).strip(" ,"))) for row in rows]
-    if ratings[0] and sum(ratings) > len(rows) / 2:
-        return ["account", "item", "rating", "time"]
-    lengths = Counter(max(at for at, cell in enumerate(row) if cell.strip()) for row in rows)
-    dated = sum(bool(re.search(r"\d+[-/.]\d+[-/.]\d+|\d:\d\d|\b1\d{9}\b", " ".join(row))) for row in rows)
-    sets = [{cell.strip() for cell in row} - {""} for row in rows]
-    openings = (0, next((at for at, cells in enumerate(sets) if len(cells) > 1), 0))  # a title has one cell
-    recurs = any(sets[at] & other for at in openings for other in sets[at + 1 :])  # a header's names do not
-    no_header = recurs or len(lengths) > 5
-    ragged = max(lengths.values()) < 0.8 * len(rows)
-    return BASKETS if no_header and ragged and dated < len(rows) / 2 else None
-
-
-def _pick(table: Table, roles: Roles) -> dict[str, int]:
-    picked = roles.pick(table.header, table.name)
-
-    def lacks(role: str, more: str = "") -> InputError:
-        return InputError(
-            f"{table.name} has no {role} column. It has {listed(table.header)}. "
-            f"Name it with --{role}-column{more}."
+    def _make_times(self) -> None:
+        columns, kept = self.columns, self.rows.kept
+        numbers = [
+            read_number_column(columns.other(found[0]), self.table, kept, "Correct it.")
+            if (found := positions(name, self.table.header))
+            else np.zeros(columns.size)
+            for name in self.export.order_gaps
+        ]
+        numbers = [np.where(kept, each, np.nan) for each in numbers]
+        self.events["time"] = times_from_gaps(self.events["account"].codes, *numbers)
+        self.notes.append(
+            "The dates are made up. Only weekdays, hours and the days between orders are given."
         )
 
-    if "item" not in picked:
-        unnamed = (
-            ""
-            if picked or table.typed
-            else " (or, if the file has no header, give --columns or --format baskets)"
-        )
-        raise lacks("item", unnamed)
-    profile = picked.pop("profile", None)
-    if "account" not in picked and profile is not None and "person" not in roles.named:
-        picked["person"] = profile  # a viewing export
-    elif not {"account", "visit"} & set(picked) and "account" not in roles.named:
-        unused = any(name for at, name in enumerate(table.header) if at not in picked.values())
-        # The user or the training log may have given the profile's column to the person already.
-        by_profile = "person" in picked and plain_name(table.header[picked["person"]]) in PROFILE
-        if unused and not by_profile:
-            raise lacks("account", ", or give --account-column none if all events are one account's")
-    return picked
+    def skip_rows(self, conditions: list[Condition], like: EventLog | None) -> np.ndarray | None:
+        """Returns the rows of returns and of the purchases that they cancel, if any were skipped."""
+        events, columns, rows, options = self.events, self.columns, self.rows, self.options
+        visit = events["visit"].codes if "visit" in events else None
+        self.notes += skip_where(conditions, columns, visit, rows, strict=options.where is not None)
+        skip_by_rules(self._unless_chosen(self.export.skips, conditions), columns, visit, rows)
+        rows.skip("no item", events["item"].codes == UNKNOWN)
+        self.notes += _doubts_about_ids(events, self.table, rows.kept)
+        aloud = options.exclude_items is not None
+        self.notes += skip_items(events["item"], self.about["excluded_items"], rows, aloud)
+        self._settle_accounts(like)
+        if "time" in events:
+            skip_times(events["time"], rows, moment(options.until, self.about["time"], "--until"))
+        elif options.until is not None:
+            raise InputError(
+                f"--until needs times, and {self.table.name} has none. Name them with --time-column."
+            )
+        self._read_numbers()
+        self._skip_short_plays()
+        returns = skip_quantities(events, rows, options.keep_returns) if "quantity" in events else None
+        if not self.wishes.plain and is_of_orders(self.chosen):
+            # A refund that has a negative quantity is a return, and cancels a purchase as any other does.
+            spared = "quantity" in events and events["quantity"] < 0
+            skip_by_rules(self._unless_chosen(ORDER_SKIPS, conditions), columns, visit, rows, spared)
+        return returns
+
+    def _unless_chosen(self, skips: tuple[Skip, ...], conditions: list[Condition]) -> list[Skip]:
+        """A user's condition on a column takes the place of the reason that looks at it."""
+        names = [each.column for each in conditions]
+        replaced = {skip.reason for skip in skips if positions(skip.columns, names)}
+        return [skip for skip in skips if skip.reason not in replaced]
+
+    def _settle_accounts(self, like: EventLog | None) -> None:
+        """Without an account column, visits are anonymous unless the log is known to be one account's."""
+        events, rows = self.events, self.rows
+        no_visit = events["visit"].codes == UNKNOWN if "visit" in events else True
+        known = "person" in events or self.export.one_account or "account" in self.chosen.roles.named
+        if like and "account" not in like.source.get("columns", ["account"]):
+            known = len(like.accounts) > 0
+        if "account" in events:
+            nobody = (events["account"].codes == UNKNOWN) & (
+                no_visit if self.options.keep_anonymous else True
+            )
+            rows.skip("guest", nobody & self.guests)
+            rows.skip("no account", nobody)
+        elif "visit" in events and not known:
+            rows.skip("no visit", np.asarray(no_visit))
+        else:
+            events["account"] = Coded(np.zeros(len(rows.kept), np.int32), pa.array([ONE_ACCOUNT]))
+
+    def _read_numbers(self) -> None:
+        columns, kept, roles = self.columns, self.rows.kept, self.chosen.roles
+        for name in [name for name in self.wishes.numbers if name in columns]:
+            try:
+                self.events[name] = columns.numbers(name, kept, "Correct it, or leave the column out.")
+            except InputError as error:
+                if (
+                    name in roles.named
+                    or name in roles.earlier
+                    or self.export.name
+                    or self.about["min_duration"]
+                ):
+                    raise
+                self.notes.append(f"The column {columns.names.pop(name)!r} was not used. {error}")
+        if "quantity" in columns:
+            quantity = columns.numbers("quantity", kept, "Correct it, or give --quantity-column none.")
+            self.events["quantity"] = np.clip(quantity, -LARGEST, LARGEST).astype(np.float32)
+
+    def _skip_short_plays(self) -> None:
+        least = self.export.min_duration if self.about["min_duration"] is None else self.about["min_duration"]
+        if "duration" in self.events:
+            self.rows.skip(f"shorter than {least:g} seconds", self.events["duration"] < least)
+            if self.export.time_is_end:
+                del self.events["duration"]
+        elif self.options.min_duration:
+            raise InputError(
+                f"--min-duration needs durations, and {self.table.name} has none. "
+                "Name them with --duration-column."
+            )
+
+    def log(self, returns: np.ndarray | None) -> EventLog:
+        events, rows, table, names = self.events, self.rows, self.table, self.columns.names
+        if not rows.kept.any():
+            reasons = "; ".join(f"{reason}: {count:,}" for reason, count in rows.skipped.items())
+            raise InputError(
+                f"{table.name} has no events" + (f" that can be used ({reasons})." if reasons else ".")
+            )
+        aside = None
+        if returns is not None:
+            aside = {role: column[returns] for role, column in events.items()}
+            aside = build_log(aside | {"row": returns}, {"time": self.about["time"]})
+        if not rows.kept.all():
+            for role in events:
+                events[role] = events[role][rows.kept]
+            events["row"] = np.flatnonzero(rows.kept)
+        self.notes += [
+            f"Some files, such as {table.lacking[name]}, have no column {name!r}, so it is blank there."
+            for name in names.values()
+            if name in table.lacking and not self.export.name
+        ]
+        self.columns.others.clear()
+        about = self.about | {
+            "name": table.name,
+            "export": self.export.name,
+            "utc": self.export.utc,
+            "files": max(len(table.starts) - 1, 1),
+            "rows": self.columns.size,
+            "columns": names,
+            "unused_columns": [name for name in table.header if name and name not in names.values()],
+            "ignored_roles": [role for role in self.chosen.roles.named if role not in names],
+            "item_separator": self.chosen.separator,
+            "skipped": rows.skipped,
+            "notes": self.notes,
+        }
+        log = replace(build_log(events, about), returns=aside)
+        self.notes += _overlap(log, table)
+        return log
+
+
+def _overlap(log: EventLog, table: Table) -> list[str]:
+    """Two downloads of one history share events. Equal events are neighbours in the log's order."""
+    if len(table.starts) < 3 or log.time is None or not log.has_clock:
+        return []
+    twins = np.flatnonzero(
+        np.logical_and.reduce([each[1:] == each[:-1] for each in (log.account, log.item, log.time)])
+    )
+    files = np.searchsorted(table.starts, log.row[[twins, twins + 1]], side="right")
+    if not (count := np.count_nonzero(files[0] != files[1])):
+        return []
+    row = int(log.row[twins[np.argmax(files[0] != files[1])]])
+    return [
+        f"Events that stand in more than one file, and count each time: {count:,}, such as "
+        f"{table.place(row)}. If the files overlap, fit one and `update` with the other."
+    ]
 
 
 def _doubts_about_ids(events: dict[str, Any], table: Table, kept: np.ndarray) -> list[str]:
@@ -224,46 +297,3 @@ def _doubts_about_ids(events: dict[str, Any], table: Table, kept: np.ndarray) ->
                 "there is none, leave those cells blank."
             )
     return notes
-
-
-def _skip_items(item: Coded, excluded: list[str], rows: _Rows, aloud: bool) -> list[str]:
-    if not excluded:
-        return []
-    codes = item.vocabulary().codes(excluded)
-    rows.skip("excluded item", np.isin(item.codes, codes[codes != UNKNOWN]))
-    absent = [name for name, code in zip(excluded, codes, strict=True) if code == UNKNOWN]
-    return [f"These items to exclude are not in the log: {listed(absent, 5)}."] if absent and aloud else []
-
-
-def _settle_accounts(events: dict[str, Any], rows: _Rows, keep_anonymous: bool) -> None:
-    """Without an account column, a log with visits is anonymous, and any other is one account's."""
-    no_visit = events["visit"].codes == UNKNOWN if "visit" in events else True
-    if "account" in events:
-        rows.skip("no account", (events["account"].codes == UNKNOWN) & (no_visit if keep_anonymous else True))
-    elif "visit" in events and "person" not in events:
-        rows.skip("no visit", np.asarray(no_visit))
-    else:
-        events["account"] = Coded(np.zeros(len(rows.kept), np.int32), pa.array([ONE_ACCOUNT]))
-
-
-def _skip_times(time: np.ndarray, rows: _Rows, until: float) -> None:
-    rows.skip("no time", np.isnan(time))
-    # Systems write day 0 of their calendar, or its last year, for a time that they do not know.
-    stand_in = (np.abs(time) <= DAY) | (time < -69.9 * YEAR) | (time > 8000 * YEAR)
-    if stand_in.any() and np.count_nonzero(rows.kept & (time > 10 * YEAR)) > np.count_nonzero(rows.kept) / 2:
-        rows.skip("placeholder date, such as 1970-01-01", stand_in)
-    rows.skip("not before --until", time >= until)
-
-
-def _skip_quantities(events: dict[str, Any], rows: _Rows, keep_returns: bool) -> np.ndarray | None:
-    """The rows of accounts' returns and of the purchases that they cancel, if any were skipped."""
-    quantity = events["quantity"]
-    owned = rows.kept & (events["account"].codes != UNKNOWN if "account" in events else False)
-    returns = owned & (quantity < 0)
-    rows.skip("quantity of zero or less", (quantity <= 0) & ~(returns & keep_returns))
-    if keep_returns or not returns.any():
-        return None
-    counted = np.where(owned, quantity, np.nan)
-    cancelled = returned(events["account"].codes, events["item"].codes, events.get("time"), counted)
-    rows.skip("returned in full", cancelled)
-    return np.flatnonzero(returns | cancelled)

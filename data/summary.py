@@ -18,6 +18,10 @@ def describe(log: EventLog) -> list[str]:
         "" if log.time is None or not len(log) else f", from {iso(log.time.min())} to {iso(log.time.max())}"
     )
     lines = [f"Read {', '.join(counted(size, noun) for noun, size in sizes.items())}{span}."]
+    if export := source.get("export"):
+        lines.append(f"It is a known export: {export} (--export none reads it as a plain table).")
+    if source.get("files", 1) > 1:
+        lines.append(f"Its {source['files']:,} files were read as one log.")
     if taken := source.get("columns"):
         lines.append(f"Columns taken: {', '.join(f'{role} = {name!r}' for role, name in taken.items())}.")
         if unused := source["unused_columns"]:
@@ -33,6 +37,8 @@ def describe(log: EventLog) -> list[str]:
         lines.append(
             f"Times are on the clock of {rule['timezone']}; those without an offset were taken as UTC."
         )
+    elif source.get("utc"):
+        lines.append("Its times are UTC. --timezone puts them on the local clock.")
     for reason, count in source.get("skipped", {}).items():
         lines.append(f"Skipped {counted(count, 'row')}: {reason}.")
     return [*lines, *doubts(log)]
@@ -63,6 +69,7 @@ def summarise(log: EventLog, top: int = 10) -> dict[str, Any]:
         "cues": cues,
         "numbers": list(log.numbers),
         "anonymous_events": int(log.starts[0]),
+        "export": log.source.get("export"),
         "columns": log.source.get("columns", {}),
         "time_rule": log.source.get("time", {}),
         "top_items": [

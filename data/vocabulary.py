@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
@@ -13,15 +14,22 @@ _WHOLE = re.compile(r"(-?\d+)\.0+")
 
 
 def id_text(value: object) -> str:
-    """An id as text, the same for 1024, "1024" and 1024.0."""
+    """An id as text, the same for 1024, "1024" and 1024.0. Bytes that are not text become hexadecimal."""
+    if type(value) is str:
+        return value
     if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
+    if isinstance(value, Decimal) and value.is_finite():
+        return str(int(value)) if value == int(value) else f"{value:f}".rstrip("0")
+    if isinstance(value, bytes):
+        text = value.decode(errors="surrogateescape")
+        return text if text.isprintable() else value.hex()
     return str(value)
 
 
 def one_or_many(ids: object) -> list[object]:
     """One id, or any collection of them, as a list."""
-    return list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
+    return list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str | bytes) else [ids]
 
 
 def plain_id(text: str) -> str:

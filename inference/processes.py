@@ -48,13 +48,19 @@ class ProcessGroup:
 
     def read(self, folder: Any, options: ReadOptions) -> EventLog:
         """Each process reads its share of a folder's Parquet files, and all get the whole log, as codes."""
-        import pyarrow.parquet as pq
+        from ..data.tables.members import folder_members, visible_members
 
-        files = sorted(Path(folder).rglob("*.parquet")) if isinstance(folder, str | Path) else []
+        paths = folder if isinstance(folder, list | tuple) else [folder]
+        files = []
+        for path in [Path(each) for each in paths if isinstance(each, str | Path)]:
+            members = visible_members(str(path), folder_members(path))
+            files += (
+                [path] if path.is_file() else [path / each for each in members if each.endswith(".parquet")]
+            )
         if len(files) < self.size:
             raise InputError(f"{self.size} processes need a folder of at least {self.size} Parquet files.")
         mine = files[self.rank * len(files) // self.size : (self.rank + 1) * len(files) // self.size]
-        shares = self.exchange(log_to_arrays(read_events(pq.read_table(mine), options)))
+        shares = self.exchange(log_to_arrays(read_events(mine, options)))
         return reduce(lambda old, new: join(old, new, keep_repeated=True).log, map(log_from_arrays, shares))
 
     def exchange(self, mine: Mapping[str, Any]) -> list[Mapping[str, Any]]:

@@ -45,7 +45,7 @@ def assign_table(fit: Fitted, accounts: Any = None) -> pd.DataFrame:
         "row": log.row,
         "account": log.accounts.labels(log.account),
         "item": log.items.labels(log.item),
-        "time": log.timestamps(np.full(len(log), np.nan) if log.time is None else log.time),
+        "time": log.timestamps(np.full(len(log), np.nan) if log.time is None else log.time, log.fold),
         "person": fit.arrays["person_number"][person].astype(np.int64),
         "probability": fit.arrays["event_probability"][events].astype(float).round(4),
     }
@@ -70,11 +70,8 @@ def person_table(fit: Fitted, accounts: Any = None, titles: Any = None) -> pd.Da
         "confidence": (np.bincount(person, fit.arrays["event_probability"][events]) / sizes).round(4),
     }
     if log.time is not None:
-        span = pd.Series(log.time).groupby(person)
-        columns |= {
-            "first": log.timestamps(np.asarray(span.min())),
-            "last": log.timestamps(np.asarray(span.max())),
-        }
+        span = pd.Series(log.timestamps(log.time, log.fold)).groupby(person).agg(["min", "max"])
+        columns |= {"first": pd.DatetimeIndex(span["min"]), "last": pd.DatetimeIndex(span["max"])}
         if fit.log.has_clock:
             columns["usual_hours"] = _usual_hours(person, log.time, len(rows))
     columns |= {name: _commonest(person, cue.codes, cue.vocabulary.ids, 1) for name, cue in log.cues.items()}

@@ -3,6 +3,8 @@
 # pyarrow.compute makes its functions at import.
 # pyright: reportAttributeAccessIssue=false
 
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,7 +12,7 @@ import pyarrow.compute as pc
 from ..building import Coded
 from ..errors import InputError
 from ..numerals import any_number, duration
-from ..vocabulary import UNKNOWN, plain_id
+from ..vocabulary import UNKNOWN, id_text, plain_id
 from ..writing import FORMULA
 from .table import Table
 
@@ -51,6 +53,28 @@ def spread(values: np.ndarray, codes: np.ndarray, blank: object) -> np.ndarray:
     return np.append(values, np.array(blank, values.dtype))[codes]
 
 
+def cell_texts(column: pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
+    """Each cell's position among the distinct cells, or `UNKNOWN` for a null, and those as trimmed text."""
+    if pa.types.is_nested(column.type):
+        column = pa.array([str(each) if each else None for each in column.to_pylist()], pa.string())
+    codes, values = distinct(column)
+    return codes, [text.strip() for text in as_text(values).fill_null("").to_pylist()]
+
+
+def as_text(values: pa.Array) -> pa.Array:
+    """Arrow's own cast keeps a decimal's zeros, and refuses bytes that are not text."""
+    if pa.types.is_decimal(values.type) or "binary" in str(values.type):
+        return pa.array([each if each is None else id_text(each) for each in values.to_pylist()], pa.string())
+    return values.cast(pa.string())
+
+
+def is_blank(column: pa.ChunkedArray) -> bool:
+    """Whether no cell has a value. The first few mostly tell."""
+    return not any(
+        text not in ("", "nan") for cells in (column[:20], column) for text in cell_texts(cells)[1]
+    )
+
+
 def read_id_column(column: pa.ChunkedArray | pa.Array, table: Table, role: str) -> Coded:
     """Ids as text, exactly as given. Only padding and a spreadsheet's escapes are taken off written text."""
     if pa.types.is_nested(column.type):
@@ -58,8 +82,11 @@ def read_id_column(column: pa.ChunkedArray | pa.Array, table: Table, role: str) 
     codes, values = distinct(column)
     if pa.types.is_floating(values.type):
         values = _whole_if_possible(values, table, role)
+    elif pa.types.is_decimal(values.type):
+        with suppress(pa.ArrowInvalid):
+            values = values.cast(pa.int64())
     integer = pa.types.is_integer(values.type) and (pc.max(values).as_py() or 0) < 2**63
-    given = values.cast(pa.string())
+    given = as_text(values)
     trimmed = pc.utf8_trim_whitespace(given)
     texts = given if table.typed else _unescaped(pc.utf8_rtrim(trimmed, "\0"))
     texts = texts if integer else _one_spelling(texts, numbers=role == "account")
@@ -106,6 +133,8 @@ def read_number_column(
     column: pa.ChunkedArray, table: Table, wanted: np.ndarray, advice: str, durations: bool = False
 ) -> np.ndarray:
     """Numbers, or durations in seconds; NaN where blank. Any other cell is an error in the `wanted` rows."""
+    if pa.types.is_nested(column.type):
+        raise InputError(f"{table.name} has lists or records in a column of numbers. {advice}")
     codes, values = distinct(column)
     if pa.types.is_duration(values.type):
         values = pa.array(values.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))

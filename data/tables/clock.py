@@ -47,6 +47,7 @@ class Times:
     seconds: np.ndarray  # NaN where blank
     rule: dict[str, Any]  # the rule given, with what the column has added to it
     notes: list[str]
+    fold: np.ndarray | None = None  # as in `EventLog`
 
 
 class _Pieces:
@@ -106,7 +107,8 @@ def read_time_column(
         raise InputError(f"{place(int(rows[0]))}: {text!r} is not a date and time{order}. {advice}")
     seconds[bad] = np.nan
     notes += _move_to_clock(pieces, found, place)
-    return Times(seconds, found, notes)
+    fold = pieces.more.get("fold")
+    return Times(seconds, found, notes, None if fold is None else fold == 1)
 
 
 def join_date_and_clock(dates: pa.ChunkedArray, clocks: pa.ChunkedArray) -> pa.ChunkedArray | None:
@@ -304,4 +306,6 @@ def _move_to_clock(pieces: _Pieces, rule: dict[str, Any], place: Callable[[int],
     ]
     instants += np.array([(time.utcoffset() or timedelta()).total_seconds() for time in local])[codes]
     seconds[moved] = instants
+    if "timezone" in rule and any(time.fold for time in local):
+        pieces.more["fold"][moved] = np.array([time.fold for time in local])[codes]
     return []

@@ -4,7 +4,7 @@
 # pyright: reportAttributeAccessIssue=false
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..building import Coded
+from ..errors import InputError
 from ..vocabulary import UNKNOWN, Vocabulary
-from .cells import distinct, read_id_column, read_number_column, spread
+from .cells import as_text, distinct, read_id_column, read_number_column, spread
 from .clock import Times, join_date_and_clock, read_time_column
 from .table import Table
 
@@ -21,19 +22,33 @@ MEASURED = ("time", "date", "quantity", "duration")  # the roles that can have a
 UNIT, NO_UNIT = re.compile(r"\D*"), re.compile(r"[\s\-–—]*")
 
 
+def _seconds_in_unit(name: str) -> float:
+    """A duration's unit is seconds, unless its name gives another, as `msPlayed` and `length_min` do."""
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)}
+    return (
+        0.001 if words & {"ms", "millis", "milliseconds"} else 60 if words & {"min", "mins", "minutes"} else 1
+    )
+
+
 class Columns:
     """Loads the picked columns, and hands each over once, so that its memory is freed as reading goes on."""
 
-    def __init__(self, table: Table, picked: Mapping[str, int]) -> None:
-        positions = sorted(set(picked.values()))
+    def __init__(self, table: Table, picked: Mapping[str, int], others: Sequence[int] = ()) -> None:
+        """`others` are columns without a role that will be wanted, and so are loaded in the same pass."""
+        positions = sorted({*picked.values(), *others})
         loaded = dict(zip(positions, table.load(positions), strict=True))
-        self.table = table
+        self.table, self.picked = table, dict(picked)
+        self.others = {at: loaded[at] for at in others}
         self.cells = {role: loaded[at] for role, at in picked.items()}
         self.names = {role: table.header[at] for role, at in picked.items()}
         self.size = len(loaded[positions[0]])
 
     def __contains__(self, role: str) -> bool:
         return role in self.cells
+
+    def other(self, at: int) -> pa.ChunkedArray:
+        """A column by its position."""
+        return self.others[at] if at in self.others else self.table.load([at])[0]
 
     def filled(self) -> np.ndarray:
         """False for a file's empty rows, repeated headers and units, which are no data. A frame has none."""
@@ -48,7 +63,7 @@ class Columns:
                     empty[rows] &= chunk.is_null().to_numpy(zero_copy_only=False)
                 elif empty[rows].any() or header[rows].any():
                     codes, values = distinct(chunk)
-                    texts = pc.utf8_trim(values.cast(pa.string()), " \t\xa0\ufeff")
+                    texts = pc.utf8_trim(as_text(values), " \t\xa0\ufeff")
                     empty[rows] &= spread(pc.equal(texts, "").to_numpy(zero_copy_only=False), codes, True)
                     named = pc.equal(texts, self.names[role]).to_numpy(zero_copy_only=False)
                     header[rows] &= spread(named, codes, False)
@@ -79,12 +94,18 @@ class Columns:
         return pc.list_parent_indices(lists).to_numpy()[given], ids[given]
 
     def ids(self, role: str) -> Coded:
+        if self.names[role] in self.table.rounded:
+            raise InputError(
+                f"The {role} ids in {self.table.name} are numbers of over 15 digits, which a workbook "
+                "rounds, so different ids may have merged. Export that column again, as text."
+            )
         ids = read_id_column(self.cells.pop(role), self.table, role)
         pa.default_memory_pool().release_unused()
         return ids
 
     def numbers(self, role: str, wanted: np.ndarray, advice: str) -> np.ndarray:
-        return read_number_column(self.cells.pop(role), self.table, wanted, advice, role == "duration")
+        numbers = read_number_column(self.cells.pop(role), self.table, wanted, advice, role == "duration")
+        return numbers * _seconds_in_unit(self.names[role]) if role == "duration" else numbers
 
     def times(self, rule: Mapping[str, Any], wanted: np.ndarray | None = None) -> Times | None:
         """From the time column, the date column, or the two together."""

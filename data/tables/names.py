@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from ..errors import InputError
 
@@ -27,19 +28,28 @@ _VISITS = "visit basket order invoice session transaction receipt cart bill tick
 _EVENTS = """event order invoice transaction trans purchase sale sales start started created watch watched
     view viewed viewing play played visit checkin session bill rating review"""
 
+EMAIL = _words("_ customer user buyer billing", "email emailaddress") | _words("emailbilling")
 ACCOUNT: Tiers = (
     _words("account"),
     _words(_ACCOUNTS, _ID) | _words("uid reviewerid"),
     _words(_ACCOUNTS) | _words("loyalty card loyaltycard", _ID),
-    _words("_ customer user", "email") | _words(_ACCOUNTS, "name"),
+    *(frozenset({name}) for name in sorted(EMAIL, key=lambda name: (len(name), name))),
+    _words(_ACCOUNTS, "name"),
 )
-ITEM: Tiers = (
+ITEM_IDS: Tiers = (
     _words("item"),
-    _words(_ITEMS, _ID)
-    | _words("_ item product lineitem", "sku")
-    | _words("iid asin isbn ean upc gtin barcode"),
+    _words(_ITEMS, _ID) | _words("iid"),
+    _words("_ item product lineitem", "sku") | _words("asin isbn ean upc gtin barcode"),
+    _words("episode media", "id key"),
+    _words("show series", "id key"),
+)
+DESCRIPTION = _words("_ item product", "description")
+LISTS = _words("items products articles lineitems skus itemlist productlist itemids productids")
+ITEM: Tiers = (
+    *ITEM_IDS,
     _words(_ITEMS.replace(" stock variant", ""), "_ name title") | _words("title show lineitemname"),
-    _words("_ item product", "description"),
+    DESCRIPTION,
+    LISTS,
 )
 # A time of day alone is told from a whole time by the cells, not by the name.
 TIME: Tiers = (
@@ -59,7 +69,12 @@ EVENT_ROLES: dict[str, Tiers] = {
     "item": ITEM,
     "time": TIME,
     "date": DATE,
-    "visit": (_words("visit"), _words(_VISITS, _ID), _words(_VISITS.replace(" bill ticket", ""))),
+    "visit": (
+        _words("visit"),
+        _words(_VISITS, "id"),
+        _words(_VISITS, _ID),
+        _words(_VISITS.replace(" bill ticket", "")),
+    ),
     "category": _ranked("""category categoryid productcategory itemcategory productsubclass subclass
         subcategory categoryname categorycode genre genres aisle aisleid department departmentid"""),
     "device": _ranked("device deviceid devicetype devicename"),
@@ -79,13 +94,38 @@ QUERY_ROLES: dict[str, Tiers] = {
     "person": _ranked("person"),
     "items": _ranked("items itemids products with basket cart item"),
 }
-TITLE: Tiers = (_words("title"), _words(_ITEMS, "title name"), _words("name"), ITEM[-1])
+TITLE: Tiers = (_words("title"), _words(_ITEMS, "title name"), _words("name"), DESCRIPTION)
+_PLACE = re.compile(
+    r"((?:line|product)?[ _]?(?:item|product|article|sku|qty|quantity)(?:[ _]?(?:id|name))?)"
+    r"[ _#.]*(\d{1,4})([ _].*)?",
+    re.IGNORECASE,
+)
 
 
+@lru_cache(4096)
 def plain_name(name: str) -> str:
-    """A name without case, spacing, punctuation, RecBole's `:type` or a `(UTC)` after it."""
-    name = re.sub(r":(token|float)(_seq)?$|[ _]\(?(utc|gmt)\)?$", "", name.strip().casefold())
+    """A name without case, spacing, punctuation, RecBole's `:type`, or a `(UTC)` or `(seconds)` after it."""
+    name = re.sub(
+        r":(token|float)(_seq)?$|[ _]\(?(utc|gmt)\)?$| \((h+:mm:ss|s|sec|seconds)\)$",
+        "",
+        name.strip().casefold(),
+    )
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).replace("#", "no"))
+
+
+def numbered_columns(header: Sequence[str]) -> dict[str, dict[int, int]]:
+    """For columns such as `Item 2` and `Item 2 Qty`, each number's position, by the name without it."""
+    groups: dict[str, dict[int, int]] = {}
+    for at, name in enumerate(header):
+        if match := _PLACE.fullmatch(name):
+            groups.setdefault(match[1] + (match[3] or ""), {})[int(match[2])] = at
+    if any(re.search("item|prod|artic|sku", name, re.IGNORECASE) and 1 in groups[name] for name in groups):
+        return groups
+    # What pandas, R and spreadsheets call the columns that have no names.
+    nameless = {at: re.fullmatch(r"(?:V|X|Column ?)?(\d{1,4})", name) for at, name in enumerate(header)}
+    places = {int(match[1]): at for at, match in nameless.items() if match}
+    counted = list(places) in (list(range(len(places))), list(range(1, len(places) + 1)))
+    return {"item": places} if counted and len(places) > max(1, len(header) - 3) else {}
 
 
 def tiers_of(name: str) -> Tiers:
@@ -115,7 +155,16 @@ class Roles:
             return (frozenset({plain_name(self.earlier[role])}), *self.tiers[role])
         return self.tiers[role]
 
-    def pick(self, header: Sequence[str], source: str) -> dict[str, int]:
+    def matches(self, role: str, header: Sequence[str]) -> list[int]:
+        """The positions of all columns that could fill a role, best first."""
+        found = [
+            at for tier in self._tiers(role) for at, name in enumerate(header) if plain_name(name) in tier
+        ]
+        return list(dict.fromkeys(found))
+
+    def pick(
+        self, header: Sequence[str], source: str, is_blank: Callable[[int], bool] = lambda at: False
+    ) -> dict[str, int]:
         """The position of each role's column. Roles that no column fills are left out."""
         picked: dict[str, int] = {}
         for role in sorted(self.tiers, key=lambda role: (role not in self.named, role not in self.earlier)):
@@ -124,6 +173,8 @@ class Roles:
             matches = [[at for at in free if header[at] == wish != ""]]
             matches += [[at for at in free if plain_name(header[at]) in tier] for tier in self._tiers(role)]
             found = next(filter(None, matches), [])
+            if len(found) > 1:
+                found = [at for at in found if not is_blank(at)] or found[:1]
             if len(found) > 1:
                 names = [header[at] for at in found]
                 way_out = (

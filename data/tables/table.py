@@ -1,23 +1,19 @@
-"""A table whose columns are loaded on request, and the making of one from rows of cells."""
+"""A table whose columns are loaded on request."""
 
-import zlib
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import dropwhile, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ..errors import InputError
 from ..vocabulary import id_text
-from .names import Roles, listed
+from .names import Roles
 
 HEAD = 200  # rows searched for the header
-MOST_TITLES, FEWEST_NAMES = 5, 20  # lines above a file of baskets, and items that show what items look like
 BATCH = 100_000
-BASKETS = ["visit", "item"]
 Rows = Iterator[tuple[int, list[str]]]  # each row's line number and cells
 
 
@@ -29,6 +25,10 @@ class Layout:
     # Names for the columns of first rows that have no header, or None if they have one.
     headerless: Callable[[list[list[str]], int], list[str] | None] = lambda rows, known: None
     is_list: bool = False  # it may be empty, and without a header each whole line is one cell
+    # Where there are several files:
+    members: Sequence[Sequence[str]] = ()  # patterns for the names of those that known exports keep it in
+    lookups: Mapping[str, str] = field(default_factory=dict)  # a file that is joined to the rest on a column
+    kind: Callable[[list[str]], Hashable] = lambda header: True  # equal for parts of one, None for a stray
 
 
 @dataclass(eq=False)
@@ -41,112 +41,36 @@ class Table:
     first_line: int = 1
     lines: array = field(default_factory=lambda: array("q"))  # for each row, if they are not consecutive
     notes: list[str] = field(default_factory=list)
+    rounded: set[str] = field(default_factory=set)  # columns whose long numbers have lost digits
+    # For a table that was made of others:
+    locate: Callable[[int], str] | None = None
+    starts: list[int] = field(default_factory=list)  # each file's first row, once a column is loaded
+    lacking: dict[str, str] = field(default_factory=dict)  # for a column, a file that does not have it
 
     def place(self, row: int) -> str:
         """Where a row is, for a message."""
+        if self.locate:
+            return self.locate(row)
         return f"{self.name}, {self.unit} {self.lines[row] if self.lines else self.first_line + row}"
-
-
-def find_header(head: list[list[str]], roles: Roles) -> tuple[int, int]:
-    """The row that names the most roles, and how many. Among equals it is the fullest, then the first."""
-    fits = [(roles.count(cells), sum(bool(cell.strip()) for cell in cells)) for cells in head]
-    best = max(fits, default=(0, 0))
-    return (fits.index(best) if fits else 0), best[0]
-
-
-def table_of_rows(name: str, rows: Callable[[], Rows], layout: Layout, unit: str = "line") -> Table:
-    """Skip title rows, name the columns, and load the rest in batches."""
-    head = list(islice(rows(), HEAD))
-    cells = [row for _, row in head]
-    filled = [row for row in cells if "".join(row).strip()]
-    if not filled and not layout.is_list:
-        raise InputError(f"{name} is empty: it has no events and no header.")
-    at, known = find_header(cells, layout.roles)
-    given = layout.headerless(filled, known)
-    header, skip = (given, 0) if given else ([cell.strip() for cell in cells[at]], at + 1)
-
-    titles, doubts = _titles(name, unit, rows) if given is BASKETS else (0, [])
-
-    def body() -> Rows:
-        return (
-            _basket_events(islice(_baskets(rows()), titles, None))
-            if given is BASKETS
-            else islice(rows(), skip, None)
-        )
-
-    def load(positions: list[int]) -> list[pa.ChunkedArray]:
-        width, chunks = len(header), [[] for _ in positions]
-        for batch in batches(body()):
-            for line, row in batch:
-                if len(row) > width and "".join(row[width:]).strip():
-                    raise InputError(
-                        f"{name}, {unit} {line} has {len(row)} cells, but there are {width} columns. "
-                        "Put quotes around a cell that holds the separator."
-                    )
-                row += [""] * (width - len(row))
-            table.lines.extend(line for line, _ in batch)
-            for column, position in zip(chunks, positions, strict=True):
-                column.append(pa.array([row[position] for _, row in batch], pa.string()))
-        return [pa.chunked_array(column, pa.string()) for column in chunks]
-
-    first_line = head[skip][0] if skip < len(head) else len(head) + 1
-    table = Table(name, header, load, unit=unit, first_line=first_line)
-    if given:
-        reading = "one basket on each line" if given is BASKETS else f"the columns {', '.join(given)}"
-        table.notes.append(f"{name} has no header, and was read as {reading}.")
-    table.notes += doubts
-    return table
-
-
-def _baskets(rows: Rows) -> Rows:
-    """The rows that have items, after an export's opening lines."""
-    stripped = ((line, [item for item in map(str.strip, row) if item]) for line, row in rows)
-    return dropwhile(lambda row: row[1][0].startswith(("sep=", "# ")), (row for row in stripped if row[1]))
-
-
-def _titles(name: str, unit: str, rows: Callable[[], Rows]) -> tuple[int, list[str]]:
-    """How many lines above the baskets are titles, and what to tell the user.
-
-    A title shares no item with a later line. Nor does a basket of rare items, so a line is skipped only
-    if it is also set apart by an empty line, or looks like no item: twice as wordy, or words among numbers.
-    """
-    head = list(islice(_baskets(rows()), HEAD))
-    lone = head[: min(MOST_TITLES, len(head) // 2)]
-    for line, items in _baskets(rows()):
-        shared = (
-            at for at, (above, its) in enumerate(lone) if above < line and not set(its).isdisjoint(items)
-        )
-        if not (lone := lone[: next(shared, None)]):
-            break
-    if not lone:
-        return 0, []
-    gaps = [at for at in range(1, len(head)) if head[at][0] > head[at - 1][0] + 1]
-    titles = gaps[0] if len(gaps) == 1 and gaps[0] <= len(lone) else 0
-    names = [item for _, items in head[len(lone) :] for item in items]
-    longest, numbered = max(len(item.split()) for item in names), all(map(str.isdecimal, names))
-    for at, (_, items) in enumerate(lone if len(names) >= FEWEST_NAMES else ()):
-        if any(len(item.split()) > 2 * longest or (numbered and not item[0].isdecimal()) for item in items):
-            titles = max(titles, at + 1)
-    places = [f"{name}, {unit} {line}, {listed(items, 3)}," for line, items in lone]
-    notes = [f"{place} was taken for a title and skipped." for place in places[:titles]]
-    if not titles:
-        notes.append(f"{places[0]} shares no item with the other baskets. If it is a title, remove it.")
-    return titles, notes
-
-
-def _basket_events(baskets: Rows) -> Rows:
-    """A basket's id depends on all baskets up to it, so `update` tells a longer file from another one."""
-    digest = 0
-    for number, (line, items) in enumerate(baskets, 1):
-        digest = zlib.crc32("\0".join(items).encode(), digest)
-        visit = f"{number:09}-{digest:08x}"
-        yield from ((line, [visit, item]) for item in items)
 
 
 def batches(rows: Iterable[Any]) -> Iterator[list[Any]]:
     rows = iter(rows)
     while batch := list(islice(rows, BATCH)):
         yield batch
+
+
+def one_column(chunks: list[pa.Array]) -> pa.ChunkedArray:
+    """Chunks in one type that holds all of their values, which is text if no other does."""
+    kinds = {chunk.type for chunk in chunks} - {pa.null()}
+    if len(kinds) > 1:
+        kinds = {kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds}
+    try:
+        schemas = [pa.schema({"": kind}) for kind in kinds or [pa.string()]]
+        kind = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+        return pa.chunked_array([chunk.cast(kind) for chunk in chunks], kind)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError):
+        return pa.chunked_array([chunk.cast(pa.string()) for chunk in chunks], pa.string())
 
 
 def arrow_column(values: Any) -> pa.ChunkedArray:
@@ -170,7 +94,7 @@ def _texts(values: Sequence[Any]) -> list[str | None]:
 
     def text(value: Any) -> str | None:
         if isinstance(value, list | tuple | set | np.ndarray):
-            return "|".join(map(id_text, value))
+            return "|".join(filter(None, map(text, value)))
         return None if pd.isna(value) else id_text(value)
 
     return [text(value) for value in values]

@@ -1,12 +1,11 @@
-"""Delimited text and JSON."""
+"""Text files: their encoding, and the cells of delimited ones."""
 
 import codecs
 import csv
-import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -14,45 +13,53 @@ import pyarrow.csv as arrow_csv
 
 from ..errors import InputError
 from ..options import ReadOptions
+from .basket_lines import BASKETS
 from .cells import CODED_TEXT
-from .table import BASKETS, HEAD, Layout, Rows, Table, arrow_column, batches, find_header, table_of_rows
+from .files import BLOCK, LONGEST_LINE, File, blocks
+from .grid import find_header, table_of_rows
+from .records import json_table
+from .table import HEAD, Layout, Rows, Table
 
 SEPARATORS = ("\t", "::", ",", ";", "|")
 NO_SEPARATOR = "\x1f"
+JSON = re.compile(r'\[?\{"|\[\[')
+LIST = re.compile(r"\[[^\[\]]*\]|\{[^{}:]*\}")  # a basket as Python, JSON or R prints one
 FENCE = re.compile(r"\s*(`{3,}|~{3,})\w*\s*")  # around a table that was copied from Markdown
 # Beside Unicode, Excel saves in the system's code page: these are the Western, Japanese and Cyrillic ones.
 CODE_PAGES = ["cp1252", "cp932", "cp1251"]
-BLOCK = 1 << 23
 
-csv.field_size_limit(max(csv.field_size_limit(), BLOCK))
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
 
 
-def open_text(path: Path, name: str, options: ReadOptions, layout: Layout) -> Table:
-    line_count, sample = _survey(path)
-    encoding = options.encoding or _encoding(sample, name)
-    with path.open(encoding=_python_codec(encoding), newline="") as file:
-        head = list(islice(file, HEAD))
-    opening = "".join(head)[:10_000]
+def open_text(file: File, options: ReadOptions, layout: Layout) -> Table:
+    line_count, sample = _survey(file)
+    encoding = options.encoding or _encoding(sample, file.name)
+    with file.open_text(_python_codec(encoding)) as text:
+        opening = text.read(10_000)
     if len(re.findall(r"[\0-\x08\x0e-\x1a]", opening)) > max(2, len(opening) / 50):  # control characters
-        raise InputError(f"{name} is not a table in a known format. If it is text, give its --encoding.")
+        raise InputError(f"{file.name} is not a table in a known format. If it is text, give its --encoding.")
     start = "".join(opening.split())
-    if options.format == "jsonl" or (options.format is None and start.startswith(('{"', '[{"'))):
-        table = _json_table(path, name, encoding, whole=start.startswith("["))
+    if options.format == "jsonl" or (options.format in (None, "baskets") and JSON.match(start)):
+        table = json_table(file, _python_codec(encoding), layout, listed=start.startswith("["))
     else:
-        table = _delimited_table(path, name, encoding, options.separator, layout, head, line_count)
+        table = _delimited_table(file, encoding, options.separator, layout, line_count)
     if options.encoding is None and encoding in CODE_PAGES:
-        table.notes.append(f"{name} is not Unicode, and was read as {encoding}. --encoding overrides that.")
+        table.notes.append(
+            f"{file.name} is not Unicode, and was read as {encoding}. --encoding overrides that."
+        )
     return table
 
 
-def _survey(path: Path) -> tuple[int, bytes]:
-    """The number of lines, and the first stretch of whole lines that is not ASCII."""
+def _survey(file: File) -> tuple[int, bytes]:
+    """The number of lines, and the first stretch that is not ASCII."""
     lines, sample, block = 0, b"", b""
-    with path.open("rb") as file:
-        while more := file.read(1 << 18) + file.readline(1 << 18):
-            block = more
+    with file.open() as stream:
+        for block in blocks(stream, file.name):
             lines += block.count(b"\n")
-            sample = sample or (b"" if block.isascii() else block)
+            if len(sample) <= BLOCK and (sample or not block.isascii()):
+                sample += block
+    if len(sample) > BLOCK and not sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        sample = sample[: sample.rfind(b"\n", BLOCK) + 1 or None]  # a character is not cut in two
     return lines + (not block.endswith(b"\n")), sample
 
 
@@ -80,44 +87,53 @@ def _python_codec(encoding: str) -> str:
 
 
 def _split(lines: Any, separator: str, strict: bool = False) -> Any:
-    if len(separator) > 1:
+    if len(separator) > 1 or separator in '"\r\n':
         return (line.rstrip("\r\n").split(separator) for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
+def _separator(head: list[str], layout: Layout) -> str:
+    """The one under which a header names the most roles, and then the most lines have several cells."""
+
+    def fit(separator: str) -> tuple[int, int]:
+        rows = list(_split(head, separator))
+        return find_header(rows, layout.roles)[1], sum(len(row) > 1 for row in rows)
+
+    chosen = max(SEPARATORS, key=fit)
+    if layout.is_list:
+        headed = any(map(layout.roles.count, _split(islice(filter(str.strip, head), 1), chosen)))
+        return chosen if headed else NO_SEPARATOR
+    known, split = fit(chosen)
+    words = [line.split() for line in head if line.strip()]
+    if not known and split < len(words) / 10 and layout.headerless(words, 0) is BASKETS:
+        return " "
+    return chosen if split else ","
+
+
 def _delimited_table(
-    path: Path,
-    name: str,
-    encoding: str,
-    separator: str | None,
-    layout: Layout,
-    head: list[str],
-    line_count: int,
+    file: File, encoding: str, separator: str | None, layout: Layout, line_count: int
 ) -> Table:
+    with file.open_text(_python_codec(encoding)) as text:
+        name, head = file.name, list(islice(text, HEAD))
     fenced = any(map(FENCE.fullmatch, head))
 
     def unfenced(lines: Iterable[str]) -> Iterable[str]:
         return ("\n" if FENCE.fullmatch(line) else line for line in lines) if fenced else lines
 
     head = list(unfenced(head))
-
-    def fit(separator: str) -> tuple[int, int]:
-        rows = list(_split(head, separator))
-        return find_header(rows, layout.roles)[1], sum(len(row) > 1 for row in rows)
-
-    chosen = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator) or max(
-        SEPARATORS, key=fit
-    )
-    if layout.is_list and not any(
-        map(layout.roles.count, _split(islice(filter(str.strip, head), 1), chosen))
-    ):
-        chosen = NO_SEPARATOR
-    elif separator is None and fit(chosen)[1] == 0:
-        chosen = ","
+    lines = list(filter(None, map(str.strip, head)))
+    if separator is None and lines and not layout.is_list and all(map(LIST.fullmatch, lines)):
+        separator, layout = NO_SEPARATOR, replace(layout, headerless=lambda rows, known: ["items"])
+    try:
+        chosen = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator) or _separator(
+            head, layout
+        )
+    except csv.Error as error:
+        raise InputError(f"{name} cannot be split into cells: {error}.") from error
 
     def rows() -> Rows:
-        with path.open(encoding=_python_codec(encoding), newline="") as file:
-            reader, line = _split(unfenced(file), chosen, strict=True), 1
+        with file.open_text(_python_codec(encoding)) as text:
+            reader, line = _split(unfenced(text), chosen, strict=True), 1
             try:
                 for cells in reader:
                     yield line, cells
@@ -143,9 +159,9 @@ def _delimited_table(
                 types[names[at]] = pa.string()
         try:
             loaded = arrow_csv.read_csv(
-                path,
+                file.for_arrow(),
                 arrow_csv.ReadOptions(
-                    column_names=names, skip_rows=above, block_size=BLOCK, encoding=encoding
+                    column_names=names, skip_rows=above, block_size=LONGEST_LINE, encoding=encoding
                 ),
                 arrow_csv.ParseOptions(delimiter=chosen, ignore_empty_lines=False),
                 arrow_csv.ConvertOptions(include_columns=wanted, column_types=types),
@@ -159,38 +175,3 @@ def _delimited_table(
     if plain and len(chosen) == 1 and chosen not in (" ", NO_SEPARATOR):
         table.load = load
     return table
-
-
-def _json_table(path: Path, name: str, encoding: str, whole: bool) -> Table:
-    """JSON Lines, or one array of records. Arrow's reader would take ids for times and drop offsets."""
-
-    def records() -> Iterator[dict[str, Any]]:
-        with path.open(encoding=_python_codec(encoding)) as file:
-            line = 0
-            try:
-                texts = (text if text.strip() else "{}" for text in file)
-                for record in json.load(file) if whole else map(json.loads, texts):
-                    if not isinstance(record, dict):
-                        raise InputError(f"{table.place(line)} is not a JSON object with named fields.")
-                    line += 1
-                    yield record
-            except json.JSONDecodeError as error:
-                number = error.lineno if whole else line + 1
-                raise InputError(f"{name}, line {number} is not valid JSON: {error.msg}.") from error
-
-    def load(positions: list[int]) -> list[pa.ChunkedArray]:
-        columns: list[list[Any]] = [[] for _ in positions]
-        for batch in batches(records()):
-            for column, key in zip(columns, (table.header[at] for at in positions), strict=True):
-                column.append(arrow_column([record.get(key) for record in batch]).chunk(0))
-        return [_one_type(chunks) for chunks in columns]
-
-    table = Table(name, [], load, typed=True, unit="record" if whole else "line")
-    table.header = list(dict.fromkeys(key for record in islice(records(), 10_000) for key in record))
-    return table
-
-
-def _one_type(chunks: list[pa.Array]) -> pa.ChunkedArray:
-    kinds = {chunk.type for chunk in chunks} - {pa.null()}
-    kind = kinds.pop() if len(kinds) == 1 else pa.string()
-    return pa.chunked_array([chunk.cast(kind) for chunk in chunks], kind)

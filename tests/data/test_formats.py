@@ -237,7 +237,7 @@ def test_workbook_numbers_merged_cells_and_sheets(read, save):
         (SAVED["gzip"][:-12], "damaged or cut short"),
         (SAVED["parquet"][:-12], "damaged or cut short"),
         (SAVED["workbook"][:-40], "damaged or cut short"),
-        (zipped({"a.csv": "", "b.csv": ""}), "'a.csv', 'b.csv'.*--sheet"),
+        (zipped({"a.csv": "x,y\n1,2", "b.csv": "z\n3"}), "'a.csv', 'b.csv'.*--sheet"),
         (b"\x89HDF\r\n\x1a\n", "is a model"),
         (bytes(range(256)) * 4, "not a table"),
     ],

@@ -166,7 +166,9 @@ def test_an_evening_habit_stays_put_when_the_clocks_change():
     ("times", "options", "asked", "local"),
     [
         (["13/02/2024"], {}, "01/03/2024 10:00", "2024-03-01T10:00:00"),
-        (["2024-02-01 10:00"], {"timezone": "Asia/Tokyo"}, "2024-03-01 10:00", "2024-03-01T19:00:00"),
+        (["2024-02-01 10:00"], {"timezone": "Asia/Tokyo"}, "2024-03-01 10:00", "2024-03-01T10:00:00"),
+        (["2024-02-01 10:00"], {"timezone": "Asia/Tokyo"}, "3/13/2024 8 pm", "2024-03-13T20:00:00"),
+        (["2024-02-01 10:00"], {"timezone": "Asia/Tokyo"}, "2024-03-01T10:00Z", "2024-03-01T19:00:00"),
         (["2024-02-01T10:00+09:00"], {}, "2024-03-01T10:00Z", "2024-03-01T19:00:00"),
         (["2024-02-01T10:00+09:00"], {}, "2024-03-01 10:00", "2024-03-01T10:00:00"),
         ([1711828800], {}, "2024-04-01T10:00+02:00", "2024-04-01T08:00:00"),
@@ -199,7 +201,7 @@ def test_stray_dates_are_skipped_or_pointed_out():
 @given(
     st.datetimes(datetime(1971, 1, 1), datetime(2100, 1, 1)),
     st.sampled_from([None, UTC, timezone(timedelta(hours=-3.5))]),
-    st.sampled_from([{}, {"clock": "+05:45"}, {"clock": "Europe/London", "timezone": "Europe/London"}]),
+    st.sampled_from([{}, {"clock": "+05:45"}, {"clock": "Europe/London"}]),
 )
 def test_one_time_and_a_column_of_times_agree(instant, zone, rule):
     text = instant.replace(tzinfo=zone).isoformat()

@@ -1,0 +1,173 @@
+"""Several files as one table."""
+
+# pyarrow.compute makes its functions at import.
+# pyright: reportAttributeAccessIssue=false
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import PurePosixPath
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..errors import InputError
+from ..options import ReadOptions
+from .basket_lines import BASKETS
+from .files import naming_damage
+from .members import named
+from .names import listed, plain_name
+from .table import Layout, Table, one_column
+
+BLANK_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+def one_table(
+    name: str, parts: Mapping[str, Table], options: ReadOptions, layout: Layout, all_wanted: bool = False
+) -> Table:
+    """The rows of tables by their paths, one after another. Unless `all_wanted`, strays are left out."""
+    for pattern, key in layout.lookups.items():
+        found = named(list(parts), pattern)
+        others = {path: part for path, part in parts.items() if path not in found}
+        if len(found) == 1 and others and _extends(parts[found[0]], list(others.values()), key):
+            return _with_lookup(one_table(name, others, options, layout), parts[found[0]], key)
+    # A path that the user gives may lead through any folders, so only those named after a role count.
+    parts = _with_partitions(parts, lambda key: not all_wanted or layout.roles.count([key]) > 0)
+    kind = cache(lambda header: layout.kind(list(header)))
+    logs = {path: part for path, part in parts.items() if kind(tuple(part.header))}
+    if not logs and len({tuple(part.header) for part in parts.values()}) > 1:
+        raise InputError(f"{name} holds {listed(list(parts))}, which differ. Choose the files with --sheet.")
+    # A file that is named like the log's is a part of it, however it looks.
+    stems = {_stem(path) for path in logs or parts}
+    kept = [part for path, part in parts.items() if all_wanted or _stem(path) in stems]
+    for part in kept:
+        if kind(tuple(part.header)) != kind(tuple(kept[0].header)):
+            raise InputError(
+                f"{kept[0].name} has the columns {listed(kept[0].header)}, but {part.name} has "
+                f"{listed(part.header)}, so they are not one log. Rename the columns, or choose the files "
+                "by their paths or with --sheet."
+            )
+    table = kept[0] if len(kept) == 1 else _stacked(name, kept, options.timezone)
+    if strays := [path for path, part in parts.items() if part not in kept]:
+        table.notes.append(f"These files in {name} hold no events, and were left out: {listed(strays, 5)}.")
+    return table
+
+
+def _stem(path: str) -> str:
+    return re.sub(r"[\da-f-]{16,}|\d+", "", PurePosixPath(path).name)
+
+
+def _with_partitions(parts: Mapping[str, Table], wanted: Callable[[str], bool]) -> dict[str, Table]:
+    """Folders such as `account=007` become columns. They hold integers only if that changes no value."""
+    folders = {
+        path: {unquote(key): unquote(value) for key, value in re.findall(r"([^/=]+)=([^/]*)/", path)}
+        for path in parts
+    }
+    values = [(key, value) for each in folders.values() for key, value in each.items()]
+    texts = {
+        key for key, value in values if not re.fullmatch(rf"0|-?[1-9]\d{{0,17}}|{BLANK_PARTITION}", value)
+    }
+
+    def extended(part: Table, keys: dict[str, str]) -> Table:
+        added = [key for key in keys if plain_name(key) not in map(plain_name, part.header) and wanted(key)]
+        width = len(part.header)
+
+        def load(positions: list[int]) -> list[pa.ChunkedArray]:
+            own = [at for at in positions if at < width] or [0]
+            loaded = dict(zip(own, part.load(own), strict=True))
+            for at, key in enumerate(added, width):
+                value = pa.scalar(None if keys[key] == BLANK_PARTITION else keys[key], pa.string())
+                value = value if key in texts else value.cast(pa.int64())
+                loaded[at] = pa.chunked_array([pa.repeat(value, len(loaded[own[0]]))])
+            return [loaded[at] for at in positions]
+
+        return replace(part, header=[*part.header, *added], load=load) if added else part
+
+    return {path: extended(part, folders[path]) for path, part in parts.items()}
+
+
+def _stacked(name: str, parts: list[Table], timezone: str | None) -> Table:
+    """Columns are matched by name, and are blank in the files that lack them."""
+    places = [_places(part.header) for part in parts]
+    names = {}
+    for part, own in zip(parts, places, strict=True):
+        names |= {key: part.header[at] for key, at in own.items() if key not in names}
+    keys, starts = list(names), [0] * (len(parts) + 1)
+
+    def load(positions: list[int]) -> list[pa.ChunkedArray]:
+        columns: list[list[pa.ChunkedArray]] = [[] for _ in positions]
+        for number, (part, own) in enumerate(zip(parts, places, strict=True)):
+            wanted = [own[keys[at]] for at in positions if keys[at] in own] or [0]
+            with naming_damage(part.name):
+                loaded = dict(zip(wanted, part.load(wanted), strict=True))
+            if part.header is BASKETS and 0 in loaded:  # each file numbers its baskets from 1
+                loaded[0] = pc.binary_join_element_wise(f"{number:06}", loaded[0], "-")
+            size = len(loaded[wanted[0]])
+            starts[number + 1] = starts[number] + size
+            for column, at in zip(columns, positions, strict=True):
+                column.append(
+                    loaded[own[keys[at]]] if keys[at] in own else pa.chunked_array([pa.nulls(size)])
+                )
+        for column, at in zip(columns, positions, strict=True):
+            zones = {each.type.tz or "no zone" for each in column if pa.types.is_timestamp(each.type)}
+            if len(zones) > 1 and timezone is None:
+                raise InputError(
+                    f"The files of {name} have {names[keys[at]]!r} in different time zones: "
+                    f"{listed(sorted(zones))}. Give --timezone, to put all on one clock."
+                )
+        return [one_column([chunk for each in column for chunk in each.chunks]) for column in columns]
+
+    def locate(row: int) -> str:
+        number = int(np.searchsorted(starts, row, side="right")) - 1
+        return parts[number].place(row - starts[number])
+
+    return Table(
+        name,
+        list(names.values()),
+        load,
+        typed=all(part.typed for part in parts),
+        unit="row" if all(part.unit == "row" for part in parts) else "line",
+        notes=[note for part in parts for note in part.notes][:5],
+        locate=locate,
+        starts=starts,
+        rounded=set().union(*(part.rounded for part in parts)),
+        lacking={
+            names[key]: part.name
+            for part, own in zip(parts, places, strict=True)
+            for key in names.keys() - own
+        },
+    )
+
+
+def _places(header: list[str]) -> dict[tuple[str, int], int]:
+    """Each column's position, by its plain name and the number of earlier columns that share that."""
+    seen, places = Counter(), {}
+    for at, name in enumerate(map(plain_name, header)):
+        places[name, seen[name]] = at
+        seen[name] += 1
+    return places
+
+
+def _extends(lookup: Table, parts: list[Table], key: str) -> bool:
+    """Whether a table shares its key with the others, and no other column."""
+    return all(set(lookup.header) & set(part.header) == {key} for part in parts)
+
+
+def _with_lookup(table: Table, lookup: Table, key: str) -> Table:
+    """Each row with the other columns of the row that has its key in `lookup`."""
+    width, added = len(table.header), [at for at, name in enumerate(lookup.header) if name != key]
+
+    def load(positions: list[int]) -> list[pa.ChunkedArray]:
+        own = sorted({table.header.index(key), *(at for at in positions if at < width)})
+        loaded = dict(zip(own, table.load(own), strict=True))
+        if wanted := [at for at in positions if at >= width]:
+            keys, *columns = lookup.load([lookup.header.index(key), *(added[at - width] for at in wanted)])
+            rows = pc.index_in(loaded[table.header.index(key)].cast(pa.string()), keys.cast(pa.string()))
+            loaded |= {at: column.take(rows) for at, column in zip(wanted, columns, strict=True)}
+        return [loaded[at] for at in positions]
+
+    return replace(table, header=[*table.header, *(lookup.header[at] for at in added)], load=load)
