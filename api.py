@@ -224,12 +224,13 @@ class Fit(Fitted):
         self.require_persons("the share of shared accounts")
         return shared_share(self)
 
-    def update(self, events: Any = None, *, forget: Any = (), **reading: Any) -> Self:
+    def update(self, events: Any = None, *, forget: Any = (), catalogue: Any = None, **reading: Any) -> Self:
         """Take in new events, and remove accounts, without a refit.
 
         Args:
             events: Anything that `housemates.fit` takes. Events that the fit has already are skipped.
             forget: The accounts to remove.
+            catalogue: More items, as for `housemates.fit`.
             **reading: The reader's options. Those of the fit apply unless given.
 
         Returns:
@@ -241,7 +242,7 @@ class Fit(Fitted):
         """
         from .serving.updating.update import update
 
-        return update(self, events, forget, reading)
+        return update(self, events, forget, catalogue, reading)
 
     @cached_property
     def posterior(self) -> "xr.Dataset":
@@ -328,6 +329,7 @@ def fit(
     hold_out: float | None = None,
     repeats: bool | Literal["keep", "drop"] | None = None,
     anchors: bool | None = None,
+    catalogue: Any = None,
     to_score: bool = False,
     start_from: Fit | PathLike | None = None,
     checkpoint: PathLike | None = None,
@@ -347,6 +349,7 @@ def fit(
         hold_out: The share of each account's newest visits to set aside for `compare`.
         repeats: Whether lists may hold items that the account has had. None lets the log decide.
         anchors: Hold events to their known persons.
+        catalogue: A frame or a file of items with titles or categories, which may then be listed unsold.
         to_score: Refuse at once a fit that `score_persons` would refuse.
         start_from: An earlier fit, whose persons keep their numbers.
         checkpoint: A file in which a long fit keeps its progress, and from which it goes on.
@@ -373,6 +376,7 @@ def fit(
         train_ranking_stage,
         priors=priors,
         config=config,
+        catalogue=catalogue,
         to_score=to_score,
         start_from=start_from,
         checkpoint=checkpoint,

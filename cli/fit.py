@@ -59,6 +59,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--anchors", action="store_true", default=None, help="hold events to their known persons"
     )
     known.add_argument("--score-persons", action="store_true", help="score the fit against the known persons")
+    add(
+        "--catalogue",
+        metavar="FILE",
+        help="items with titles or categories; those with no events get listed too",
+    )
     add("--start-from", metavar="OLD.nc", help="start from an earlier fit, whose persons keep their numbers")
     several = parser.add_argument_group("one fit on several machines")
     several.add_argument("--coordinator", metavar="HOST:PORT", help="an address of process 0")
@@ -70,12 +75,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    inputs = ("config", "model", "exclude_items", "start_from")
+    inputs = ("config", "model", "exclude_items", "start_from", "catalogue")
     check_output(arguments.output, [*arguments.events, *(getattr(arguments, name) for name in inputs)])
     names = ["model", "method", "preset", "config", "seed", "hold_out", "anchors", "start_from", *SETTINGS]
     named = {name: getattr(arguments, name) for name in names + [option.name for option in OPTIONS]}
     named |= {
         "repeats": repeats_of(arguments),
+        "catalogue": arguments.catalogue,
         "to_score": arguments.score_persons,
         "priors": _pairs(arguments.prior),
         "progress": not arguments.quiet,

@@ -15,15 +15,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="NEW.nc", required=True, help="the model file to write")
     add("--forget", action="extend", nargs="+", default=[], metavar="ACCOUNT", help="remove these accounts")
     add("--forget-file", metavar="FILE", help="remove the accounts in this file, one on each line")
+    add("--catalogue", metavar="FILE", help="more items with titles or categories, as for `fit`")
     add_reading_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     inputs = (arguments.model, *arguments.events, arguments.forget_file, arguments.exclude_items)
-    check_output(arguments.output, inputs)
+    check_output(arguments.output, (*inputs, arguments.catalogue))
     from ..api import load
     from ..data.lists import read_ids
 
     forget = arguments.forget + (read_ids(arguments.forget_file, "account") if arguments.forget_file else [])
     reading = {option.name: getattr(arguments, option.name) for option in OPTIONS}
-    load(arguments.model).update(arguments.events or None, forget=forget, **reading).save(arguments.output)
+    fit = load(arguments.model)
+    fit = fit.update(arguments.events or None, forget=forget, catalogue=arguments.catalogue, **reading)
+    fit.save(arguments.output)

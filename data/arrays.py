@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .events import PER_EVENT, VOCABULARIES, Cue, EventLog
+from .events import PER_EVENT, VOCABULARIES, Catalogue, Cue, EventLog
 from .vocabulary import Vocabulary
 
 RETURNS = "returns_"
@@ -24,6 +24,8 @@ def log_to_arrays(log: EventLog) -> dict[str, np.ndarray]:
     texts = {name: _ids(each) for name in VOCABULARIES.values() if (each := getattr(log, name)) is not None}
     cues = {name: _ids(cue.vocabulary) for name, cue in log.cues.items()}
     others = {"source": log.source, "cues": cues, "numbers": list(log.numbers)}
+    if log.catalogue is not None:
+        others["catalogue"] = vars(log.catalogue)
     return arrays | {
         name: np.frombuffer(json.dumps(each).encode(), np.uint8) for name, each in (texts | others).items()
     }
@@ -38,6 +40,8 @@ def log_from_arrays(arrays: Mapping[str, np.ndarray]) -> EventLog:
     fields: dict = {name: _vocabulary(text(name)) for name in VOCABULARIES.values() if name in arrays}
     if returns := {name.removeprefix(RETURNS): arrays[name] for name in arrays if name.startswith(RETURNS)}:
         fields["returns"] = log_from_arrays(returns)
+    if "catalogue" in arrays:
+        fields["catalogue"] = Catalogue(**text("catalogue"))
     if "cues" in arrays:
         cues, numbers = text("cues"), text("numbers")
     else:

@@ -31,6 +31,15 @@ class Cue:
 
 
 @dataclass(frozen=True, eq=False)
+class Catalogue:
+    """What is on offer, whether or not it has events. The lists run in step, and "" is a blank."""
+
+    items: list[str]
+    titles: list[str]
+    categories: list[str]
+
+
+@dataclass(frozen=True, eq=False)
 class EventLog:
     """Events as integer codes, sorted by account, time, visit and item.
 
@@ -54,6 +63,7 @@ class EventLog:
     visits: Vocabulary | None = None  # an id that two accounts use is listed once for each
     persons: Vocabulary | None = None
     categories: Vocabulary | None = None
+    catalogue: Catalogue | None = None  # `items` and `item_category` then cover it
     returns: "EventLog | None" = None  # in codes of their own, with the purchases that they cancelled
     source: dict[str, Any] = field(default_factory=dict)  # JSON: columns taken, time rules, rows skipped
 
@@ -76,6 +86,15 @@ class EventLog:
     def last_time(self) -> float:
         """The newest event's time, NaN if there is none."""
         return float(self.time.max()) if self.time is not None and len(self) else np.nan
+
+    @cached_property
+    def titles(self) -> np.ndarray | None:
+        """Each item's title in the catalogue, or ""; None if there are no titles."""
+        if self.catalogue is None or not any(self.catalogue.titles):
+            return None
+        titles = np.full(len(self.items), "", object)
+        titles[self.items.codes(self.catalogue.items)] = self.catalogue.titles
+        return titles
 
     def take(self, which: np.ndarray) -> Self:
         """The events at a mask or at indices. Vocabularies, and so codes, stay as they are."""

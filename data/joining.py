@@ -14,7 +14,7 @@ from .building import Coded, Columns, build_log, columns_of, compact, group_code
 from .errors import InputError
 from .events import EventLog
 from .returns import returned
-from .vocabulary import UNKNOWN
+from .vocabulary import UNKNOWN, WHOLE_NUMBER
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,7 +182,7 @@ def _stacked(old: Coded, new: Coded | None, size: int) -> Coded:
     merged = pc.if_else(pc.equal(ids, ""), None, ids).dictionary_encode()  # blank visits are listed as ""
     renumbered = np.append(merged.indices.fill_null(UNKNOWN).to_numpy(), np.int32(UNKNOWN))
     codes = np.concatenate([renumbered[old.codes], renumbered[len(old.ids) :][new.codes]])
-    whole = pc.all(pc.match_substring_regex(spelled, r"^(0|-?[1-9]\d{0,17})$"), min_count=0).as_py()
+    whole = pc.all(pc.match_substring_regex(spelled, WHOLE_NUMBER), min_count=0).as_py()
     return Coded(codes, merged.dictionary, old.integer and (new.integer or whole))
 
 

@@ -31,15 +31,19 @@ def read_ids(source: Any, role: str = "item") -> list[str]:
     return list(dict.fromkeys(ids.vocabulary().ids[ids.codes[ids.codes != UNKNOWN]]))
 
 
+def titled_roles(log: EventLog, *others: str) -> Roles:
+    """The columns of a table that describes a log's items: an id, a title and any `others`."""
+    tiers = {"item": (*ITEM_IDS, frozenset({"id"})), "title": TITLE}
+    tiers |= {role: EVENT_ROLES[role] for role in others}
+    return Roles(tiers, earlier=log.source.get("columns", {}), has_options=False)
+
+
 def read_titles(source: Any, log: EventLog) -> np.ndarray:
     """A title for each of the log's items, which is its id where the table gives none.
 
     The table has an item column and a title column. Otherwise its first two columns are taken.
     """
-    earlier = log.source.get("columns", {})
-    roles = Roles(
-        {"item": (*ITEM_IDS, frozenset({"id"})), "title": TITLE}, earlier=earlier, has_options=False
-    )
+    roles = titled_roles(log)
 
     def headerless(rows: list[list[str]], known: int) -> list[str] | None:
         if log.items.code(rows[0][0]) == UNKNOWN and known:

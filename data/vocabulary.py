@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 UNKNOWN = -1
+WHOLE_NUMBER = r"^(0|-?[1-9]\d{0,17})$"  # an id that comes back unchanged from an integer
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 
 

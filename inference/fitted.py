@@ -12,6 +12,7 @@ from ..data.events import EventLog
 from ..data.vocabulary import UNKNOWN
 from ..data.writing import PathLike
 from ..models.catalog import MODELS, Traits, traits_of
+from ..models.ranking.saved import with_named_signals
 from ..models.scorer import Arrays
 from .storage import damaged, read_file, write_file
 
@@ -99,6 +100,7 @@ def load_fitted(path: PathLike) -> Fitted:
         log = log_from_arrays(groups["log"])
         held_out = events_from_arrays(groups["held_out"], log) if "held_out" in groups else None
         arrays, scalars, curves = groups["arrays"], groups["trace"], groups["curves"]
+        header["settings"], arrays = with_named_signals(header["model"], header["settings"], arrays)
         header |= {"held_out": held_out, "file_mode": os.stat(path).st_mode}
         return Fitted(**header, log=log, arrays=arrays, scalars=scalars, curves=curves)
     except (KeyError, TypeError, ValueError) as error:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..data.building import group_codes
+from ..data.catalogue import with_catalogue
 from ..data.errors import InputError
 from ..data.events import EventLog
 from ..data.summary import counted
@@ -22,7 +23,7 @@ from ..models.scorer import Arrays
 from .configuration import FitPlan, GivenPriors, plan_fit
 from .evaluation.held_out import set_aside
 from .fitted import Fitted, load_fitted, why_not_scorable
-from .intake import take_in
+from .intake import take_in, take_in_catalogue
 from .job import Job, Outcome
 from .labelling.anchors import with_visits_cut
 from .labelling.doubt import with_doubt
@@ -45,6 +46,7 @@ def fit_model(
     *,
     priors: GivenPriors,
     config: PathLike | None,
+    catalogue: Any,
     to_score: bool,
     start_from: Fitted | PathLike | None,
     checkpoint: PathLike | None,
@@ -66,6 +68,8 @@ def fit_model(
     _require_fitting(log, plan, earlier)
     if to_score and (reason := why_not_scorable(plan.model, log, plan.anchors)):
         raise InputError(reason)
+    if catalogue is not None:
+        log = with_catalogue(log, take_in_catalogue(catalogue, log, plan.model))
     keeps_repeats = repeat_policy(log, plan.repeats)
     if plan.hold_out:
         log, held_out = set_aside(log, plan.hold_out)

@@ -3,8 +3,9 @@
 import logging
 from typing import Any
 
+from ..data.catalogue import read_catalogue
 from ..data.errors import InputError
-from ..data.events import EventLog
+from ..data.events import Catalogue, EventLog
 from ..data.memory import release_memory
 from ..data.options import ReadOptions
 from ..data.reading import read_events
@@ -14,6 +15,13 @@ from .configuration import READING
 from .processes import ProcessGroup
 
 logger = logging.getLogger("housemates")
+
+
+def take_in_catalogue(source: Any, log: EventLog, model: str) -> Catalogue:
+    """Read a catalogue, for a model that can list its items."""
+    if model not in ("basket", "household"):
+        raise InputError(f"{model} has no use for a catalogue. Fit basket or household.")
+    return read_catalogue(source, log)
 
 
 def take_in(events: Any, options: ReadOptions, like: EventLog | None = None) -> EventLog:

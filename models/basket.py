@@ -1,7 +1,7 @@
-"""`basket`: the attention FM, grown with the signals that predict what goes into a basket.
+"""`basket`: what goes into a basket next, from the customer's habits, the basket so far and the trend.
 
 A quick score over the whole catalogue picks a shortlist. On it, a small network over the signals below is
-added to the attention FM's terms, under a softmax. `models.ranking` has the parts.
+added, under a softmax, and on request the attention FM's terms. `models.ranking` has the parts.
 """
 
 from dataclasses import asdict, dataclass
@@ -17,9 +17,23 @@ from ..data.vocabulary import UNKNOWN
 from .baselines import ease
 from .ranking.association import lifting, most_popular, together
 from .ranking.catalogue import FACTS, categories_of
-from .ranking.evidence import PREFIX, Evidence, Link, Recipe, knowledge, switched_off
-from .ranking.habits import FAVOURITES, VISIT
+from .ranking.cycles import CYCLE_FACTS, cycle_facts, rarity_then
+from .ranking.evidence import (
+    CATALOGUE_LINKS,
+    SEASON_LINK,
+    Evidence,
+    Link,
+    Recipe,
+    knowledge,
+    lacking,
+    switched_off,
+)
+from .ranking.habits import CONTINUING, DEVICE, DURATIONS, FAVOURITES, VISIT, VISIT_CYCLE
 from .ranking.history import Asking, History
+from .ranking.likeness import likenesses
+from .ranking.partners import PARTNER_SIGNALS, partners
+from .ranking.prices import PRICE_FACTS, price_facts
+from .ranking.saved import PREFIX
 from .ranking.scorer import BlendedScorer
 from .ranking.shortlist import CATEGORIES, CATEGORY_SIGNALS, EVERYONE, TOPIC_SIGNALS, TOPICS
 from .ranking.topics import recount
@@ -33,11 +47,17 @@ class Settings(CheckedSettings):
 
     own_items: bool = True  # what the customer has bought, and in which baskets
     recency: bool = True  # and when
+    cycle: bool = True  # how soon, and how surely, this customer and others come back for the item
     association: bool = True  # what is bought together
+    partners: bool = True  # which items of the basket still lack their usual partners
+    similar_customers: bool = True  # what those who bought the customer's items went on to buy
+    near_ids: bool = True  # items whose ids sort together, as a maker's barcodes do
     trend: bool = True  # recent popularity
+    season: bool = True  # what sold at this time of earlier years
+    price: bool = True
     category: bool = True
     taste: bool = True  # topics of the customer and of the basket
-    attention: bool = True  # the attention FM's terms
+    attention: bool = False  # the attention FM's terms
     topics: int = 32
     dimensions: int = 16
     heads: int = 2
@@ -55,6 +75,11 @@ LINKS = (
     Link("bought together lately", VISIT, "lately"),
     Link("regression on the basket", VISIT, "regression"),
     Link("bought with favourites", FAVOURITES, "together"),
+    Link("bought after favourites", FAVOURITES, "later"),
+    Link("id near the basket's", VISIT, "near_ids", 0.01),
+    Link("id near a favourite's", FAVOURITES, "near_ids", 0.01),
+    *CATALOGUE_LINKS,
+    SEASON_LINK,
     Link("leads a category in the basket", CATEGORIES, "category_leaders"),
     Link("leads a topic", TOPICS, "topic_leaders"),
     Link("leads the catalogue", EVERYONE, "leaders"),
@@ -69,15 +94,22 @@ RECENCY = (
     "nearness in time",
     "days known",
 )
+OWN_CYCLE = (*VISIT_CYCLE, "rarity then")
 SWITCHES = {
-    "own_items": ("account count", "own share", "own share in like visits", *RECENCY),
+    "own_items": ("account count", "own share", "own share in like visits", *RECENCY, *OWN_CYCLE),
     "recency": (*RECENCY, "own category, last weeks"),
-    "association": (*(link.name for link in LINKS[:4]), "related category"),
-    "trend": (*FACTS[:3], "days on offer", "days unsold", "bought together lately"),
+    "cycle": (*OWN_CYCLE, *CYCLE_FACTS),
+    "association": (*(link.name for link in LINKS[:5]), "related category", *PARTNER_SIGNALS),
+    "partners": PARTNER_SIGNALS,
+    "similar_customers": ("bought after favourites",),
+    "near_ids": ("id near the basket's", "id near a favourite's"),
+    "trend": (*FACTS[:3], "days on offer", "days unsold", "bought together lately", *CYCLE_FACTS[2:]),
+    "season": (SEASON_LINK.name,),
+    "price": PRICE_FACTS,
     "category": (*CATEGORY_SIGNALS, "category popularity", "leads a category in the basket"),
     "taste": (*TOPIC_SIGNALS, "leads a topic"),
 }
-# A basket has no order, and one customer.
+# A basket has no order, and one customer. What is watched for days on end has signals of its own.
 MEANINGLESS = (
     "own share after the last item",
     "own share of openings",
@@ -85,15 +117,20 @@ MEANINGLESS = (
     "events after the last item",
     "account share at this hour",
     "surest person",
+    *CONTINUING,
+    *DEVICE,
+    *DURATIONS,
 )
 REACH = 48  # in a larger basket, an item is counted with this many others on each side, in a random order
 FIRST_STEPS, LATER_STEPS = 40, 10  # of EM for the topics, from random ones and from earlier ones
 LATELY = 10.0  # days in which a pair loses half of its weight
 
 
-def recipe_of(settings: dict) -> Recipe:
-    """What a fit with these settings ranks by."""
-    return Recipe(LINKS, switched_off(SWITCHES, settings).union(MEANINGLESS), VISIT, skip_visit=True)
+def recipe_of(settings: dict, log: EventLog) -> Recipe:
+    """What a fit of `log` with these settings ranks by."""
+    unpriced = () if "price" in log.numbers else PRICE_FACTS
+    without = switched_off(SWITCHES, settings).union(MEANINGLESS, lacking(log), unpriced)
+    return Recipe(LINKS, without, VISIT, skip_visit=True, more_facts=(*CYCLE_FACTS, *PRICE_FACTS))
 
 
 def seconds_of(baskets: Baskets) -> np.ndarray:
@@ -103,7 +140,7 @@ def seconds_of(baskets: Baskets) -> np.ndarray:
 
 def count(log: EventLog, baskets: Baskets, settings: Settings, start: np.ndarray, steps: int) -> Arrays:
     """Everything that is counted from `baskets`. The topics take `steps` of EM from `start` [item, topic]."""
-    recipe, size = recipe_of(asdict(settings)), baskets.item_count
+    recipe, size = recipe_of(asdict(settings), log), baskets.item_count
     basket, days = baskets.basket, seconds_of(baskets)[baskets.basket] / DAY
     mixed = np.argsort(basket + np.random.default_rng(0).random(len(basket)) / 2)
     items, lags = baskets.items[mixed], np.ones(2 * REACH + 1)
@@ -116,9 +153,18 @@ def count(log: EventLog, baskets: Baskets, settings: Settings, start: np.ndarray
     if recipe.needs("lately"):
         fading = np.maximum(0.5 ** (ages / LATELY), 1e-6)[basket]
         tables["lately"] = together(items, basket, size, lags, settings.neighbours // 2 + 1, weights * fading)
+    emphasis = trust * (0.25 + 0.5 ** (ages / (3 * LATELY)))
+    if PARTNER_SIGNALS[0] not in recipe.without:
+        tables["partners"] = partners(items, basket, size, lags, emphasis[basket] / emphasis[basket].mean())
+    if recipe.needs("later"):
+        customer = baskets.account[basket]
+        order = np.argsort(customer, kind="stable")[np.count_nonzero(customer == UNKNOWN) :]
+        onward = np.append(np.zeros(REACH + 1), np.ones(REACH))
+        tables["later"] = together(
+            items[order], customer[order], size, onward, settings.neighbours, weights[order]
+        )
     if recipe.needs("regression"):
         head = most_popular(items, settings.solved_items)
-        emphasis = trust * (0.25 + 0.5 ** (ages / (3 * LATELY)))
         scale = np.sqrt(emphasis / emphasis[basket].mean(), dtype=np.float32)
         solved = ease.solve(sparse.diags_array(scale) @ baskets.matrix[:, head], settings.penalty)
         tables["regression"] = lifting(solved, settings.neighbours, head, size)
@@ -130,7 +176,10 @@ def count(log: EventLog, baskets: Baskets, settings: Settings, start: np.ndarray
         sparse.csr_array(sparse.vstack([baskets.own_counts.power(0.5), anonymous])), start, steps
     )
     topics = topics._replace(tastes=topics.tastes[: baskets.account_count])
-    return knowledge(log, recipe, items, days, baskets.own_counts, topics, tables)
+    facts = cycle_facts(baskets, ages, categories_of(log.item_category, size)[0]) if settings.cycle else {}
+    if PRICE_FACTS[0] in recipe.facts:
+        facts |= price_facts(log, baskets)
+    return knowledge(log, recipe, items, days, baskets.own_counts, topics, tables, facts)
 
 
 def refresh(old_log: EventLog, new_log: EventLog, arrays: Arrays, settings: dict) -> Arrays:
@@ -138,7 +187,8 @@ def refresh(old_log: EventLog, new_log: EventLog, arrays: Arrays, settings: dict
     old = arrays[f"{PREFIX}topic_items"]
     start, codes = np.tile(old.mean(0), (len(new_log.items), 1)), new_log.items.codes(old_log.items.ids)
     start[codes[codes != UNKNOWN]] = old[codes != UNKNOWN]
-    return arrays | count(new_log, baskets_of(new_log), Settings(**settings), start, LATER_STEPS)
+    counted = count(new_log, baskets_of(new_log), Settings(**settings), start, LATER_STEPS)
+    return arrays | counted | likenesses(new_log, recipe_of(settings, new_log))
 
 
 def evidence_of(log: EventLog, baskets: Baskets, arrays: Arrays, settings: dict) -> Evidence:
@@ -146,8 +196,9 @@ def evidence_of(log: EventLog, baskets: Baskets, arrays: Arrays, settings: dict)
     order = np.argsort(baskets.account, kind="stable")
     own = baskets.take(order[baskets.account[order] != UNKNOWN])
     starts = own.starts[np.searchsorted(own.account, np.arange(own.account_count + 1))]
-    history = History.of(starts, own.items, seconds_of(own)[own.basket], own.basket)
-    return Evidence(log, recipe_of(settings), history, arrays)
+    seconds = seconds_of(own)[own.basket]
+    history = History.of(starts, own.items, seconds, own.basket, rarity_then=rarity_then(own.items, seconds))
+    return Evidence(log, recipe_of(settings, log), history, arrays)
 
 
 def ask(queries: Queries, tastes: np.ndarray, timed: bool) -> Asking:

@@ -47,6 +47,10 @@ class Settings(PersonSettings):
     rank_persons: bool = True
     rank_topics: bool = True
     rank_repeats: bool = True
+    rank_runs: bool = True
+    rank_device: bool = True
+    rank_duration: bool = True
+    rank_season: bool = True
     rank_recent: bool = True
     rank_association: bool = True
     rank_popularity: bool = True

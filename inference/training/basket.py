@@ -1,53 +1,67 @@
 """Training `basket`: its newest baskets are completed from what was known before them."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import pairwise
 
 import numpy as np
+from scipy import sparse
 
-from ...data.baskets import Baskets, baskets_of, gather
+from ...data.baskets import Baskets, Sparse, baskets_of, gather, ones_at
 from ...data.events import EventLog
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
 from ...models import basket as model
-from ...models.ranking.evidence import PREFIX
+from ...models.ranking.likeness import likenesses
+from ...models.ranking.saved import OPENING, PREFIX
+from ...models.scorer import Arrays
 from ..job import Job, Outcome
 from .blend import Plan, learn_blend
 from .examples import Fold
 
 FOLDS, FOLD_SHARE = 3, 0.15  # at most; a long log gives enough examples in one short fold
 MOST_PER_BASKET = 8
+OPENING_PLACES = 64  # an empty basket has many targets
 
 
 def train(job: Job) -> Outcome:
-    """Learn the blend on a few successive periods, then count everything again on the whole log."""
+    """Learn the two blends on a few successive periods, then count everything again on the whole log."""
     log, settings, rng = job.log, job.settings, np.random.default_rng(job.seed)
-    baskets = baskets_of(log)
-    topics = rng.gamma(20.0, size=(len(log.items), settings.topics))
-    folds = held_out_folds(log, baskets, settings, topics, rng)
+    baskets, recipe = baskets_of(log), model.recipe_of(asdict(settings), log)
+    topic_count = settings.topics if settings.taste or settings.attention else 1
+    topics = rng.gamma(20.0, size=(len(log.items), topic_count))
+    alike = likenesses(log, recipe)
+    folds, opening_folds = held_out_folds(log, baskets, settings, topics, alike, rng)
+    plan = Plan(settings.shortlist, settings.epochs, settings.learning_rate)
+    opening_plan = replace(plan, places=OPENING_PLACES, prefix=OPENING)
+    # The checkpoint is for the other blend, which takes longer.
+    opening = learn_blend(replace(job, checkpoint=None), recipe, opening_folds, opening_plan)
     heads = settings.heads if settings.attention else 0
-    plan = Plan(settings.shortlist, settings.epochs, settings.learning_rate, heads, settings.dimensions)
-    blend = learn_blend(job, model.recipe_of(asdict(settings)), folds, plan)
+    blend = learn_blend(job, recipe, folds, replace(plan, heads=heads, dimensions=settings.dimensions))
     counted = model.count(log, baskets, settings, *topics_after(folds, topics))
-    return Outcome(counted | blend.arrays, blend.curves)
+    return Outcome(counted | alike | blend.arrays | opening.arrays, blend.curves)
 
 
 def held_out_folds(
-    log: EventLog, baskets: Baskets, settings: model.Settings, topics: np.ndarray, rng: np.random.Generator
-) -> list[Fold]:
-    """Each period's baskets as examples, with evidence counted from the baskets before that period."""
+    log: EventLog,
+    baskets: Baskets,
+    settings: model.Settings,
+    topics: np.ndarray,
+    alike: Arrays,
+    rng: np.random.Generator,
+) -> tuple[list[Fold], list[Fold]]:
+    """Each period's baskets, to complete and to foresee whole, with evidence counted from those before it."""
     ordered = baskets.take(np.lexsort((rng.random(len(baskets)), model.seconds_of(baskets))))
-    edges, folds = cuts(ordered, settings.examples // 2), []
+    edges, folds, opening_folds = cuts(ordered, settings.examples // 2), [], []
     for first, last in pairwise(edges):
         past, period = ordered.take(slice(first)), ordered.take(slice(first, last))
-        arrays = model.count(log, past, settings, *topics_after(folds, topics))
-        queries, targets, basket = completions(period, settings.examples // (len(edges) - 1) + 1, rng)
-        asking = model.ask(queries, arrays[f"{PREFIX}tastes"], log.time is not None)
-        folds.append(
-            Fold(model.evidence_of(log, past, arrays, asdict(settings)), asking, targets, first + basket)
-        )
-    return folds
+        arrays = model.count(log, past, settings, *topics_after(folds, topics)) | alike
+        evidence = model.evidence_of(log, past, arrays, asdict(settings))
+        examples = completions(period, settings.examples // (len(edges) - 1) + 1, rng), openings(period, rng)
+        for kind, (queries, targets, basket) in zip((folds, opening_folds), examples, strict=True):
+            asking = model.ask(queries, arrays[f"{PREFIX}tastes"], log.time is not None)
+            kind.append(Fold(evidence, asking, targets, first + basket))
+    return folds, opening_folds
 
 
 def topics_after(folds: list[Fold], random: np.ndarray) -> tuple[np.ndarray, int]:
@@ -67,13 +81,10 @@ def cuts(baskets: Baskets, most: int) -> np.ndarray:
     return np.unique(np.append(firsts, len(baskets)))
 
 
-def completions(
-    baskets: Baskets, count: int, rng: np.random.Generator
-) -> tuple[Queries, np.ndarray, np.ndarray]:
+def completions(baskets: Baskets, count: int, rng: np.random.Generator) -> tuple[Queries, Sparse, np.ndarray]:
     """About `count` queries that each hide one item, with that item and its basket, in a random order.
 
-    Most show the rest of the basket. Some show a part or none of it, and some hide the customer or the time,
-    since users ask those too.
+    Most show the rest of the basket. Some show a part of it, since users ask that too.
     """
     shuffled = baskets.items[np.argsort(baskets.basket + rng.random(len(baskets.items)) / 2)]
     turns = np.arange(len(shuffled)) - baskets.starts[baskets.basket]
@@ -82,14 +93,29 @@ def completions(
     basket = baskets.basket[hidden]
     starts, entries = gather(baskets.starts, basket)
     query = np.repeat(np.arange(len(hidden)), np.diff(starts))
-    shown = np.where(rng.random(len(hidden)) < 0.8, 1, rng.uniform(-0.3, 1, len(hidden)))
+    shown = np.where(rng.random(len(hidden)) < 0.85, 1, rng.uniform(0.1, 1, len(hidden)))
     kept = (entries != hidden[query]) & (rng.random(len(entries)) < shown[query])
-    nobody = np.full(len(hidden), UNKNOWN, np.int32)
-    queries = Queries(
-        account=np.where(rng.random(len(hidden)) < 0.03, nobody, baskets.account[basket]),
-        time=np.where(rng.random(len(hidden)) < 0.1, np.nan, model.seconds_of(baskets)[basket]),
+    starts = np.searchsorted(query[kept], np.arange(len(hidden) + 1))
+    targets = ones_at(np.arange(len(hidden) + 1), shuffled[hidden], baskets.item_count)
+    return questions(baskets, basket, starts, shuffled[entries[kept]], rng), targets, basket
+
+
+def openings(baskets: Baskets, rng: np.random.Generator) -> tuple[Queries, Sparse, np.ndarray]:
+    """The same for every basket while it is still empty. Each of its items is as likely to be asked for."""
+    basket = rng.permutation(len(baskets))
+    targets = sparse.diags_array(1 / baskets.sizes[basket]) @ baskets.matrix[basket]
+    return questions(baskets, basket, np.zeros(len(basket) + 1, int), baskets.items[:0], rng), targets, basket
+
+
+def questions(
+    baskets: Baskets, basket: np.ndarray, starts: np.ndarray, items: np.ndarray, rng: np.random.Generator
+) -> Queries:
+    """A query about each `basket`, which shows `items`. A few hide the customer or the time."""
+    nobody = np.full(len(basket), UNKNOWN, np.int32)
+    return Queries(
+        account=np.where(rng.random(len(basket)) < 0.03, nobody, baskets.account[basket]),
+        time=np.where(rng.random(len(basket)) < 0.1, np.nan, model.seconds_of(baskets)[basket]),
         person=nobody,
-        starts=np.searchsorted(query[kept], np.arange(len(hidden) + 1)),
-        items=shuffled[entries[kept]],
+        starts=starts,
+        items=items,
     )
-    return queries, shuffled[hidden], basket

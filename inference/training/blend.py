@@ -6,22 +6,21 @@ from dataclasses import dataclass
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from scipy.special import log_softmax
 
 from ...models.ranking.blend import Array, attention, embed, logarithms, network
 from ...models.ranking.evidence import Recipe
-from ...models.ranking.scorer import BLEND
+from ...models.ranking.saved import BLEND, names_to_array
 from ...models.scorer import Arrays
 from ..checkpoint import CheckpointFile
 from ..data_parallel import Tree
 from ..job import Job, Outcome
-from .examples import Examples, Fold, collect, fit_quick, prior_quick
+from .examples import Examples, Fold, collect, fit_quick
 from .loop import minimise
 
-BATCH, HIDDEN, WEIGHT_DECAY = 128, (48, 16), 0.1
+BATCH, HIDDEN, WEIGHT_DECAY = 128, (48, 16), 0.5
 FEWEST = 200  # examples below which a network would only learn noise
 
 
@@ -34,9 +33,11 @@ class Plan:
     learning_rate: float
     heads: int = 0
     dimensions: int = 0
+    places: int = 36  # of each shortlist, that training reads
+    prefix: str = BLEND  # of the arrays that it is saved in
 
 
-class Blend(nn.Module):
+class Weights(nn.Module):
     """The weights that `models.ranking.blend` reads. At first they add nothing to the quick score."""
 
     plan: Plan
@@ -61,7 +62,7 @@ class Blend(nn.Module):
 
 def logits(weights: Tree, batch: tuple[Array, ...]) -> Array:
     """[example, place] for a batch of `Examples`, with profiles in place of items."""
-    inputs, offsets, *vectors = batch
+    _, inputs, offsets, *vectors = batch
     total = offsets + network(weights, inputs)
     if vectors:
         offered, held, holds, taste = vectors
@@ -71,30 +72,35 @@ def logits(weights: Tree, batch: tuple[Array, ...]) -> Array:
 
 
 def loss(weights: Tree, batch: tuple[Array, ...]) -> jax.Array:
-    """The target's negative log probability within its shortlist."""
-    return -jnp.mean(jax.nn.log_softmax(logits(weights, batch))[:, 0])
+    """The targets' negative log probability within their shortlists."""
+    return -(batch[0] * jax.nn.log_softmax(logits(weights, batch))).sum() / batch[0].sum()
 
 
-def mean_loss(scores: np.ndarray) -> float:
+def mean_loss(chances: np.ndarray, scores: np.ndarray) -> float:
     """The same in NumPy, since validating on another shape would compile the network again."""
-    return float(-log_softmax(scores, axis=1)[:, 0].mean())
+    return float(-(chances * log_softmax(scores, axis=1)).sum() / chances.sum())
 
 
 def learn_blend(job: Job, recipe: Recipe, folds: Sequence[Fold], plan: Plan) -> Outcome:
     """The quick score's weights and the blend's. A log with few examples gets the quick score alone."""
     rng, checkpoint = np.random.default_rng(job.seed), CheckpointFile(job, "step", BATCH)
-    quick = fit_quick(folds[-1], plan.shortlist) if folds else prior_quick(recipe)
-    weights, curves = {}, {}
-    if folds and len((examples := collect(folds, quick, plan.shortlist, rng)).groups) >= FEWEST:
+    quick = fit_quick(folds[-1], plan.shortlist) if folds else recipe.prior_quick
+    weights, curves, inputs = {}, {}, []
+    if folds and len((examples := collect(folds, quick, plan.shortlist, plan.places, rng)).groups) >= FEWEST:
         profiles = np.concatenate([fold.evidence.tables.profiles for fold in folds])
-        weights, curves = descend(job, recipe, examples, profiles, plan, rng, checkpoint)
-    weights |= {"quick": quick, "shortlist": np.array([plan.shortlist])}
-    return Outcome({BLEND + name: each for name, each in weights.items()}, curves)
+        weights, curves = descend(job, examples, profiles, plan, rng, checkpoint)
+        inputs = [recipe.names[column] for column in examples.inputs]
+    weights |= {
+        "quick": quick,
+        "quick_signals": names_to_array(recipe.names[: quick.shape[1]]),
+        "input_signals": names_to_array(inputs),
+        "shortlist": np.array([plan.shortlist]),
+    }
+    return Outcome({plan.prefix + name: each for name, each in weights.items()}, curves)
 
 
 def descend(
     job: Job,
-    recipe: Recipe,
     examples: Examples,
     profiles: np.ndarray,
     plan: Plan,
@@ -105,18 +111,19 @@ def descend(
 
     One device does it all: the examples are few, and a step is briefer than an exchange of its gradient.
     """
-    floor, ceiling, center, scale = standardise(examples, recipe.used)
+    floor, ceiling, center, scale = standardise(examples)
     groups = np.unique(examples.groups, return_inverse=True)[1]
     aside = rng.permutation(groups.max() + 1)[groups] % 10 == 9
     training = np.flatnonzero(~aside)
     steps = max(len(training) // BATCH, 1)
 
     def batch(rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        scored = examples.chances[rows], examples.signals[rows], examples.offsets[rows]
         if not plan.heads:
-            return examples.signals[rows], examples.offsets[rows]
+            return scored
         held = examples.held[rows]
         vectors = profiles[examples.offered[rows]], profiles[held], held >= 0, examples.taste[rows]
-        return examples.signals[rows], examples.offsets[rows], *vectors
+        return *scored, *vectors
 
     def batches() -> Iterator[tuple[np.ndarray, ...]]:
         return map(batch, np.resize(rng.permutation(training), (steps, BATCH)))
@@ -124,9 +131,9 @@ def descend(
     validation = batch(np.flatnonzero(aside))
 
     def validate(weights: Tree) -> float:
-        return mean_loss(logits(jax.device_get(weights), validation))
+        return mean_loss(validation[0], logits(jax.device_get(weights), validation))
 
-    module = Blend(plan, len(recipe.names), profiles.shape[1])
+    module = Weights(plan, len(examples.inputs), profiles.shape[1])
     start = jax.jit(module.init)(jax.random.key(job.seed, impl="rbg"))["params"]
     schedule = optax.cosine_decay_schedule(plan.learning_rate, steps * plan.epochs, 0.02)
     weights, curves = minimise(
@@ -141,7 +148,7 @@ def descend(
         checkpoint=checkpoint,
         rng=rng,
     )
-    if aside.any() and curves["validation_loss"].min() >= mean_loss(validation[1]):
+    if aside.any() and curves["validation_loss"].min() >= mean_loss(validation[0], validation[2]):
         logging.getLogger("housemates").info(
             "The network did not help on held-out events, so it is left out."
         )
@@ -152,11 +159,11 @@ def descend(
     return weights | folded | {"floor": floor, "ceiling": ceiling}, curves
 
 
-def standardise(examples: Examples, used: np.ndarray) -> tuple[np.ndarray, ...]:
+def standardise(examples: Examples) -> tuple[np.ndarray, ...]:
     """Put the signals on the network's scale, in place, and return the floor, ceiling, centre and scale.
 
-    A signal's floor is one of its small positive values, so that 0 lies just below them. One that is switched
-    off or never varies gets the scale 0.
+    A signal's floor is one of its small positive values, so that 0 lies just below them. One that hardly
+    varies gets the scale 0.
     """
     signals = examples.signals
     step = len(signals) // 1000 + 1
@@ -165,7 +172,7 @@ def standardise(examples: Examples, used: np.ndarray) -> tuple[np.ndarray, ...]:
     floor, ceiling = np.maximum(floor, 1e-3 * sample.mean(0)), sample.max(0)
     logarithms(sample, floor, ceiling)
     center, spread = sample.mean(0, np.float64).astype(np.float32), sample.std(0, np.float64)
-    scale = (used * (spread > 1e-4) / np.maximum(spread, 0.3)).astype(np.float32)
+    scale = ((spread > 1e-4) / np.maximum(spread, 0.3)).astype(np.float32)
     logarithms(signals, floor, ceiling)
     signals -= center
     signals *= scale

@@ -61,6 +61,14 @@ def leaders(
     return {name: strongest(table, LEADERS) for name, table in tables.items()}
 
 
+def newcomers(items: np.ndarray, category: np.ndarray, count: int) -> sparse.csr_array:
+    """[category, item]: the items with no events. Each has an even share of its whole category."""
+    unsold = np.flatnonzero((np.bincount(items, minlength=len(category)) == 0) & (category < count - 1))
+    shares = 1 / np.bincount(category)[category[unsold]]
+    table = sparse.csr_array((shares, (category[unsold], unsold)), shape=(count, len(category)))
+    return strongest(table, 4 * LEADERS)
+
+
 def _high(table: np.ndarray) -> sparse.csr_array:
     """The entries that could lead their row, which spares sorting the whole catalogue."""
     place = max(table.shape[1] - LEADERS, 0)

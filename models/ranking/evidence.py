@@ -10,15 +10,27 @@ from scipy import sparse
 
 from ...data.events import EventLog
 from ...data.memory import release_memory
-from ..baselines.neighbours import pack
+from ..baselines.neighbours import pack, unpack
 from ..scorer import Arrays
-from .catalogue import FACTS, categories_of, item_facts, leaders
-from .habits import CIRCUMSTANCES, HABITS
+from .catalogue import FACTS, categories_of, item_facts, leaders, newcomers
+from .habits import CIRCUMSTANCES, DESCRIPTIONS, FAVOURITES, HABITS, RECENT
 from .history import Asking, History
-from .shortlist import CATEGORY_SIGNALS, LIST_LENGTH, LISTS, TOPIC_SIGNALS, Tables, gather
+from .partners import PARTNER_SIGNALS
+from .saved import PREFIX, STRONGEST
+from .seasons import season_leaders
+from .shortlist import (
+    CATEGORIES,
+    CATEGORY_SIGNALS,
+    LIST_LENGTH,
+    LISTS,
+    OWN_CATEGORIES,
+    SEASON,
+    TOPIC_SIGNALS,
+    Tables,
+    gather,
+)
 from .topics import Topics, profiles
 
-PREFIX = "ranking_"
 NO_SCORES = np.empty((0, 0), np.float32)
 
 
@@ -28,6 +40,16 @@ class Link(NamedTuple):
     name: str
     source: int
     table: str
+    prior: float = 0.1  # the sum's weight in the quick score, before the log has had its say
+
+
+CATALOGUE_LINKS = (
+    Link("titled like the latest items", RECENT, "titles"),
+    Link("titled like favourites", FAVOURITES, "titles"),
+    Link("new in a usual category", OWN_CATEGORIES, "newcomers"),
+    Link("new in a category of the visit", CATEGORIES, "newcomers"),
+)
+SEASON_LINK = Link("leads the season", SEASON, "season_leaders")
 
 
 @dataclass(frozen=True)
@@ -38,6 +60,7 @@ class Recipe:
     without: frozenset[str]  # signals and links that are switched off
     moment: int  # the list whose topics are those of the moment
     skip_visit: bool
+    more_facts: tuple[str, ...] = ()  # of each item, beside `FACTS`
 
     @cached_property
     def followed(self) -> list[Link]:
@@ -45,19 +68,41 @@ class Recipe:
         return [link for link in self.links if link.name not in self.without]
 
     @cached_property
+    def facts(self) -> list[str]:
+        """The columns of the table of facts."""
+        return [*FACTS, *(name for name in self.more_facts if name not in self.without)]
+
+    @cached_property
     def names(self) -> list[str]:
-        """The signals, in the order in which `gather` writes them. A link's two columns share its name."""
-        links = [link.name for link in self.followed for _ in range(2)]
-        return [*HABITS, *links, *FACTS, *TOPIC_SIGNALS, *CATEGORY_SIGNALS, *CIRCUMSTANCES, "quick score"]
+        """The signals, in the order in which `gather` writes them."""
+        links = [link.name + suffix for link in self.followed for suffix in ("", STRONGEST)]
+        rest = (*TOPIC_SIGNALS, *CATEGORY_SIGNALS, *CIRCUMSTANCES, *PARTNER_SIGNALS, "quick score")
+        return [*HABITS, *links, *self.facts, *rest]
 
     @cached_property
     def used(self) -> np.ndarray:
         """[signal]: whether it is switched on."""
         return np.array([name not in self.without for name in self.names])
 
+    @property
+    def prior_quick(self) -> np.ndarray:
+        """Quick weights [new or known to the account, signal] for a log too small to teach any."""
+        habits = [0 if name in DESCRIPTIONS else 0.03 if "share" in name else 0.002 for name in HABITS]
+        links = [link.prior * each for link in self.followed for each in (1, 0.1)]
+        weights = np.array([*habits, *links, 0.1], np.float32)
+        weights[:-1] *= self.used[: len(weights) - 1]
+        return np.stack([weights, weights])
+
     def needs(self, table: str) -> bool:
         """Whether any link that is switched on goes through `table`."""
         return any(link.table == table for link in self.followed)
+
+
+def lacking(log: EventLog) -> frozenset[str]:
+    """The links that need a catalogue, or titles in it, which `log` does not have."""
+    if log.catalogue is None:
+        return frozenset(link.name for link in CATALOGUE_LINKS)
+    return frozenset(link.name for link in CATALOGUE_LINKS if link.table == "titles" and log.titles is None)
 
 
 def switched_off(switches: Mapping[str, tuple[str, ...]], settings: Mapping[str, object]) -> frozenset[str]:
@@ -73,18 +118,26 @@ def knowledge(
     owners: sparse.csr_array,
     topics: Topics,
     tables: Mapping[str, sparse.csr_array],
+    more_facts: Mapping[str, np.ndarray],
 ) -> Arrays:
     """Everything counted from the events (`items`, `days`), as arrays to save. `log` gives the catalogue."""
     category, category_count = categories_of(log.item_category, len(log.items))
     ages = np.zeros(len(days)) if FACTS[0] in recipe.without else days.max() - days
     facts = item_facts(items, ages, owners, category)
     arrays = {
-        "facts": facts,
+        "facts": np.column_stack([facts, *(more_facts[name] for name in recipe.facts[len(FACTS) :])]).astype(
+            np.float32
+        ),
         "last_day": days.max(keepdims=True),
         "tastes": topics.tastes,
         "topic_items": topics.items,
     }
-    for name, table in {**tables, **leaders(facts, topics, category, category_count)}.items():
+    tables = {**tables, **leaders(facts, topics, category, category_count)}
+    if recipe.needs("season_leaders"):
+        tables["season_leaders"] = season_leaders(items, days, len(log.items))
+    if recipe.needs("newcomers"):
+        tables["newcomers"] = newcomers(items, category, category_count)
+    for name, table in tables.items():
         arrays |= pack(name, table)
     return {PREFIX + name: each for name, each in arrays.items()}
 
@@ -122,6 +175,12 @@ class Evidence:
             names.append("related_categories")
         else:
             category, category_count = np.zeros_like(category), 1
+        partner_mass = np.zeros(0, np.float32)
+        if f"{PREFIX}partners_starts" in arrays:
+            names.append("partners")
+            partner_mass = unpack(f"{PREFIX}partners", arrays, len(category)) @ np.ones(
+                len(category), np.float32
+            )
         starts, columns, values = (
             [arrays[f"{PREFIX}{name}_{part}"] for name in names] for part in ("starts", "columns", "values")
         )
@@ -134,6 +193,8 @@ class Evidence:
             values=np.concatenate(values, dtype=np.float32),
             routes=np.array([(link.source, first_rows[link.table]) for link in recipe.followed], np.int64),
             related_categories=int(first_rows.get("related_categories", 0)),
+            partners=int(first_rows.get("partners", -1)),
+            partner_mass=partner_mass,
             category=category,
             category_count=category_count,
             topic_items=topic_items,

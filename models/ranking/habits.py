@@ -7,27 +7,50 @@ from numba.extending import register_jitable
 
 from .history import Asking, History
 
-# Columns of an item's row. All but the first count an event by the chance that its person is the one asking.
-HABITS = (
-    "account count",
+# Columns of an item's row. An "own" one counts an event by the chance that its person is the one asking.
+SHARES = (
     "own share",
     "own share, last hundred",
     "own share, last dozen",
     "own share, last weeks",
+    "own share, last days",
     "own share at this hour",
+    "own share at this hour, last weeks",
     "own share at this part of the day",
     "own share on this weekday",
     "account share at this hour",
+    "account share, last days",
     "own share in like visits",
     "own share after the last item",
     "own share of openings",
+    "own share of visits",
+    "own share of visits, last few",
+    "device share, last weeks",
+    "device share, last days",
+    "own share of time played, last days",
+)
+# The quick score adds up the columns before these. They only describe an item, so the network alone has them.
+DESCRIPTIONS = ("days known", "visits", "days between visits", "rarity then", "last duration", "share played")
+HABITS = (
+    "account count",
+    *SHARES,
     "nearness in time",
-    "days known",
+    "nearness on the device",
+    "nearness in items",
+    "nearness in items on the device",
+    "nearness in visits",
+    "rate in visits since the first",
     "in the visit",
     "place in the visit",
+    *DESCRIPTIONS,
 )
-COUNT, OWN, SLOW, FAST, WEEKS, HOUR, DAYPART, WEEKDAY, ANYONE, ALIKE, NEXT, OPENS = range(12)
-NEARNESS, AGE, IN_VISIT, PLACE = range(12, 16)
+COUNT, OWN, SLOW, FAST, WEEKS, DAYS, HOUR, HOUR_WEEKS, DAYPART, WEEKDAY, ANYONE, ANYONE_DAYS = range(12)
+ALIKE, NEXT, OPENS, BY_VISIT, BY_VISIT_FEW, DEVICE_WEEKS, DEVICE_DAYS, PLAYED = range(12, 20)
+NEARNESS, DEVICE_NEARNESS, ORDER, DEVICE_ORDER, VISIT_ORDER, RATE, IN_VISIT, PLACE = range(20, 28)
+AGE, VISITS, CYCLE, RARITY, DURATION, FINISHED = range(28, 34)
+# Scratch columns: the visit in which the item was last met, and the age of its nearest event.
+LAST_VISIT, LEAST_AGE = len(HABITS), len(HABITS) + 1
+ROW_LENGTH = len(HABITS) + 2
 
 # Facts about the query as a whole, which tell the blend how far to trust each habit.
 CIRCUMSTANCES = (
@@ -41,6 +64,30 @@ CIRCUMSTANCES = (
     "events in like visits",
     "events after the last item",
     "days past the log",
+    "own visits",
+    "events, last days",
+    "events on the device, last weeks",
+    "events on the device, last days",
+)
+
+# Groups of the signals above, which models switch together.
+CONTINUING = (
+    "own share, last days",
+    "own share at this hour, last weeks",
+    "account share, last days",
+    "nearness in items",
+    "events, last days",
+)
+DEVICE = tuple(name for name in (*HABITS, *CIRCUMSTANCES) if "device" in name)
+DURATIONS = ("own share of time played, last days", "last duration", "share played")
+VISIT_CYCLE = (
+    "own share of visits",
+    "own share of visits, last few",
+    "nearness in visits",
+    "rate in visits since the first",
+    "visits",
+    "days between visits",
+    "own visits",
 )
 
 # Weighted lists of items, from which associations are followed.
@@ -73,11 +120,14 @@ def append(
 
 
 @register_jitable(error_model="numpy")
-def nearest_events(history: History, account: int, day: float, horizon: int, events: np.ndarray) -> int:
+def nearest_events(history: History, asking: Asking, query: int, day: float, events: np.ndarray) -> int:
     """Fill `events` with the visible ones nearest to `day`, on either side, and return their number."""
+    account, horizon = asking.account[query], asking.horizon[query]
     if account < 0:
         return 0
     first, last = history.starts[account], history.starts[account + 1]
+    if asking.stops[query]:
+        last = min(last, horizon)
     days, revealed = history.day, history.revealed
     after, high = first, last
     while after < high:
@@ -130,7 +180,7 @@ def read_habits(
 
     timed = not np.isnan(asking.day[query])
     now = asking.day[query] if timed else last_day
-    found = nearest_events(history, asking.account[query], now, asking.horizon[query], events)
+    found = nearest_events(history, asking, query, now, events)
     items, days, visits, visit_sizes = history.item, history.day, history.visit, history.visit_size
     persons, certainties, previous = history.person, history.certainty, history.previous
     for index in range(found):
@@ -145,7 +195,9 @@ def read_habits(
         surest, possible = max(surest, chance), possible + (chance > 0)
     others = max(possible - 1, 1)
     weekday = (int(np.floor(now)) + 3) % 7  # 0 is Monday
+    device, devices, durations = asking.device[query], history.device, history.duration
     seen, rank, rank_day = 0.0, 0.0, np.inf
+    items_met, device_items_met, visits_met, last_visit = 0, 0, 0, -1
     for index in range(found):
         event = np.uint32(events[index])
         here = presence[persons[event]]
@@ -153,22 +205,49 @@ def read_habits(
         if days[event] != rank_day:  # events at one moment are equally recent
             rank, rank_day = seen, days[event]
         seen += weight
+        visits_met, last_visit = visits_met + (visits[event] != last_visit), visits[event]
         age = abs(now - days[event])
         if slots[items[event]] == 0:
             admit(items[event], slots, touched, rows)
         slot = np.uint32(slots[items[event]])
+        if rows[slot, COUNT] == 0:  # the item's nearest event
+            items_met += 1
+            rows[slot, ORDER], rows[slot, VISIT_ORDER] = 1 / items_met**2, 1 / visits_met
+            rows[slot, LEAST_AGE], rows[slot, DURATION] = age, durations[event]
+        if rows[slot, LAST_VISIT] != visits_met:
+            rows[slot, LAST_VISIT] = visits_met
+            rows[slot, VISITS] += 1
+            rows[slot, CYCLE] = age
+        last_weeks, last_days = 1 / (1 + age * 0.05) ** 2, 1 / (1 + age * 0.7) ** 2
         rows[slot, COUNT] += 1
         rows[slot, OWN] += weight
         rows[slot, SLOW] += weight / (1 + rank * 0.01) ** 2
         rows[slot, FAST] += weight / (1 + rank * 0.08) ** 2
-        rows[slot, WEEKS] += weight / (1 + age * 0.05) ** 2
+        rows[slot, WEEKS] += weight * last_weeks
+        rows[slot, DAYS] += weight * last_days
+        rows[slot, ANYONE_DAYS] += last_days
+        rows[slot, BY_VISIT] += weight / visit_sizes[event]
+        rows[slot, BY_VISIT_FEW] += weight / (visit_sizes[event] * (0.8 + 0.2 * visits_met) ** 2)
+        rows[slot, PLAYED] += weight * last_days * durations[event] / 30
         rows[slot, NEARNESS] = max(rows[slot, NEARNESS], weight / (age + 0.04))
         rows[slot, AGE] = max(rows[slot, AGE], weight * age)
+        rows[slot, RARITY] += history.rarity_then[event]
+        rows[slot, FINISHED] = max(rows[slot, FINISHED], durations[event])
+        if device >= 0 and devices[event] == device:
+            if rows[slot, DEVICE_ORDER] == 0:
+                device_items_met += 1
+                rows[slot, DEVICE_ORDER], rows[slot, DEVICE_NEARNESS] = (
+                    1 / device_items_met**2,
+                    1 / (age + 0.04),
+                )
+            rows[slot, DEVICE_WEEKS] += last_weeks
+            rows[slot, DEVICE_DAYS] += last_days
         if timed:
             hours = 24 * abs(age - np.floor(age + 0.5))
             narrow, wide = 1 / (1 + 0.5 * hours**2) ** 2, 1 / (1 + 0.06 * hours**2) ** 2
             its_weekday = (int(np.floor(days[event])) + 3) % 7
             rows[slot, HOUR] += weight * narrow
+            rows[slot, HOUR_WEEKS] += weight * wide * last_weeks**2
             rows[slot, ANYONE] += narrow
             rows[slot, DAYPART] += weight * wide * ((its_weekday > 4) == (weekday > 4))
             rows[slot, WEEKDAY] += weight * wide * (its_weekday == weekday)
@@ -180,19 +259,30 @@ def read_habits(
 
     totals = rows[0]
     for slot in range(1, touched[0] + 1):
-        for column in range(OWN, OPENS + 1):
+        for column in range(OWN, PLAYED + 1):
             totals[column] += rows[slot, column]
     circumstances[0], circumstances[1], circumstances[3] = len(visit), timed, surest
     circumstances[2] = abs(now - days[events[0]]) if found else 0
     circumstances[4], circumstances[5] = totals[OWN], touched[0] - in_visit
     circumstances[6], circumstances[7], circumstances[8] = totals[HOUR], totals[ALIKE], totals[NEXT]
-    circumstances[9] = max(now - last_day, 0)
-    for column in range(OWN, OPENS + 1):
+    circumstances[9], circumstances[10], circumstances[11] = max(now - last_day, 0), visits_met, totals[DAYS]
+    circumstances[12], circumstances[13] = totals[DEVICE_WEEKS], totals[DEVICE_DAYS]
+    finish_rows(rows[: touched[0] + 1])
+
+
+@register_jitable(error_model="numpy")
+def finish_rows(rows: np.ndarray) -> None:
+    """Turn the sums into shares, rates and means. Row 0 holds the shares' totals, and is emptied."""
+    totals = rows[0]
+    for column in range(OWN, PLAYED + 1):
         totals[column] = 1 / (totals[column] + 1)  # one imagined event keeps thin evidence weak
-    for slot in range(1, touched[0] + 1):
-        for column in range(OWN, OPENS + 1):
+    for slot in range(1, len(rows)):
+        for column in range(OWN, PLAYED + 1):
             rows[slot, column] *= totals[column]
-    for column in range(OWN, OPENS + 1):
+        rows[slot, RATE] = rows[slot, VISITS] / (rows[slot, LAST_VISIT] + 1)
+        rows[slot, CYCLE] = (rows[slot, CYCLE] - rows[slot, LEAST_AGE]) / max(rows[slot, VISITS] - 1, 1)
+        rows[slot, FINISHED] = rows[slot, DURATION] / (rows[slot, FINISHED] + 1e-6)
+    for column in range(OWN, PLAYED + 1):
         totals[column] = 0
 
 

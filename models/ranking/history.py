@@ -9,6 +9,16 @@ from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
 from ..persons.groups import openers
 
+# What a history holds where it is not told: an account is one person, and all of its events are visible.
+BLANKS = {
+    "person": np.int32(0),
+    "certainty": np.float32(1),
+    "device": np.int32(UNKNOWN),
+    "duration": np.float32(0),
+    "rarity_then": np.float32(0),
+    "revealed": np.int32(0),
+}
+
 
 class History(NamedTuple):
     """Events by account and time. Account `a` has the events `starts[a]:starts[a + 1]`."""
@@ -21,6 +31,9 @@ class History(NamedTuple):
     previous: np.ndarray  # the item before this one in its visit, or `UNKNOWN`
     person: np.ndarray  # label within the account
     certainty: np.ndarray  # chance that the label is right
+    device: np.ndarray  # `UNKNOWN` where blank
+    duration: np.ndarray  # in minutes, 0 where blank
+    rarity_then: np.ndarray  # 1 / the item's share of all events at about that time, or 0
     revealed: np.ndarray  # a query sees the event if its horizon is at least this
 
     @classmethod
@@ -30,10 +43,9 @@ class History(NamedTuple):
         item: np.ndarray,
         seconds: np.ndarray,
         visit: np.ndarray,
-        person: np.ndarray | None = None,
-        certainty: np.ndarray | None = None,
+        **columns: np.ndarray,
     ) -> Self:
-        """From events in that order, with small codes for `visit`. By default an account is one person."""
+        """From events in that order, with small codes for `visit`. `columns` are any of `BLANKS`."""
         first = openers(visit)
         order, previous = np.argsort(first, kind="stable"), np.empty(len(item), np.int32)
         previous[order] = np.roll(item[order], 1)
@@ -46,13 +58,12 @@ class History(NamedTuple):
             visit=first,
             visit_size=np.bincount(first).astype(np.float32)[first],
             previous=previous,
-            person=np.zeros(len(item), np.int32)
-            if person is None
-            else np.require(person, np.int32, ["C", "W"]),
-            certainty=np.ones(len(item), np.float32)
-            if certainty is None
-            else np.require(certainty, np.float32, ["C", "W"]),
-            revealed=np.zeros(len(item), np.int32),
+            **{
+                name: np.require(columns[name], blank.dtype, ["C", "W"])
+                if name in columns
+                else np.full(len(item), blank)
+                for name, blank in BLANKS.items()
+            },
         )
 
 
@@ -65,7 +76,9 @@ class Asking(NamedTuple):
     items: np.ndarray
     presence: np.ndarray  # [query, label], summing to 1
     taste: np.ndarray  # [query, topic]
+    device: np.ndarray  # `UNKNOWN` where not given
     horizon: np.ndarray  # 0 but for training examples, which may see some of the held-out events
+    stops: np.ndarray  # whether the log ends at the horizon, as some training examples suppose
 
     @classmethod
     def of(cls, queries: Queries, presence: np.ndarray, taste: np.ndarray) -> Self:
@@ -77,7 +90,9 @@ class Asking(NamedTuple):
             items=queries.items.astype(np.int32),
             presence=presence.astype(np.float32, order="C"),
             taste=taste.astype(np.float32, order="C"),
+            device=queries.cue("device").astype(np.int32),
             horizon=np.zeros(len(queries), np.int32),
+            stops=np.zeros(len(queries), bool),
         )
 
     def between(self, first: int, last: int) -> Self:
@@ -93,5 +108,7 @@ class Asking(NamedTuple):
             self.items,
             presence,
             self.taste[part],
+            self.device[part],
             self.horizon[part],
+            self.stops[part],
         )

@@ -9,11 +9,14 @@ from ...data.baskets import gather
 from ...data.vocabulary import Vocabulary
 from ..persons.groups import owners
 from .catalogue import FACTS
-from .evidence import Evidence, Recipe
+from .evidence import SEASON_LINK, Evidence, Recipe
 from .habits import COUNT, FAVOURITES, HABITS, HOUR, IN_VISIT, OWN
-from .shortlist import CATEGORIES, CATEGORY_SIGNALS, EVERYONE, TOPIC_SIGNALS, TOPICS
+from .likeness import LIKENESSES
+from .partners import PARTNER_SIGNALS
+from .saved import STRONGEST
+from .shortlist import CATEGORIES, CATEGORY_SIGNALS, EVERYONE, OWN_CATEGORIES, SEASON, TOPIC_SIGNALS, TOPICS
 
-GROUPS = ("habit", "association", "category", "taste", "popularity")
+GROUPS = ("habit", "association", "likeness", "category", "taste", "popularity")
 LEAST_LIFT = np.log(1.25)
 MOST_REASONS = 3
 
@@ -37,14 +40,17 @@ def group_columns(recipe: Recipe) -> np.ndarray:
     def links(*sources: int) -> list[str]:
         return [link.name for link in recipe.links if link.source in sources]
 
+    alike = [link.name for link in recipe.links if link.table in LIKENESSES]
     members = (
         HABITS,
-        links(*range(FAVOURITES + 1)),
-        (*CATEGORY_SIGNALS, *links(CATEGORIES)),
+        (*(name for name in links(*range(FAVOURITES + 1)) if name not in alike), *PARTNER_SIGNALS),
+        alike,
+        (*CATEGORY_SIGNALS, *links(CATEGORIES, OWN_CATEGORIES)),
         (*TOPIC_SIGNALS, *links(TOPICS)),
-        (*FACTS[:4], *links(EVERYONE)),
+        (*FACTS[:4], *links(SEASON, EVERYONE)),
     )
-    return np.array([np.isin(recipe.names, each) for each in members]) & recipe.used
+    names = [name.removesuffix(STRONGEST) for name in recipe.names]
+    return np.array([np.isin(names, each) for each in members]) & recipe.used
 
 
 def lifts(
@@ -75,7 +81,8 @@ class Wording:
                 terms = (
                     quick[0, len(HABITS) + 2 * route] * context.weights[kind, entry] * tables.values[entries]
                 )
-                parts.append((context.keys[kind, entry], tables.columns[entries], terms))
+                alike = np.full(len(terms), evidence.recipe.followed[route].table in LIKENESSES)
+                parts.append((context.keys[kind, entry], tables.columns[entries], terms, alike))
         self.links = [np.concatenate(each) for each in zip(*parts, strict=True)]
 
     def sentence(self, item: int, signals: np.ndarray, lift: np.ndarray) -> str:
@@ -107,16 +114,24 @@ class Wording:
         return words
 
     def association(self, item: int, signals: np.ndarray) -> str:
+        """What the item is had with."""
+        return self._linked(item, "goes with", by_likeness=False)
+
+    def likeness(self, item: int, signals: np.ndarray) -> str:
+        """What the item's title or id resembles."""
+        return self._linked(item, "like", by_likeness=True)
+
+    def _linked(self, item: int, words: str, by_likeness: bool) -> str:
         """The two items with the strongest links to this one; those of the visit come first."""
-        sources, targets, terms = self.links
-        linked = (targets == item) & (terms > 0)
+        sources, targets, terms, alike = self.links
+        linked = (targets == item) & (terms > 0) & (alike == by_likeness)
         in_visit = linked & np.isin(sources, self.context.visit)
         chosen = in_visit if in_visit.any() else linked
         if not chosen.any():
             return ""
         codes, which = np.unique(sources[chosen], return_inverse=True)
         best = codes[np.argsort(-np.bincount(which, terms[chosen]), kind="stable")[:2]]
-        return f"goes with {' and '.join(self.items.ids[best])}" + ("" if in_visit.any() else ", had before")
+        return f"{words} {' and '.join(self.items.ids[best])}" + ("" if in_visit.any() else ", had before")
 
     def category(self, item: int, signals: np.ndarray) -> str:
         """How the item's category bears on the basket or on the customer."""
@@ -134,6 +149,9 @@ class Wording:
         return f"{context.names[context.presence.argmax()] if context.names else 'the customer'}'s taste"
 
     def popularity(self, item: int, signals: np.ndarray) -> str:
-        """Whether the item is rising, or just popular."""
-        facts = self.evidence.recipe.names.index(FACTS[0])
+        """Whether the item is in season, rising, or just popular."""
+        names = self.evidence.recipe.names
+        facts = names.index(FACTS[0])
+        if SEASON_LINK.name in names and signals[names.index(SEASON_LINK.name)] > signals[facts + 3]:
+            return "popular at this time of year"
         return "popular lately" if signals[facts + 1] > 1.25 * signals[facts + 3] else "popular"

@@ -10,13 +10,43 @@ from ...data.events import EventLog
 from ...data.queries import Queries
 from ..scorer import Arrays
 from .blend import attended, attention, embed, logarithms, network
-from .evidence import PREFIX, Evidence
+from .evidence import Evidence, Recipe
 from .history import Asking
 from .reasons import Context, Wording, lifts
+from .saved import BLEND, OPENING, names_from_array
 
-BLEND = PREFIX + "blend_"
 CHUNK = 16  # queries whose signals fit in a core's cache
 EXPLAINED = 2048  # an item that the quick score ranks lower than this is said to be just popular
+
+
+class Blend:
+    """The weights saved under `prefix`. They name their signals, so they outlast a change of the recipe."""
+
+    def __init__(self, recipe: Recipe, arrays: Arrays, prefix: str) -> None:
+        saved = {name.removeprefix(prefix): each for name, each in arrays.items() if name.startswith(prefix)}
+
+        def columns(key: str) -> list[int]:
+            return [recipe.names.index(name) for name in names_from_array(saved.pop(key))]
+
+        self.quick = recipe.prior_quick
+        self.quick[:, columns("quick_signals")] = saved.pop("quick")
+        self.inputs = np.array(columns("input_signals"), np.intp)
+        self.length = int(saved.pop("shortlist")[0])
+        self.weights = {name: np.array(each, np.float32, order="C") for name, each in saved.items()}
+
+    def gains(self, signals: np.ndarray) -> np.ndarray:
+        """What the network, if the log could teach one, adds to the log quick score."""
+        if "last" not in self.weights:
+            return np.zeros(signals.shape[:2], np.float32)
+        weights = self._by_place if signals.shape[1] == self.length else self.weights
+        inputs = signals.take(self.inputs, axis=2, mode="clip")
+        return network(weights, logarithms(inputs, weights["floor"], weights["ceiling"]))
+
+    @cached_property
+    def _by_place(self) -> Arrays:
+        """The weights, with vectors repeated for each place, since NumPy broadcasts short rows slowly."""
+        names = ("floor", "ceiling", "first_bias", "second_bias")
+        return self.weights | {name: np.tile(self.weights[name], (self.length, 1)) for name in names}
 
 
 class BlendedScorer(ABC):
@@ -24,12 +54,6 @@ class BlendedScorer(ABC):
 
     def __init__(self, log: EventLog, arrays: Arrays, settings: dict) -> None:
         self.log, self.arrays, self.settings = log, arrays, settings
-        self.weights = {
-            name.removeprefix(BLEND): np.array(each, np.float32, order="C")
-            for name, each in arrays.items()
-            if name.startswith(BLEND)
-        }
-        self.length = int(self.weights["shortlist"][0])
 
     @property
     @abstractmethod
@@ -45,21 +69,39 @@ class BlendedScorer(ABC):
         return []
 
     @cached_property
+    def _blends(self) -> tuple[Blend, Blend]:
+        """For a visit under way, and for an empty one."""
+        usual = Blend(self.evidence.recipe, self.arrays, BLEND)
+        has_two = f"{OPENING}quick" in self.arrays
+        return usual, Blend(self.evidence.recipe, self.arrays, OPENING) if has_two else usual
+
+    @cached_property
     def _item_vectors(self) -> np.ndarray:
-        return embed(self.evidence.tables.profiles, self.weights["item_vectors"])
+        return embed(self.evidence.tables.profiles, self._blends[0].weights["item_vectors"])
 
     def scores(self, queries: Queries) -> np.ndarray:
         """The chance of each item [query, item]."""
+        (usual, opening), starts = self._blends, queries.starts
+        if not len(queries.items):
+            return self._scores(queries, opening)
+        if usual is opening or len(queries) == 1 or (begun := starts[1:] > starts[:-1]).all():
+            return self._scores(queries, usual)
+        scores = np.empty((len(queries), len(self.log.items)), np.float32)
+        under_way = queries.with_visits(begun, starts[np.append(True, begun)], queries.items)
+        empty = queries.with_visits(~begun, np.zeros_like(starts[np.append(True, ~begun)]), queries.items[:0])
+        scores[begun], scores[~begun] = self._scores(under_way, usual), self._scores(empty, opening)
+        return scores
+
+    def _scores(self, queries: Queries, blend: Blend) -> np.ndarray:
         asking = self.asking(queries)
         scores = np.empty((len(queries), len(self.log.items)), np.float32)
         for first in range(0, len(queries), CHUNK):
             part, rows = asking.between(first, first + CHUNK), scores[first : first + CHUNK]
-            items, signals, _, _ = self.evidence.shortlists(part, self.weights["quick"], self.length, rows)
-            quick = signals[:, :, -1].copy()
-            gains = self.gains(signals)
-            if "keys" in self.weights:
-                gains += self.attention_gains(part, items)
-            _share_again(items, quick, gains, rows)
+            items, signals, _, _ = self.evidence.shortlists(part, blend.quick, blend.length, rows)
+            gains = blend.gains(signals)
+            if "keys" in blend.weights:
+                gains += self._attention_gains(blend.weights, part, items)
+            _share_again(items, signals[:, :, -1].copy(), gains, rows)
         return scores
 
     def reasons(self, queries: Queries, items: np.ndarray) -> list[list[str]]:
@@ -68,11 +110,12 @@ class BlendedScorer(ABC):
         return [self._reasons(asking.between(query, query + 1), each) for query, each in enumerate(items)]
 
     def _reasons(self, asking: Asking, items: np.ndarray) -> list[str]:
-        evidence, quick, account = self.evidence, self.weights["quick"], int(asking.account[0])
+        blend = self._blends[int(asking.starts[0] == asking.starts[1])]
+        evidence, quick, account = self.evidence, blend.quick, int(asking.account[0])
         listed, signals, keys, weights = (each[0] for each in evidence.shortlists(asking, quick, EXPLAINED))
         signals, matches = signals[: max(np.count_nonzero(listed >= 0), 1)], listed == items[:, None]
         own = signals[matches.argmax(1)]
-        lift = lifts(evidence.recipe, own, np.median(signals, axis=0), quick, self.gains)
+        lift = lifts(evidence.recipe, own, np.median(signals, axis=0), quick, blend.gains)
         day = np.nan_to_num(asking.day[0], nan=evidence.tables.last_day)
         context = Context(
             visit=asking.items[asking.starts[0] : asking.starts[1]],
@@ -87,24 +130,10 @@ class BlendedScorer(ABC):
         wording = Wording(evidence, quick, self.log.items, context)
         return list(map(wording.sentence, items, own, lift * matches.any(1)[:, None]))
 
-    def gains(self, signals: np.ndarray) -> np.ndarray:
-        """What the network, if the log could teach one, adds to the log quick score. Overwrites `signals`."""
-        if "last" not in self.weights:
-            return np.zeros(signals.shape[:2], np.float32)
-        weights = self._by_place if signals.shape[1] == self.length else self.weights
-        return network(weights, logarithms(signals, weights["floor"], weights["ceiling"]))
-
-    @cached_property
-    def _by_place(self) -> Arrays:
-        """The weights, with vectors repeated for each place, since NumPy broadcasts short rows slowly."""
-        names = ("floor", "ceiling", "first_bias", "second_bias")
-        return self.weights | {name: np.tile(self.weights[name], (self.length, 1)) for name in names}
-
-    def attention_gains(self, asking: Asking, items: np.ndarray) -> np.ndarray:
-        """What the attention FM adds, in a model that has one."""
+    def _attention_gains(self, weights: Arrays, asking: Asking, items: np.ndarray) -> np.ndarray:
         held, vectors = attended(asking), self._item_vectors
-        who = embed(asking.taste[:, None], self.weights["customer_vectors"])
-        return attention(self.weights, vectors.take(items, 0), vectors.take(held, 0), held >= 0, who)
+        who = embed(asking.taste[:, None], weights["customer_vectors"])
+        return attention(weights, vectors.take(items, 0), vectors.take(held, 0), held >= 0, who)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")

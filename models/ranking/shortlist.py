@@ -16,6 +16,7 @@ from .habits import (
     HABITS,
     IN_VISIT,
     OWN,
+    ROW_LENGTH,
     SLOW,
     VISIT,
     VISIT_CELLS,
@@ -25,15 +26,17 @@ from .habits import (
     read_habits,
 )
 from .history import Asking, History
+from .partners import PARTNER_SIGNALS, read_partners
+from .seasons import season_of
 from .selection import largest
 
 # Lists of keys other than items. `habits` numbers the lists of items. `EVERYONE` holds only the key 0.
-CATEGORIES, TOPICS, EVERYONE = range(FAVOURITES + 1, FAVOURITES + 4)
-LISTS, LIST_LENGTH, FAVOURITE_COUNT, TOPIC_COUNT = EVERYONE + 1, 96, 24, 4
+CATEGORIES, OWN_CATEGORIES, TOPICS, SEASON, EVERYONE = range(FAVOURITES + 1, FAVOURITES + 6)
+LISTS, LIST_LENGTH, FAVOURITE_COUNT, TOPIC_COUNT, OWN_CATEGORY_COUNT = EVERYONE + 1, 96, 24, 4, 12
 
 TOPIC_SIGNALS = ("taste", "topics of the moment")
 CATEGORY_SIGNALS = ("category in the visit", "own category", "own category, last weeks", "related category")
-HABIT_COUNT, CIRCUMSTANCE_COUNT = len(HABITS), len(CIRCUMSTANCES)
+HABIT_COUNT, CIRCUMSTANCE_COUNT, PARTNER_COUNT = len(HABITS), len(CIRCUMSTANCES), len(PARTNER_SIGNALS)
 
 
 class Tables(NamedTuple):
@@ -44,6 +47,8 @@ class Tables(NamedTuple):
     values: np.ndarray
     routes: np.ndarray  # [route, 2]: the list to follow, and the first row of the table to follow it through
     related_categories: int  # the first row of that table
+    partners: int  # the same, or -1 without it
+    partner_mass: np.ndarray  # [item]: the sum of its row there
     category: np.ndarray  # [item], counted from 0, with a last one for "none"
     category_count: int
     topic_items: np.ndarray  # [item, topic]
@@ -76,7 +81,7 @@ def gather(
     item_count = len(tables.category)
     # An item in play has a slot, from 1. The account's and the visit's come first, and have `rows` of habits.
     slots, touched = np.zeros(item_count, np.int32), np.empty(item_count + 2, np.int32)
-    rows = np.empty((item_count + 1, HABIT_COUNT), np.float32)
+    rows = np.empty((item_count + 1, ROW_LENGTH), np.float32)
     links, sums = (
         np.empty((2 * len(tables.routes), item_count + 1), np.float32),
         np.empty(item_count + 1, np.float32),
@@ -85,7 +90,8 @@ def gather(
     sizes, circumstances = np.empty(LISTS, np.int32), np.empty(CIRCUMSTANCE_COUNT, np.float32)
     categories = np.empty((tables.category_count, 4), np.float32)
     moment = np.empty(tables.profiles.shape[1], np.float32)
-    for column in range(HABIT_COUNT):
+    places = np.zeros(item_count + 1, np.int32)
+    for column in range(ROW_LENGTH):
         rows[0, column] = 0
     for query in range(len(shortlists)):
         touched[0] = 0
@@ -99,6 +105,8 @@ def gather(
         own = rows[: touched[0] + 1]
         complete_lists(tables, asking.taste[query], touched, rows, sums, lists, shares, sizes)
         read_categories(tables, touched, rows, lists, shares, sizes, categories)
+        if not np.isnan(asking.day[query]):
+            append(SEASON, season_of(asking.day[query]), 1.0, lists, shares, sizes)
         follow_links(tables, lists, shares, sizes, slots, touched, links)
         popularity, in_play = tables.popularity, sums[: touched[0] + 1]
         base = score_slots(quick, popularity, tables.skip_visit, touched, own, links, in_play)
@@ -107,6 +115,12 @@ def gather(
             tables, asking.taste[query], chosen[:found], touched, own, links, sums, categories,
             circumstances, lists, shares, sizes, moment, signals[query],
         )  # fmt: skip
+        if tables.partners >= 0:
+            read_partners(
+                tables.starts[tables.partners :], tables.columns, tables.values, tables.partner_mass,
+                popularity, lists[VISIT, : sizes[VISIT]], chosen[:found], slots, touched, own, places,
+                signals[query, :, -1 - PARTNER_COUNT : -1],
+            )  # fmt: skip
         for place in range(len(chosen)):
             chosen[place] = touched[chosen[place]] if place < found else -1
         if len(scores):
@@ -160,7 +174,7 @@ def read_categories(
     sizes: np.ndarray,
     categories: np.ndarray,
 ) -> None:
-    """Fill `categories` [category, `CATEGORY_SIGNALS`]. Having no category is no likeness."""
+    """Fill `categories` [category, `CATEGORY_SIGNALS`], and list the account's. None is no likeness."""
     cells, category_of = categories.reshape(-1), tables.category
     starts, columns, values = tables.starts, tables.columns, tables.values
     for cell in range(len(cells)):
@@ -178,6 +192,10 @@ def read_categories(
             categories[columns[entry], 3] += weights[CATEGORIES, place] * values[entry]
     for column in range(4):
         categories[-1, column] = 0
+    if (tables.routes[:, 0] == OWN_CATEGORIES).any():
+        usual, chosen = categories[:, 1].copy(), keys[OWN_CATEGORIES]
+        for place in range(largest(usual, chosen[:OWN_CATEGORY_COUNT])):
+            append(OWN_CATEGORIES, chosen[place], usual[chosen[place]], keys, weights, sizes)
 
 
 @register_jitable(error_model="numpy")
@@ -274,7 +292,7 @@ def describe(
     moment: np.ndarray,
     signals: np.ndarray,
 ) -> None:
-    """Write the chosen slots' signals: habits, links, facts, topics, category, circumstances, quick score."""
+    """Write the chosen slots' signals: habits, links, facts, topics, category, circumstances; quick score."""
     facts, topic_items, profiles, category = (
         tables.facts,
         tables.topic_items,
@@ -306,4 +324,4 @@ def describe(
             signals[place, at + 2 + column] = categories[category[item], column]
         for column in range(CIRCUMSTANCE_COUNT):
             signals[place, at + 6 + column] = circumstances[column]
-        signals[place, at + 6 + CIRCUMSTANCE_COUNT] = sums[slot]
+        signals[place, -1] = sums[slot]

@@ -17,10 +17,30 @@ from ...models.persons.groups import spans
 from ...models.persons.habits import BLOCK_EVENTS
 from ...models.persons.scoring import PersonScorer
 from ...models.ranking.association import lifting, most_popular, successors, together
-from ...models.ranking.catalogue import FACTS
-from ...models.ranking.evidence import PREFIX, Evidence, Link, Recipe, knowledge, switched_off
-from ...models.ranking.habits import FAVOURITES, HABITS, LATEST, RECENT
+from ...models.ranking.catalogue import FACTS, categories_of
+from ...models.ranking.evidence import (
+    CATALOGUE_LINKS,
+    SEASON_LINK,
+    Evidence,
+    Link,
+    Recipe,
+    knowledge,
+    lacking,
+    switched_off,
+)
+from ...models.ranking.habits import (
+    CONTINUING,
+    DEVICE,
+    DURATIONS,
+    FAVOURITES,
+    HABITS,
+    LATEST,
+    RECENT,
+    VISIT_CYCLE,
+)
 from ...models.ranking.history import Asking, History
+from ...models.ranking.likeness import likenesses
+from ...models.ranking.saved import PREFIX
 from ...models.ranking.scorer import BlendedScorer
 from ...models.ranking.shortlist import EVERYONE, TOPIC_SIGNALS, TOPICS
 from ...models.ranking.topics import recount
@@ -32,11 +52,17 @@ LINKS = (
     Link("near recent items", RECENT, "near"),
     Link("regression on recent items", RECENT, "successors"),
     Link("regression on favourites", FAVOURITES, "regression"),
+    *CATALOGUE_LINKS,
+    SEASON_LINK,
     Link("leads a topic", TOPICS, "topic_leaders"),
     Link("leads the catalogue", EVERYONE, "leaders"),
 )
 SWITCHES = {
     "rank_repeats": (*HABITS, "events at this hour", "events in like visits", "events after the last item"),
+    "rank_runs": (*CONTINUING, *VISIT_CYCLE),
+    "rank_device": DEVICE,
+    "rank_duration": DURATIONS,
+    "rank_season": (SEASON_LINK.name,),
     "rank_recent": (*(link.name for link in LINKS[:4]), "topics of the moment"),
     "rank_association": tuple(link.name for link in LINKS[:5]),
     "rank_topics": (*TOPIC_SIGNALS, "leads a topic"),
@@ -44,7 +70,7 @@ SWITCHES = {
 }
 # Held-out events are each person's newest, not the log's, so these would mean one thing in training and
 # another afterwards.
-MISLEADING = ("days past the log", "days unsold", "popularity, last day")
+MISLEADING = ("days past the log", "days unsold", "popularity, last day", "rarity then")
 SITTING = 4 * 3600.0  # without visits, a person's events this close together count as one
 TEMPERING = 0.5  # labels err and housemates share items, so a flatter presence ranks better
 NEIGHBOURS = 64  # links kept for each item, in each table; a regression keeps twice as many
@@ -93,18 +119,24 @@ class Timeline(NamedTuple):
     def history(self, log: EventLog) -> History:
         """The same, as the kernels read it."""
         assert log.time is not None
-        return History.of(log.starts, log.item[self.event], log.time, self.visit, self.label, self.certainty)
+        columns = {"person": self.label, "certainty": self.certainty}
+        if "device" in log.cues:
+            columns["device"] = log.cues["device"].codes[self.event]
+        if "duration" in log.numbers:
+            columns["duration"] = np.fmax(log.numbers["duration"][self.event] / 60, 0)
+        return History.of(log.starts, log.item[self.event], log.time, self.visit, **columns)
 
 
-def recipe_of(settings: dict) -> Recipe:
-    """What a fit with these settings ranks by."""
-    return Recipe(LINKS, switched_off(SWITCHES, settings).union(MISLEADING), RECENT, skip_visit=False)
+def recipe_of(settings: dict, log: EventLog) -> Recipe:
+    """What a fit of `log` with these settings ranks by."""
+    without = switched_off(SWITCHES, settings).union(MISLEADING, lacking(log))
+    return Recipe(LINKS, without, RECENT, skip_visit=False)
 
 
 def count(log: EventLog, events: np.ndarray, person: np.ndarray, arrays: Arrays, settings: dict) -> Arrays:
     """Everything that is counted from some of the log's `events`, in a timeline's order, made by `person`."""
     assert log.time is not None
-    recipe, size = recipe_of(settings), len(log.items)
+    recipe, size = recipe_of(settings, log), len(log.items)
     release_memory()
     order = np.argsort(person, kind="stable")
     person, events = person[order], events[order]
@@ -125,12 +157,17 @@ def count(log: EventLog, events: np.ndarray, person: np.ndarray, arrays: Arrays,
     if recipe.needs("regression"):
         solved = ease.solve(owners[:, head].sign(), EASE_PENALTY)
         tables["regression"] = lifting(solved, 2 * NEIGHBOURS, head, size)
+    if log.catalogue is not None and log.item_category is not None:
+        category, categories = categories_of(log.item_category, size)
+        tables["related_categories"] = together(
+            category[items], person, categories, np.ones(2 * NEAR + 1), 64
+        )
     release_memory()
     first_chain = arrays["topic_items"][: np.count_nonzero(arrays["draw_chain"] == 0)]
     topics = recount(owners, first_chain.mean(0).T, TOPIC_STEPS)
-    counted = knowledge(log, recipe, items, log.time[events] / DAY, owners, topics, tables)
+    counted = knowledge(log, recipe, items, log.time[events] / DAY, owners, topics, tables, {})
     release_memory()
-    return counted
+    return counted | likenesses(log, recipe)
 
 
 def count_all(log: EventLog, arrays: Arrays, settings: dict) -> Arrays:
@@ -215,7 +252,7 @@ class HouseholdScorer(BlendedScorer):
     @cached_property
     def evidence(self) -> Evidence:
         history = Timeline.of(self.log, self.arrays, self.settings).history(self.log)
-        return Evidence(self.log, recipe_of(self.settings), history, self.arrays)
+        return Evidence(self.log, recipe_of(self.settings, self.log), history, self.arrays)
 
     def asking(self, queries: Queries) -> Asking:
         return ask(queries, self.persons, self.arrays[f"{PREFIX}tastes"], self.settings)

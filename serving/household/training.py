@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import numpy as np
 
-from ...data.baskets import gather
+from ...data.baskets import gather, ones_at
 from ...data.events import EventLog
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
@@ -15,13 +15,15 @@ from ...models.persons.candidates import VISIT_ITEMS
 from ...models.persons.groups import places
 from ...models.persons.scoring import PersonScorer
 from ...models.persons.stored import take_events
-from ...models.ranking.evidence import PREFIX, Evidence
+from ...models.ranking.evidence import Evidence
 from ...models.ranking.history import History
+from ...models.ranking.saved import PREFIX
 from ...models.scorer import Arrays
 from . import scorer as model
 
 HELD_OUT = 0.2  # of each person's events
-EXAMPLES = 24_000
+EXAMPLES = 36_000
+OPENINGS = 2
 PLAN = Plan(shortlist=128, epochs=6, learning_rate=0.005)
 
 
@@ -29,7 +31,7 @@ def train(job: Job, arrays: Arrays) -> Outcome:
     """Learn the blend from the first stage's `arrays`, then count everything again on the whole log."""
     settings = asdict(job.settings)
     folds = held_out_folds(job.log, arrays, settings, np.random.default_rng(job.seed))
-    blend = learn_blend(job, model.recipe_of(settings), folds, PLAN)
+    blend = learn_blend(job, model.recipe_of(settings, job.log), folds, PLAN)
     return Outcome(model.count_all(job.log, arrays, settings) | blend.arrays, blend.curves)
 
 
@@ -41,12 +43,13 @@ def held_out_folds(log: EventLog, arrays: Arrays, settings: dict, rng: np.random
         return []
     counted = model.count(log, timeline.event[~held], timeline.person[~held], arrays, settings)
     history = timeline.history(log)._replace(revealed=(held * np.arange(1, len(log) + 1)).astype(np.int32))
-    asked, queries, horizon = questions(log, timeline, history, cut, rng)
+    asked, queries, horizon, stale = questions(log, timeline, history, cut, rng)
     past = np.sort(timeline.event[~held])
     persons = PersonScorer(log.take(past), take_events(arrays, past), settings)
-    asking = model.ask(queries, persons, counted[f"{PREFIX}tastes"], settings)._replace(horizon=horizon)
-    evidence = Evidence(log, model.recipe_of(settings), history, counted)
-    return [Fold(evidence, asking, history.item[asked], history.visit[asked])]
+    asking = model.ask(queries, persons, counted[f"{PREFIX}tastes"], settings)
+    targets = ones_at(np.arange(len(asked) + 1), history.item[asked], len(log.items))
+    evidence = Evidence(log, model.recipe_of(settings, log), history, counted)
+    return [Fold(evidence, asking._replace(horizon=horizon, stops=stale), targets, history.visit[asked])]
 
 
 def newest(person: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -64,20 +67,25 @@ def newest(person: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np
 
 def questions(
     log: EventLog, timeline: model.Timeline, history: History, cut: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, Queries, np.ndarray]:
-    """The events asked for, in a random order, with their queries and horizons. They come in two kinds.
+) -> tuple[np.ndarray, Queries, np.ndarray, np.ndarray]:
+    """The events asked for, in a random order, with their queries, their horizons and which are stale.
 
-    Either the log is up to date, and the query sees all that came before it; or the log stops some time
-    before the visit, and the query brings the visit so far. Event `e` is revealed at horizon `e + 1`.
+    Either the log is up to date, and the query sees all that came before it; or it is stale: the log stops
+    some time before the visit, and the query brings the visit so far. Horizon `e + 1` reveals event `e`.
     """
     assert log.time is not None
     held = np.flatnonzero(history.revealed)
     held = held[np.argsort(history.visit[held], kind="stable")]
-    turns = rng.permutation(2 * len(held))[:EXAMPLES]
-    place, stale = turns // 2, turns % 2 == 1
-    asked, earlier = held[place], places(history.visit[held])[place]
+    turn = places(history.visit[held])
+    # A list matters most as a visit opens, so each opening is asked for several times.
+    place = np.concatenate([np.arange(len(held))] * 2 + [np.flatnonzero(turn == 0)] * OPENINGS)
+    lots = rng.permutation(len(place))[:EXAMPLES]
+    place, stale = place[lots], lots >= len(held)
+    asked, earlier = held[place], turn[place]
     opening = held[place - earlier]
-    horizon = np.where(stale, rng.integers(np.minimum(cut[asked], opening), opening + 1), asked)
+    # Short delays are the commonest.
+    missed = (opening - np.minimum(cut[asked], opening) + 1) * rng.random(len(asked)) ** 2
+    horizon = np.where(stale, opening - missed.astype(int), asked)
     spans = np.column_stack([place - stale * np.minimum(earlier, VISIT_ITEMS), place]).ravel()
     starts, entries = gather(spans, np.arange(0, len(spans), 2))
     nobody = np.full(len(asked), UNKNOWN, np.int32)
@@ -89,4 +97,4 @@ def questions(
         starts=starts,
         items=history.item[held[entries]],
     )
-    return asked, queries, horizon.astype(np.int32)
+    return asked, queries, horizon.astype(np.int32), stale

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ...data.asking import only_account
+from ...data.catalogue import with_catalogue
 from ...data.errors import InputError
 from ...data.events import EventLog
 from ...data.joining import Settled, forget, join_and_settle
@@ -15,7 +16,7 @@ from ...data.summary import counted
 from ...data.vocabulary import one_or_many
 from ...inference.configuration import READING, unknown_name
 from ...inference.fitted import Fitted
-from ...inference.intake import take_in
+from ...inference.intake import take_in, take_in_catalogue
 from ...models.scorer import Arrays
 from ..scorers import scorer_module
 from .folding import fold_in
@@ -25,11 +26,11 @@ logger = logging.getLogger("housemates")
 AnyFit = TypeVar("AnyFit", bound=Fitted)
 
 
-def update(fit: AnyFit, events: Any, accounts: Any, reading: dict[str, Any]) -> AnyFit:
-    """The fit with `events` added and then `accounts` forgotten."""
+def update(fit: AnyFit, events: Any, accounts: Any, catalogue: Any, reading: dict[str, Any]) -> AnyFit:
+    """The fit with `events` and a `catalogue` added and then `accounts` forgotten."""
     accounts = [] if accounts is None else one_or_many(accounts)
-    if events is None and not accounts:
-        raise InputError("There is nothing to update. Give new events, or accounts to forget.")
+    if events is None and catalogue is None and not accounts:
+        raise InputError("There is nothing to update. Give new events, a catalogue, or accounts to forget.")
     for name in reading.keys() - READING:
         raise unknown_name("reading option", name, READING)
     log, arrays = fit.log, fit.arrays
@@ -70,8 +71,16 @@ def update(fit: AnyFit, events: Any, accounts: Any, reading: dict[str, Any]) -> 
         logger.info(f"Forgot {counted(gone[0], 'account')} and {counted(gone[1], 'event')}.")
         if fit.traits.persons:
             arrays = without_events(before, log, arrays, kept)
-    if not (change["events"] or change["returned"] or change["forgotten_events"]):
+    if catalogue is None and not (change["events"] or change["returned"] or change["forgotten_events"]):
         return replace(fit, log=replace(fit.log, returns=log.returns), updates=[*fit.updates, change])
+    # Joining and forgetting keep only the items that have events.
+    offered = fit.log.catalogue
+    if catalogue is not None:
+        offered = take_in_catalogue(catalogue, replace(log, catalogue=offered), fit.model)
+    if offered is not None:
+        before, log, every = log, with_catalogue(log, offered), np.arange(len(log))
+        if fit.traits.persons:
+            arrays = recode(before, log, arrays, every, every)
     if fit.held_out is not None:
         # They may now have been seen, or may belong to an account that is forgotten.
         logger.warning(f"Dropped the {counted(len(fit.held_out), 'event')} set aside for `compare`.")

@@ -7,7 +7,6 @@ import pytest
 from housemates.data.simulate import simulate_log
 from housemates.inference.evaluation.held_out import next_item_queries, set_aside
 from housemates.inference.job import Job
-from housemates.inference.training.examples import prior_quick
 from housemates.models import household
 from housemates.models.persons.stored import labelled_persons
 from housemates.serving.household.scorer import MISLEADING, SWITCHES, HouseholdScorer, Timeline, recipe_of
@@ -73,22 +72,22 @@ def test_no_count_holds_an_examples_event(parts, visits):
     log = log if visits else replace(log, visit=None, visits=None)
     (real,) = held_out_folds(log, arrays, SETTINGS, np.random.default_rng(0))
     revealed, event = real.evidence.history.revealed, Timeline.of(log, arrays, SETTINGS).event
-    quick = prior_quick(real.evidence.recipe)
+    quick = real.evidence.recipe.prior_quick
     for example in range(4):
         asking, changed = real.asking.between(example, example + 1), log.item.copy()
         unseen = event[revealed > asking.horizon[0]]
         changed[unseen] = (changed[unseen] + 1) % len(log.items)
         (other,) = held_out_folds(replace(log, item=changed), arrays, SETTINGS, np.random.default_rng(0))
-        assert real.targets[example] != other.targets[example]
+        assert real.targets.indices[example] != other.targets.indices[example]
         np.testing.assert_array_equal(
             *(each.evidence.shortlists(asking, quick, 64).signals for each in (real, other))
         )
         np.testing.assert_array_equal(*(each.evidence.tables.topic_items for each in (real, other)))
 
 
-def test_every_switch_names_real_signals():
+def test_every_switch_names_real_signals(parts):
     named = {name for each in SWITCHES.values() for name in each} | set(MISLEADING)
-    assert named <= set(recipe_of(SETTINGS).names)
+    assert named <= set(recipe_of(SETTINGS, parts[0]).names)
 
 
 def test_with_every_signal_off_all_accounts_get_one_list(parts):

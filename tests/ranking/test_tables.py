@@ -1,10 +1,17 @@
 """The counted tables, against direct computations."""
 
 import numpy as np
+import pandas as pd
 import pytest
-from housemates.data.baskets import count_pairs
+from housemates.data.baskets import baskets_of, count_pairs
+from housemates.data.options import ReadOptions
+from housemates.data.reading import read_events
 from housemates.models.ranking.association import most_popular, pair_counts, successors, together
 from housemates.models.ranking.catalogue import FACTS, item_facts
+from housemates.models.ranking.cycles import cycle_facts, later_total, rarity_then
+from housemates.models.ranking.likeness import like_titles, near_ids
+from housemates.models.ranking.prices import price_facts
+from housemates.models.ranking.seasons import season_leaders, season_of
 from housemates.models.ranking.selection import largest
 from housemates.models.ranking.topics import recount
 
@@ -76,3 +83,69 @@ def test_facts_tell_a_rising_item_from_a_fading_one():
     np.testing.assert_allclose(
         [facts["days on offer"], facts["days unsold"]], [[200, 100], [100, 0]], atol=0.1
     )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_later_totals_match_a_loop(seed):
+    rng = np.random.default_rng(seed)
+    account, weights = rng.integers(-1, 4, 30), rng.random(30)
+    expected = [
+        weights[at + 1 :][account[at + 1 :] == own].sum() * (own >= 0) for at, own in enumerate(account)
+    ]
+    np.testing.assert_allclose(later_total(account, weights), expected, atol=1e-12)
+
+
+def daily_log(rows, **options):
+    events = pd.DataFrame(rows, columns=["account", "item", "day", "price"])
+    times = pd.Timestamp("2024-01-01") + pd.to_timedelta(events.pop("day"), "D")
+    return read_events(events.assign(time=times), ReadOptions(**options))
+
+
+def test_cycles_tell_milk_from_soap_and_from_a_kettle():
+    cycles = {"kettle": 100, "milk": 2, "soap": 20}
+    rows = [
+        (each, item, day, 1) for each in range(40) for item in cycles for day in range(0, 61, cycles[item])
+    ]
+    baskets = baskets_of(daily_log(rows))
+    facts = cycle_facts(baskets, (baskets.time.max() - baskets.time) / 86400, np.arange(3))
+    np.testing.assert_allclose(facts["days between purchases"][1:], [2, 20], rtol=0.01)
+    np.testing.assert_allclose(facts["chance of coming back"], [0, 1, 0.1], atol=0.02)
+
+
+def test_rarity_is_of_the_events_own_time():
+    items, seconds = np.array([0, 0, 0, 1, 0, 1]), np.array([0, 0, 0, 0, 1e6, 1e6])
+    np.testing.assert_allclose(rarity_then(items, seconds), [4 / 3, 4 / 3, 4 / 3, 4, 2, 2])
+
+
+def test_a_promotion_shows_only_once_it_has_begun():
+    rows = [(day, "jam", day, 2.0 if day < 30 else 1.5) for day in range(40)]
+    log = daily_log([*rows, (0, "tea", 0, 0.0), (1, "tea", 1, np.nan)], numbers=["price"])
+    baskets = baskets_of(log)
+    before, during = (
+        price_facts(log, each)["price against the usual, last days"]
+        for each in (baskets.take(slice(30)), baskets)
+    )
+    np.testing.assert_allclose([*before, during[1]], 1, rtol=1e-6)
+    assert during[0] < 0.5
+
+
+def test_a_season_is_led_by_what_sold_then_in_earlier_years_only():
+    days = np.arange(0, 700, 0.1)
+    items = np.where(abs(days - 100) < 7, 1, np.where(days > 680, 2, 0))
+    table = season_leaders(items, days, 3).toarray()
+    assert table[int(season_of(100 + 2 * 365))].argmax() == 1
+    assert not table[int(season_of(250)), 1] and not table[:, 2].any()
+
+
+def test_near_ids_follow_the_text_not_the_codes():
+    table = near_ids(np.array(["b7", "z", "a1", "b8", "c"], object)).toarray()
+    assert np.argsort(-table[1]).tolist() == [4, 3, 0, 2, 1]
+    np.testing.assert_array_equal(table, table.T)
+
+
+def test_titles_are_alike_by_their_rarer_words():
+    table = like_titles(
+        np.array(["Red teapot", "TEAPOT, blue", "red mug", "red bag", "", "?!"], object)
+    ).toarray()
+    assert table[0, 1] > table[0, 2] > 0
+    assert not table[4:].any() and not table.diagonal().any() and not table[1, 2]

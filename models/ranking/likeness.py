@@ -1,0 +1,58 @@
+"""Tables of items that look alike. They need no events, so they reach new and rare items too."""
+
+import re
+
+import numpy as np
+from scipy import sparse
+
+from ...data.baskets import count_pairs
+from ...data.events import EventLog
+from ..baselines.neighbours import entry_rows, overlaps, pack, strongest
+from ..scorer import Arrays
+from .evidence import Recipe
+from .saved import PREFIX
+
+LIKENESSES = ("near_ids", "titles")  # the names of the tables
+NEAR_IDS = 16  # on each side
+LIKE_TITLES = 48  # kept for each item
+COMMON_WORD = 1000  # a word in more titles than this says little, and would make the work quadratic
+
+
+def likenesses(log: EventLog, recipe: Recipe) -> Arrays:
+    """Those of the tables below that `recipe` follows, as arrays to save."""
+    arrays = {}
+    if recipe.needs("near_ids"):
+        arrays |= pack(f"{PREFIX}near_ids", near_ids(log.items.ids))
+    if recipe.needs("titles") and log.titles is not None:
+        arrays |= pack(f"{PREFIX}titles", like_titles(log.titles))
+    return arrays
+
+
+def near_ids(ids: np.ndarray) -> sparse.csr_array:
+    """[item, item]: falls with the distance between two ids, when all are sorted as text."""
+    order = np.argsort(ids).astype(np.int32)
+    steps = np.delete(np.arange(-NEAR_IDS, NEAR_IDS + 1), NEAR_IDS)
+    others = np.arange(len(ids))[:, None] + steps
+    place, step = np.nonzero((others >= 0) & (others < len(ids)))
+    values = (np.abs(steps) ** -1.5 / 4).astype(np.float32)
+    return sparse.csr_array((values[step], (order[place], order[others[place, step]])), shape=(len(ids),) * 2)
+
+
+def like_titles(titles: np.ndarray) -> sparse.csr_array:
+    """[item, item]: the cubed cosine of two titles' words, where rare words count more."""
+    codes: dict[str, int] = {}
+    pairs = [
+        (item, codes.setdefault(word, len(codes)))
+        for item, title in enumerate(titles)
+        for word in dict.fromkeys(re.findall(r"\w+", title.casefold()))
+    ]
+    item, word = np.array(pairs, np.int32).reshape(-1, 2).T
+    words, uses = count_pairs(item, word, (len(titles), len(codes))), np.bincount(word)
+    words.data = (np.log1p(len(titles) / uses) * (uses <= COMMON_WORD))[words.indices]
+    words.eliminate_zeros()
+    words.data /= np.sqrt(words.power(2).sum(1))[entry_rows(words)]
+    parts = []
+    for rows, cosines in overlaps(words, words.T.tocsr()):
+        cosines.data = cosines.data**3 / 4 * (cosines.indices != rows.start + entry_rows(cosines))
+        parts.append(strongest(cosines, LIKE_TITLES))
+    return sparse.csr_array(sparse.vstack(parts))
