@@ -12,6 +12,7 @@ from .tables.basket_lines import BASKETS, are_baskets
 from .tables.cells import cell_texts, is_blank
 from .tables.columns import Columns
 from .tables.names import (
+    DETAILS,
     EVENT_ROLES,
     PROFILE,
     QUERY_ROLES,
@@ -175,9 +176,9 @@ def _settle_account(columns: Columns, roles: Roles, export: Export) -> None:
         or export.one_account
     ):
         return
-    if any(
-        name for at, name in enumerate(table.header) if at not in {*columns.picked.values(), *columns.others}
-    ):
+    used = {*columns.picked.values(), *columns.others}
+    unused = [name for at, name in enumerate(table.header) if name and at not in used]
+    if any(plain_name(name) not in DETAILS for name in unused):
         more = ", or give --account-column none if all events are one account's"
         raise _lacks("account", table, columns.picked, more)
 

@@ -114,4 +114,5 @@ def _ids_at(chosen: Chosen, at: int, role: str) -> Coded:
 
 
 def _texts(column: Coded) -> pa.Array:
-    return column.ids.take(pa.array(column.codes, mask=column.codes == UNKNOWN))
+    ids = pc.utf8_trim_whitespace(pc.replace_substring(column.ids, "\xa0", " "))
+    return ids.take(pa.array(column.codes, mask=column.codes == UNKNOWN))

@@ -247,7 +247,6 @@ class _Reading:
         about = self.about | {
             "name": table.name,
             "export": self.export.name,
-            "utc": self.export.utc,
             "files": max(len(table.starts) - 1, 1),
             "rows": self.columns.size,
             "columns": names,

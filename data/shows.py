@@ -7,7 +7,7 @@ import re
 from collections import Counter
 
 _COLON = re.compile(r"\s*(?::[\u200e\u200f]?\s|：)\s*")
-_INVISIBLE = dict.fromkeys(map(ord, "\u200e\u200f\u202a\u202b\u202c\ufeff"))
+_INVISIBLE = dict.fromkeys(map(ord, "\u200e\u200f\u202a\u202b\u202c\ufeff")) | {0xA0: " "}
 _LETTER = r"(?=[^()]*[^\W\d])"
 _EPISODE = re.compile(
     rf"[(（]{_LETTER}(?!part|teil|vol)[^\d()]{{0,14}}\d{{1,4}}[^\d()]{{0,9}}[)）]$", re.IGNORECASE

@@ -37,8 +37,8 @@ def describe(log: EventLog) -> list[str]:
         lines.append(
             f"Times are on the clock of {rule['timezone']}; those without an offset were taken as UTC."
         )
-    elif source.get("utc"):
-        lines.append("Its times are UTC. --timezone puts them on the local clock.")
+    elif "clock" in rule and log.has_clock:
+        lines.append(f"Times are on the clock of {rule['clock']}. If people live elsewhere, give --timezone.")
     for reason, count in source.get("skipped", {}).items():
         lines.append(f"Skipped {counted(count, 'row')}: {reason}.")
     return [*lines, *doubts(log)]

@@ -58,7 +58,7 @@ def cell_texts(column: pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
     if pa.types.is_nested(column.type):
         column = pa.array([str(each) if each else None for each in column.to_pylist()], pa.string())
     codes, values = distinct(column)
-    return codes, [text.strip() for text in as_text(values).fill_null("").to_pylist()]
+    return codes, [text.rstrip("\0").strip() for text in as_text(values).fill_null("").to_pylist()]
 
 
 def as_text(values: pa.Array) -> pa.Array:

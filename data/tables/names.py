@@ -63,6 +63,11 @@ DATE: Tiers = (
     _words("date"),
     _words(_EVENTS, "date dt on") | _words("date", _EVENTS) | _words("dt tdat day"),
 )
+# Columns that cannot be accounts under another name, so a table with no others is one account's.
+DETAILS = _words(
+    "artist album author year url uri link price total amount currency rating score review notes tags season",
+    "_ name",
+)
 PROFILE = _words("profile", "_ name")
 EVENT_ROLES: dict[str, Tiers] = {
     "account": ACCOUNT,

@@ -35,8 +35,9 @@ def one_table(
         others = {path: part for path, part in parts.items() if path not in found}
         if len(found) == 1 and others and _extends(parts[found[0]], list(others.values()), key):
             return _with_lookup(one_table(name, others, options, layout), parts[found[0]], key)
-    # A path that the user gives may lead through any folders, so only those named after a role count.
-    parts = _with_partitions(parts, lambda key: not all_wanted or layout.roles.count([key]) > 0)
+    # A path that the user gives may lead through any folders, so there only those that fill a role count.
+    count = layout.roles.count
+    parts = _with_partitions(parts, lambda key, own: not all_wanted or count([*own, key]) > count(own))
     kind = cache(lambda header: layout.kind(list(header)))
     logs = {path: part for path, part in parts.items() if kind(tuple(part.header))}
     if not logs and len({tuple(part.header) for part in parts.values()}) > 1:
@@ -61,7 +62,9 @@ def _stem(path: str) -> str:
     return re.sub(r"[\da-f-]{16,}|\d+", "", PurePosixPath(path).name)
 
 
-def _with_partitions(parts: Mapping[str, Table], wanted: Callable[[str], bool]) -> dict[str, Table]:
+def _with_partitions(
+    parts: Mapping[str, Table], wanted: Callable[[str, list[str]], bool]
+) -> dict[str, Table]:
     """Folders such as `account=007` become columns. They hold integers only if that changes no value."""
     folders = {
         path: {unquote(key): unquote(value) for key, value in re.findall(r"([^/=]+)=([^/]*)/", path)}
@@ -73,7 +76,11 @@ def _with_partitions(parts: Mapping[str, Table], wanted: Callable[[str], bool]) 
     }
 
     def extended(part: Table, keys: dict[str, str]) -> Table:
-        added = [key for key in keys if plain_name(key) not in map(plain_name, part.header) and wanted(key)]
+        added = [
+            key
+            for key in keys
+            if plain_name(key) not in map(plain_name, part.header) and wanted(key, part.header)
+        ]
         width = len(part.header)
 
         def load(positions: list[int]) -> list[pa.ChunkedArray]:

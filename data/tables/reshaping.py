@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..errors import InputError
 from ..numerals import any_number
 from ..vocabulary import id_text
 from .basket_lines import ABSENT, PADDING, PRESENT, basket_ids
@@ -100,6 +101,8 @@ def list_separator(column: pa.ChunkedArray, name: str, one_row_a_visit: bool) ->
     if pa.types.is_nested(column.type):
         return "" if hasattr(column.type, "value_type") else None
     texts = [text for text in cell_texts(column[:SAMPLE])[1] if text not in PADDING]
+    if any(re.fullmatch(rf"\[\s*({_QUOTED})(\s*,\s*({_QUOTED}))+\s*\]", text) for text in texts):
+        return ""
     if texts and all(map(_BRACKETED.fullmatch, texts)):
         several = any(re.search(r",|^.['\"]|^.[\d ]+.$", text) for text in texts)
         return "" if several and not any(re.search(r"""['"]:""", text) for text in texts) else None
@@ -117,6 +120,10 @@ def from_lists(table: Table, at: int, column: pa.ChunkedArray, separator: str, r
     """The item column at `at` holds lists."""
     if not pa.types.is_nested(column.type):
         codes, texts = cell_texts(column)
+        for code, text in enumerate(texts if separator == "" else ()):
+            if text.startswith("[") and not _BRACKETED.fullmatch(text):
+                place = table.place(int(np.argmax(codes == code)))
+                raise InputError(f"{place}: {listed([text])} is not a whole list of items. Correct it.")
         lists = pa.array([*(_entries(text, separator) for text in texts), None], pa.list_(pa.string()))
         column = pa.chunked_array([lists.take(np.where(codes < 0, len(texts), codes))])
     lists = column.combine_chunks()

@@ -23,7 +23,7 @@ from .table import HEAD, Layout, Rows, Table
 SEPARATORS = ("\t", "::", ",", ";", "|")
 NO_SEPARATOR = "\x1f"
 JSON = re.compile(r'\[?\{"|\[\[')
-LIST = re.compile(r"\[[^\[\]]*\]|\{[^{}:]*\}")  # a basket as Python, JSON or R prints one
+LIST = re.compile(r"\[[^\[\]{]*\]|\{[^{}:]*\}")  # a basket as Python, JSON or R prints one
 FENCE = re.compile(r"\s*(`{3,}|~{3,})\w*\s*")  # around a table that was copied from Markdown
 # Beside Unicode, Excel saves in the system's code page: these are the Western, Japanese and Cyrillic ones.
 CODE_PAGES = ["cp1252", "cp932", "cp1251"]
@@ -38,7 +38,8 @@ def open_text(file: File, options: ReadOptions, layout: Layout) -> Table:
         opening = text.read(10_000)
     if len(re.findall(r"[\0-\x08\x0e-\x1a]", opening)) > max(2, len(opening) / 50):  # control characters
         raise InputError(f"{file.name} is not a table in a known format. If it is text, give its --encoding.")
-    start = "".join(opening.split())
+    # JSON under a code fence or a comment is still JSON, to be refused as such.
+    start = "".join(re.sub(r"\A(\s*(```|~~~|//|#).*\n)+", "", opening).split())
     if options.format == "jsonl" or (options.format in (None, "baskets") and JSON.match(start)):
         table = json_table(file, _python_codec(encoding), layout, listed=start.startswith("["))
     else:

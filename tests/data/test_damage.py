@@ -114,8 +114,10 @@ def test_json_may_be_one_longer_line(save):
         (SOUND["zip"].replace(b"\x14\0\0\0\x08\0", b"\x14\0\0\0\x09\0"), "Deflate64.*Unpack it first"),
         (b"[" * 100_000, "not valid JSON"),
         (b"<!DOCTYPE html><body>Watched", "web page"),
+        (b'```json\n[{"user": 1, "item": 2}]\n```', "line 1 is not valid JSON"),
+        (b"order,item\n1,\"['a', 'b']\"\n2,\"['a', 'c\"\n", "line 3: .* not a whole list"),
     ],
-    ids=["deflate64", "deep", "html"],
+    ids=["deflate64", "deep", "html", "fenced", "cut list"],
 )
 def test_what_cannot_be_read_is_named(content, message, save):
     with pytest.raises(InputError, match=message):

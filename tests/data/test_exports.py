@@ -56,12 +56,13 @@ def test_a_model_that_took_episodes_for_items_goes_on_doing_so(read):
         "Mist: Minisarja: Sumu (Jakso 1)",
         "Mist: Mist 4: Chapter Two: Dusk (Episode 2)",
         "Mist: Dawn (Episode 1)",
+        "Mist:\xa0Season\xa02:\xa0Dawn",
         "Mist: Season 2: Dawn",
         "Mist: Parte 1: Episodio 3",
     ],
 )
 def test_an_episode_is_its_show(title):
-    assert shows_of([title, title.replace("Mist", "Lore: Mist", 1)])[0] == "Mist"
+    assert shows_of([title]) == ["Mist"]
 
 
 def test_films_and_shows_that_open_alike_stay_apart():
@@ -221,6 +222,7 @@ def test_instacart_is_joined_and_dated(read, save, tmp_path):
         ("order,customer,item,status\n1,a,Pen,Canceled\n1,a,Ink,\n2,a,Pad,sent\n", [["a", "Pad"]]),
         ("order,customer,item,status\n1,a,Pen,\n1,a,Ink,refunded\n2,a,Pad,\n", [["a", "Pen"], ["a", "Pad"]]),
         ("user,item,qty,status\na,Pen,1,paid\na,Pen,-1,refunded\na,Ink,1,paid\n", [["a", "Ink"]]),
+        ("date,song,artist,rating\n2023-06-01,Intro,A,5\n", [["all", "Intro"]]),
         ("user,show,status\na,Mist,Canceled\n", [["a", "Mist"]]),
     ],
 )

@@ -94,6 +94,11 @@ def test_partitions_keep_their_ids_and_strays_are_passed_over(folder, read):
     assert list(read([folder({}) / "account=007/0.parquet"]).accounts.ids) == ["007"]
 
 
+def test_a_folder_above_a_named_file_takes_no_column_s_place(folder, read):
+    path = folder({"date=2020-01-01/a.csv": "account,item,order_date\na,x,2023-06-01\n"})
+    assert read(path / "date=2020-01-01/a.csv").to_frame().time[0].year == 2023
+
+
 def test_types_may_differ_between_files(folder, read):
     later = part("007", time=pd.Series(["2023-06-02 08:00:00.5"], dtype="datetime64[ms]"))
     frame = read(folder({"0.parquet": part(7), "1.parquet": later})).to_frame()
