@@ -32,7 +32,7 @@ def add_query(parser: argparse.ArgumentParser) -> None:
     whom.add_argument("--account", metavar="A", help="ask about one account")
     whom.add_argument("--queries", metavar="FILE", help="a table of account, time, items, person and device")
     whom.add_argument("--all", action="store_true", help="ask about every account")
-    parser.add_argument("--at", metavar="TIME", help="when, read as the training log's times were")
+    parser.add_argument("--at", metavar="TIME", help="when, on the log's local clock")
     parser.add_argument(
         "--with",
         dest="items",

@@ -85,7 +85,7 @@ def complete_accounts(
     if email is not None and visit is not None:
         email = replace(email, codes=filled_within(visit, email.codes))
     if guests.any():
-        orders = visit if is_of_orders(chosen) else None
+        orders = visit if is_of_orders(chosen) and "cust" in columns.names["account"].lower() else None
         found = had_guests is None and (
             chosen.export.guests or are_guests(guests, account.codes, email, orders)
         )

@@ -82,7 +82,7 @@ def are_guests(rows: np.ndarray, account: np.ndarray, email: Coded | None, visit
     if visit is None or not others.any():
         return False
     orders = np.unique(group_codes([account[others], visit[others]]), return_index=True)[1]
-    return len(np.unique(visit[rows])) > 2 * np.bincount(account[others][orders]).max()
+    return len(np.unique(visit[rows])) >= 2 * np.bincount(account[others][orders]).max()
 
 
 def times_from_gaps(

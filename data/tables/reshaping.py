@@ -78,7 +78,9 @@ def _from_counts(table: Table, roles: Roles) -> Table:
     if len(columns) < len(positions) or taken & set(roles.matches("item", table.header)):
         return table
     held = np.column_stack(columns) > 0
-    if np.mean(held.mean(axis=0) > 0.9) > 0.34 or not held.any():  # columns with few 0s hold ids or amounts
+    if (
+        np.mean(held.mean(axis=0) > 0.9) > 0.34 or not 0 < held.mean() < 0.75
+    ):  # columns with few 0s hold ids or amounts
         return table
     row, place = np.nonzero(held)
     names = pa.array([table.header[at] for at in positions])

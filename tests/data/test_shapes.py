@@ -103,6 +103,7 @@ def test_python_rows_are_events_if_their_columns_are_named(read):
         "ann,Movie,2023-06-01 08:00\nbob,Series,2023-06-01 09:00\n",
         "ann,Roll\nbob,Bun\ncy,Movie\ndee,Roll\n",
         "1,Roll,Guest\n2,Movie,Customer\n3,Bun,Guest\n",
+        "u,i,r,x\n0,0,1,3\n1,2,0,4\n2,1,5,4\n3,3,2,2\n",
         "1,5,7\n2,6,8\n3,5,9\n",
     ],
 )
