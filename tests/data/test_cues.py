@@ -32,13 +32,13 @@ def test_cues_and_numbers_stay_with_their_events(log):
         (events_from_arrays(events_to_arrays(log.take(log.row > 0)), saved), rows[1:]),
         (forget(log, ["a"])[0], rows[:1]),
     ):
-        assert each.to_frame()[EXTRA].astype(object).fillna("-").values.tolist() == expected
+        assert each.to_frame()[EXTRA].to_numpy(object, na_value="-").tolist() == expected
     assert forget(log, ["a"])[0].cues["Room/Floor"].vocabulary.ids.tolist() == ["den"]
 
 
 def test_new_events_are_read_with_the_logs_columns(log, read):
     joined = join(log, read("account,item,time,room/floor,volume\nc,x,2024-02-01,cellar,3\n", like=log)).log
-    last = joined.to_frame()[EXTRA].astype(object).fillna("-").values[-1]
+    last = joined.to_frame()[EXTRA].to_numpy(object, na_value="-")[-1]
     assert last.tolist() == ["cellar", "-", "-", 3]
 
 
