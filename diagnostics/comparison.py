@@ -40,6 +40,7 @@ from .verdict import verdict
 Fits = Fitted | PathLike | Iterable[Fitted | PathLike] | Mapping[str, Fitted | PathLike]
 MOST_EVENTS = 20_000  # more would narrow the intervals little, and each costs a score for every item
 CELLS = 1 << 21  # scores held at once
+ROWS_FOR_ONE_ACCOUNT = {"persons_per_account": "persons", "shared_accounts": "probability_shared"}
 
 
 def named_fits(fits: Fits) -> dict[str, Fitted]:
@@ -70,6 +71,7 @@ class Comparison:
     agreement: pd.DataFrame  # [fit, fit]: the share of training events given to the same person
     notes: list[str]
     k: int
+    one_account: bool = False
 
     @property
     def table(self) -> pd.DataFrame:
@@ -90,7 +92,8 @@ class Comparison:
         }
         keys = list(max(shown.values(), key=len))
         keys += [key for figures in shown.values() for key in figures]
-        return pd.DataFrame(shown).reindex(list(dict.fromkeys(keys))).fillna("-")
+        text = pd.DataFrame(shown).reindex(list(dict.fromkeys(keys))).fillna("-")
+        return text.rename(index=ROWS_FOR_ONE_ACCOUNT) if self.one_account else text
 
     def __str__(self) -> str:
         parts = [self.as_text().to_string()]
@@ -150,7 +153,8 @@ def compare(fits: Fits, events: Any = None, *, k: int = 10, options: ReadOptions
         | _about(fit)
         for name, fit in fits.items()
     }
-    return Comparison(figures, _agreement(fits), _notes(fits, tested, clusters, dropped), k)
+    notes = _notes(fits, tested, clusters, dropped)
+    return Comparison(figures, _agreement(fits), notes, k, len(trained.accounts) == 1)
 
 
 def _unit(tested: EventLog) -> str:
@@ -246,7 +250,7 @@ def _notes(fits: dict[str, Fitted], tested: EventLog, clusters: np.ndarray, drop
     unit = _unit(tested)
     notes = [
         f"Tested on {counted(len(clusters), 'event')} of {counted(len(np.unique(clusters)), unit)}. "
-        f"± is a 95% interval, clustered by {unit}.",
+        f"± or a range is a 95% interval, clustered by {unit}.",
         "log_p is the mean log p(item | account, time, visit so far), for models that give probabilities.",
     ]
     if len(fits) > 1:

@@ -46,7 +46,7 @@ class Agreement:
     """The share of events on whose person two draws agree, after the best matching of labels."""
 
     between: float  # draws of different runs
-    within: float  # a run's first and last draws, which differ by the posterior's own doubt
+    within: float  # a run's first and last draws, which differ by the posterior's own spread
 
     @property
     def close(self) -> bool:

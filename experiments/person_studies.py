@@ -1,4 +1,4 @@
-"""Two studies of whether a model's doubts about persons can be believed.
+"""Two studies of whether a model's probabilities about persons can be believed.
 
 Each takes a log with known persons, which in a frame or a file are in `person_column`. Without any, it takes
 the accounts for single users and merges them. The fits never see the known persons. `options` go to `fit`.

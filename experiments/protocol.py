@@ -162,7 +162,7 @@ def _split(log: EventLog, protocol: Protocol, seed: int) -> Split:
 
 
 # Queries, and for each target its query, its item and its person within the account.
-Asked = tuple[Queries, np.ndarray, np.ndarray, np.ndarray]
+Questions = tuple[Queries, np.ndarray, np.ndarray, np.ndarray]
 
 
 def _persons(held: EventLog) -> np.ndarray:
@@ -173,12 +173,12 @@ def _some(count: int, most: int, seed: int) -> np.ndarray:
     return np.sort(np.random.default_rng([seed, 1]).permutation(count)[:most])
 
 
-def _next_events(held: EventLog, most: int, seed: int) -> Asked:
+def _next_events(held: EventLog, most: int, seed: int) -> Questions:
     queries, asked = next_item_queries(held, most)
     return queries, np.arange(len(asked)), held.item[asked], _persons(held)[asked]
 
 
-def _hidden_items(held: EventLog, most: int, seed: int) -> Asked:
+def _hidden_items(held: EventLog, most: int, seed: int) -> Questions:
     queries, hidden = splits.basket_queries(held, seed)
     baskets = baskets_of(held)
     person = _persons(held)[baskets.first[baskets.sizes > 1]]
@@ -186,7 +186,7 @@ def _hidden_items(held: EventLog, most: int, seed: int) -> Asked:
     return take_queries(queries, some), np.arange(len(some)), hidden[some], person[some]
 
 
-def _periods(held: EventLog, most: int, seed: int) -> Asked:
+def _periods(held: EventLog, most: int, seed: int) -> Questions:
     accounts = np.unique(held.account[held.account != UNKNOWN])
     accounts = accounts[_some(len(accounts), most, seed)]
     firsts = np.unique(group_codes([held.account, held.item]), return_index=True)[1]

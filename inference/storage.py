@@ -62,11 +62,11 @@ def _write_array(group: Any, name: str, values: np.ndarray) -> None:
 
 
 def _chunks(values: np.ndarray) -> tuple[int, ...]:
-    room, chunks = CHUNK_BYTES // values.itemsize, []
+    capacity, chunks = CHUNK_BYTES // values.itemsize, []
     for size in reversed(values.shape):
-        pieces = -(-size // max(room, 1))
+        pieces = -(-size // max(capacity, 1))
         chunks.append(-(-size // pieces))
-        room //= size
+        capacity //= size
     return tuple(reversed(chunks))
 
 

@@ -10,7 +10,6 @@ import pandas as pd
 
 from ..data.asking import Asked, one_query, read_queries
 from ..data.errors import InputError
-from ..data.lists import read_titles
 from ..data.summary import counted
 from ..data.vocabulary import UNKNOWN, one_or_many
 from ..inference.fitted import Fitted
@@ -79,7 +78,11 @@ def list_tables(
     if per_person:
         fit.require_persons("a list for each person")
         queries, source = ranker.for_each_person(queries, np.ones(len(queries), bool))
-    names = None if titles is None else read_titles(titles, fit.log)
+    names = None
+    if titles is not None:
+        from ..data.lists import read_titles  # the whole reader, which a plain query does not need
+
+        names = read_titles(titles, fit.log)
     persons, short = _describer(fit) if per_person or (queries.person != UNKNOWN).any() else None, 0
     step = max(min(ROWS_AT_ONCE // rules.k, ranker.at_once if explain else ROWS_AT_ONCE), 1)
     for first in range(0, max(len(queries), 1), step):

@@ -22,7 +22,7 @@ class Estimate:
     def text(self, places: int) -> str:
         """The mean ± half the interval, or with both ends where it is lopsided, as near a rate's bounds."""
         mean, half = f"{self.mean:.{places}f}", (self.high - self.low) / 2
-        if abs(self.high - self.mean - half) > 0.2 * half + 1e-12:
+        if abs(self.high - self.mean - half) > min(0.1 * half, abs(self.low)) + 1e-9:
             return f"{mean} ({self.low:.{places}f} to {self.high:.{places}f})"
         return mean if np.isnan(half) else f"{mean} ± {half:.{places}f}"
 

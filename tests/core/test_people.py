@@ -6,7 +6,7 @@ import housemates
 import numpy as np
 import pandas as pd
 import pytest
-from housemates import InputError, plots
+from housemates import InputError, compare, plots
 from housemates.data.options import ReadOptions
 from housemates.data.reading import read_events
 from housemates.serving.people import describe_persons
@@ -189,5 +189,7 @@ def test_new_only_for_a_person_means_new_to_that_person(pair):
 def test_a_log_of_one_account_speaks_of_this_account(pair):
     fit = pair[1].update(forget="7")
     axes = plots.person_counts(fit).axes[0]
-    text = f"{describe_persons(fit)} {fit.score_persons()} {axes.get_ylabel()}"
+    later = pair[0].query("account == '007'").assign(time=lambda each: each["time"] + pd.Timedelta(days=40))
+    text = f"{describe_persons(fit)} {fit.score_persons()} {axes.get_ylabel()} {compare(fit, later)}"
+    assert "clustered by visit" in text
     assert "this account is shared is over 99%" in text and "accounts" not in text
