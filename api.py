@@ -75,7 +75,7 @@ class Fit(Fitted):
 
         Args:
             account: An id or a list of ids. With neither it nor `items`, every account is asked about.
-            at: The time, as text or a datetime.
+            at: The time on the log's local clock, as text or a datetime.
             items: The visit or basket so far, oldest first.
             person: A number from `people`, or a known person's name.
             device: What is being watched on.
