@@ -62,10 +62,10 @@ class Settings(CheckedSettings):
     dimensions: int = 16
     heads: int = 2
     neighbours: int = 64  # links kept for each item, in each table
-    solved_items: int = 4000  # the commonest items, for which EASE is solved
-    penalty: float = 50.0  # EASE's λ
+    solved_items: int = 3000  # the commonest items, for which EASE is solved
+    penalty: float = 200.0  # EASE's λ
     shortlist: int = 128  # items that the network and attention score
-    examples: int = 60_000  # the most that are made for training
+    examples: int = 100_000  # the most that are made for training
     epochs: int = 6
     learning_rate: float = 0.005
 

@@ -54,6 +54,7 @@ class Settings(PersonSettings):
     rank_recent: bool = True
     rank_association: bool = True
     rank_popularity: bool = True
+    rank_tempering: float = 0.25  # a power on each person's chance of being here, since labels err
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from .blend import Plan, learn_blend
 from .examples import Fold
 
 FOLDS, FOLD_SHARE = 3, 0.15  # at most; a long log gives enough examples in one short fold
-MOST_PER_BASKET = 8
+MOST_PER_BASKET = 24
 OPENING_PLACES = 64  # an empty basket has many targets
 
 

@@ -11,7 +11,7 @@ from ...models.ranking.evidence import Evidence, Shortlists
 from ...models.ranking.habits import COUNT, IN_VISIT
 from ...models.ranking.history import Asking
 
-PILOT = 3000  # examples on which the quick score is fitted
+PILOT = 6000  # examples on which the quick score is fitted
 HARDEST = 14  # the best items by the quick score, which are always among a target's rivals
 
 

@@ -210,11 +210,13 @@ def read_habits(
         if slots[items[event]] == 0:
             admit(items[event], slots, touched, rows)
         slot = np.uint32(slots[items[event]])
-        if rows[slot, COUNT] == 0:  # the item's nearest event
+        # The signals that count events whole leave out those that are surely a housemate's.
+        counts = weight > 0.1 * surest
+        if counts and rows[slot, VISITS] == 0:  # the item's nearest event
             items_met += 1
             rows[slot, ORDER], rows[slot, VISIT_ORDER] = 1 / items_met**2, 1 / visits_met
             rows[slot, LEAST_AGE], rows[slot, DURATION] = age, durations[event]
-        if rows[slot, LAST_VISIT] != visits_met:
+        if counts and rows[slot, LAST_VISIT] != visits_met:
             rows[slot, LAST_VISIT] = visits_met
             rows[slot, VISITS] += 1
             rows[slot, CYCLE] = age
@@ -225,7 +227,7 @@ def read_habits(
         rows[slot, FAST] += weight / (1 + rank * 0.08) ** 2
         rows[slot, WEEKS] += weight * last_weeks
         rows[slot, DAYS] += weight * last_days
-        rows[slot, ANYONE_DAYS] += last_days
+        rows[slot, ANYONE_DAYS] += counts * last_days
         rows[slot, BY_VISIT] += weight / visit_sizes[event]
         rows[slot, BY_VISIT_FEW] += weight / (visit_sizes[event] * (0.8 + 0.2 * visits_met) ** 2)
         rows[slot, PLAYED] += weight * last_days * durations[event] / 30
@@ -233,7 +235,7 @@ def read_habits(
         rows[slot, AGE] = max(rows[slot, AGE], weight * age)
         rows[slot, RARITY] += history.rarity_then[event]
         rows[slot, FINISHED] = max(rows[slot, FINISHED], durations[event])
-        if device >= 0 and devices[event] == device:
+        if counts and device >= 0 and devices[event] == device:
             if rows[slot, DEVICE_ORDER] == 0:
                 device_items_met += 1
                 rows[slot, DEVICE_ORDER], rows[slot, DEVICE_NEARNESS] = (

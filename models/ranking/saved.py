@@ -45,9 +45,10 @@ OLD_REST = (
     "days since the nearest event; surest person; own events; own items; events at this hour; "
     "events in like visits; events after the last item; days past the log; quick score"
 )
-LATER_SWITCHES = {
-    "basket": ("cycle", "partners", "similar_customers", "near_ids", "season", "price"),
-    "household": ("rank_runs", "rank_device", "rank_duration", "rank_season"),
+OLD_SETTINGS = {  # how 0.1.0 ranked, in the settings that it did not have
+    "basket": dict.fromkeys(("cycle", "partners", "similar_customers", "near_ids", "season", "price"), False),
+    "household": dict.fromkeys(("rank_runs", "rank_device", "rank_duration", "rank_season"), False)
+    | {"rank_tempering": 0.5},
 }
 
 
@@ -66,7 +67,7 @@ def with_named_signals(model: str, settings: dict[str, Any], arrays: Arrays) -> 
     links = [name for name, switches in OLD_LINKS[model].items() if all(map(settings.get, switches))]
     linked = [name + suffix for name in links for suffix in ("", STRONGEST)]
     names = [*OLD_HABITS.split("; "), *linked, *OLD_REST.split("; ")]
-    return settings | dict.fromkeys(LATER_SWITCHES[model], False), arrays | {
+    return settings | OLD_SETTINGS[model], arrays | {
         f"{BLEND}quick_signals": names_to_array(names[: arrays[f"{BLEND}quick"].shape[1]]),
         f"{BLEND}input_signals": names_to_array(names),
     }

@@ -1,7 +1,7 @@
 """A quick score for every item, and the full signals of the few that it ranks highest.
 
 The quick score is a weighted sum of sparse signals, so a query touches only the items that its account has
-had or that a table links it to. Each query is worked alone: no result depends on the batch.
+had or that a table links it to. Each query is worked alone, so no result depends on the batch.
 """
 
 from typing import NamedTuple

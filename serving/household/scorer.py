@@ -72,7 +72,6 @@ SWITCHES = {
 # another afterwards.
 MISLEADING = ("days past the log", "days unsold", "popularity, last day", "rarity then")
 SITTING = 4 * 3600.0  # without visits, a person's events this close together count as one
-TEMPERING = 0.5  # labels err and housemates share items, so a flatter presence ranks better
 NEIGHBOURS = 64  # links kept for each item, in each table; a regression keeps twice as many
 SOLVED_ITEMS = 1500  # the commonest items, for which the two regressions are solved
 SUCCESSOR_PENALTY, EASE_PENALTY = 1000.0, 200.0
@@ -197,7 +196,7 @@ def ask(queries: Queries, persons: PersonScorer, tastes: np.ndarray, settings: d
         inferred[start:last, : found.shape[1]] = found
     presence = np.empty(inferred.shape, np.float32)
     taste = np.empty((len(queries), tastes.shape[1]), np.float32)
-    _share_out(starts, account, person, inferred, tastes, presence, taste)
+    _share_out(starts, account, person, inferred, float(settings["rank_tempering"]), tastes, presence, taste)
     return Asking.of(queries, presence, taste)
 
 
@@ -218,6 +217,7 @@ def _share_out(
     account: np.ndarray,
     person: np.ndarray,
     inferred: np.ndarray,
+    tempering: float,
     tastes: np.ndarray,
     presence: np.ndarray,
     taste: np.ndarray,
@@ -230,7 +230,7 @@ def _share_out(
         size = min(starts[account[query] + 1] - first, width) if known else 0
         for label in range(size):
             chance = chances[label] if person[query] == UNKNOWN else 1.0 * (label == person[query])
-            chances[label] = 1e-20 + chance**TEMPERING  # even, should the first stage be sure of a newcomer
+            chances[label] = 1e-20 + chance**tempering  # even, should the first stage be sure of a newcomer
             total += chances[label]
         for label in range(width):
             presence[query, label] = chances[label] = chances[label] / total if label < size else 0.0

@@ -24,6 +24,7 @@ from . import scorer as model
 HELD_OUT = 0.2  # of each person's events
 EXAMPLES = 36_000
 OPENINGS = 2
+AS_ONE = 0.5
 PLAN = Plan(shortlist=128, epochs=6, learning_rate=0.005)
 
 
@@ -38,7 +39,9 @@ def train(job: Job, arrays: Arrays) -> Outcome:
 def held_out_folds(log: EventLog, arrays: Arrays, settings: dict, rng: np.random.Generator) -> list[Fold]:
     """Examples whose tables, topics and popularity count no held-out event; none if the log is too short."""
     timeline = model.Timeline.of(log, arrays, settings)
-    held, cut = newest(timeline.person, rng)
+    # Persons who come and go are asked about as they leave, and a household after its log ends.
+    as_one = (rng.random(len(log.accounts)) < AS_ONE)[log.account]
+    held, cut = newest(np.where(as_one, arrays["person_starts"][log.account], timeline.person), rng)
     if not held.any():
         return []
     counted = model.count(log, timeline.event[~held], timeline.person[~held], arrays, settings)
