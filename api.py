@@ -15,8 +15,8 @@ from .data.errors import InputError
 from .data.queries import Queries
 from .data.writing import PathLike
 from .inference.fitted import Fitted, load_fitted, save_fitted
+from .inference.prediction.scoring import PersonScorer
 from .models.catalog import BAYESIAN
-from .models.persons.scoring import PersonScorer
 from .models.scorer import Scorer
 from .serving.persons import with_labels
 from .serving.ranking import Ranker
@@ -250,7 +250,7 @@ class Fit(Fitted):
         from .diagnostics.inference_data import posterior_of
 
         self._require_draws()
-        return posterior_of(self.log, self.arrays)
+        return posterior_of(self.log, self.require_persons("draws"))
 
     @cached_property
     def trace(self) -> "xr.Dataset":
@@ -385,11 +385,12 @@ def fit(
     return Fit(**vars(fitted))
 
 
-def load(path: PathLike) -> Fit:
+def load(path: PathLike, model_file: PathLike | None = None) -> Fit:
     """Read a model file. No code in it is run.
 
     Args:
         path: A file that `Fit.save` or `housemates fit` wrote.
+        model_file: The edited model that was fitted, if it defines components of its own. It is run.
 
     Returns:
         The fit.
@@ -402,4 +403,8 @@ def load(path: PathLike) -> Fit:
         >>> housemates.load("model.nc").model == fit.model
         True
     """
-    return Fit(**vars(load_fitted(path)))
+    if model_file is None:
+        return Fit(**vars(load_fitted(path)))
+    from .inference.configuration import import_model_file
+
+    return Fit(**vars(load_fitted(path, import_model_file(model_file))))

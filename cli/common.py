@@ -12,7 +12,13 @@ if TYPE_CHECKING:
 
 def add_model_and_table(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL.nc", help="a file that `fit` wrote")
+    add_model_file(parser)
     parser.add_argument("-o", "--output", metavar="OUT", help="a .csv, .tsv, .parquet or .jsonl file")
+
+
+def add_model_file(parser: argparse.ArgumentParser) -> None:
+    text = "the edited model that was fitted, if it has components of its own; it is run"
+    parser.add_argument("--model-file", metavar="MINE.py", help=text)
 
 
 def open_model(arguments: argparse.Namespace, *other_inputs: object) -> "Fit":
@@ -20,7 +26,7 @@ def open_model(arguments: argparse.Namespace, *other_inputs: object) -> "Fit":
     check_output(arguments.output, [arguments.model, *other_inputs], table=True)
     from ..api import load
 
-    return load(arguments.model)
+    return load(arguments.model, arguments.model_file)
 
 
 def add_titles(parser: argparse.ArgumentParser) -> None:

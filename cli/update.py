@@ -3,6 +3,7 @@
 import argparse
 
 from ..data.writing import check_output
+from .common import add_model_file
 from .reading import OPTIONS, add_reading_options
 
 
@@ -17,6 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--forget-file", metavar="FILE", help="remove the accounts in this file, one on each line")
     add("--catalogue", metavar="FILE", help="more items with titles or categories, as for `fit`")
     add_reading_options(parser)
+    add_model_file(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -27,6 +29,6 @@ def run(arguments: argparse.Namespace) -> None:
 
     forget = arguments.forget + (read_ids(arguments.forget_file, "account") if arguments.forget_file else [])
     reading = {option.name: getattr(arguments, option.name) for option in OPTIONS}
-    fit = load(arguments.model)
+    fit = load(arguments.model, arguments.model_file)
     fit = fit.update(arguments.events or None, forget=forget, catalogue=arguments.catalogue, **reading)
     fit.save(arguments.output)

@@ -228,7 +228,7 @@ def _averages(
 def _about(fit: Fitted) -> dict[str, Estimate | float | str]:
     figures: dict[str, Estimate | float | str] = {}
     if fit.traits.persons:
-        figures["persons_per_account"] = float(fit.arrays["person_counts"].mean())
+        figures["persons_per_account"] = float(fit.labelling.counts.mean())
         figures["shared_accounts"] = shared_share(fit)[0]
     if why_not_scored(fit) is None and not np.isnan((ari := score_persons(fit).metrics["ari"]).mean):
         figures["ari"] = ari
@@ -238,7 +238,7 @@ def _about(fit: Fitted) -> dict[str, Estimate | float | str]:
 def _agreement(fits: dict[str, Fitted]) -> pd.DataFrame:
     logs = {name: fit.log for name, fit in fits.items() if fit.traits.persons}
     orders = {name: np.argsort(event_keys(log), kind="stable") for name, log in logs.items()}
-    labels = {name: fits[name].arrays["event_person"][order].astype(int) for name, order in orders.items()}
+    labels = {name: fits[name].labelling.label[order].astype(int) for name, order in orders.items()}
     table = pd.DataFrame(1.0, index=pd.Index(logs), columns=pd.Index(logs))
     for one, other in combinations(logs, 2):
         share = matched(logs[one].account[orders[one]], labels[one], labels[other]).mean()

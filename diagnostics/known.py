@@ -58,11 +58,11 @@ def score_persons(fit: Fitted) -> PersonScores:
     if reason := why_not_scored(fit):
         raise InputError(reason)
     assert fit.log.person is not None
-    account, truth, found = fit.log.account, fit.log.person, fit.arrays["event_person"].astype(int)
+    account, truth, found = fit.log.account, fit.log.person, fit.labelling.label.astype(int)
     right = matched(account, truth, found)
     return PersonScores(
         events=int(np.sum(truth != UNKNOWN)),
         accounts=len(np.unique(account[truth != UNKNOWN])),
         metrics=person_metrics(account, truth, found) | {"accuracy": rate(right, account)},
-        calibration=calibration(fit.arrays["event_probability"], right, account),
+        calibration=calibration(fit.labelling.probability, right, account),
     )

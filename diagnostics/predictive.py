@@ -15,15 +15,14 @@ import pandas as pd
 from ..data.baskets import DAY
 from ..data.errors import InputError
 from ..data.events import EventLog
-from ..data.vocabulary import UNKNOWN
 from ..inference.evaluation.persons import person_rows
 from ..inference.fitted import Fitted
 from ..inference.runtime import exclusive_runtime
 from ..models.catalog import BAYESIAN, resolve
+from ..models.persons.clock import hour_of
+from ..models.persons.evidence import accounts_of
+from ..models.persons.gaussian import Period
 from ..models.persons.groups import places
-from ..models.persons.habits import hour_of
-from ..models.persons.observed import Calendar
-from ..models.persons.stored import named
 
 KINDS = ("prior", "posterior")
 MOST_EVENTS = 4_000
@@ -124,36 +123,34 @@ def planned_checks(
     if set(kinds) - set(KINDS) or copies < 1:
         raise InputError("A predictive check is of kind prior or posterior, with at least one copy.")
     from ..models.priors import build
-    from .replicates import log_of, simulations
+    from .replicates import replicates
 
-    module, log = resolve(fit.traits.module), _some_accounts(fit.log)
-    priors, settings = build(module.Priors(), fit.priors), module.Settings(**fit.settings)
-    draws = np.arange(copies) * len(fit.arrays["draw_chain"]) // copies
-    shared = named(fit.arrays, "hyper_") | {"topic_items": fit.arrays["topic_items"]}
+    module, log, evidence = resolve(fit.traits.module), _some_accounts(fit.log), fit.evidence
+    priors = module.Priors()
+    priors = build(priors, {name: each for name, each in fit.priors.items() if name in vars(priors)})
+    draws = np.arange(copies) * len(fit.draws) // copies
+    shared = fit.draws.hyperparameters | {"topic_items": fit.draws.topic_items}
     # Lists of views, since a draw of the topics can be 100 MB.
     given: dict[str, Any] = {name: [each[at] for at in draws] for name, each in shared.items()}
-    # household explains the time of only some events, so only the hours of those can be held against it.
-    seen = module.observe(log, settings)
-    calendar = (
-        Calendar(*fit.arrays["calendar"]) if seen.timed.all() and hasattr(priors, "time_spread") else None
-    )
-    clocked = seen.order[seen.cues["hour"].bins != UNKNOWN] if "hour" in seen.cues else None
+    is_timed = evidence.sittings is None and evidence.find(Period) is not None
+    clock = evidence.observe(log).tables.get("hour", [None])[0]
 
     def statistics(copy: EventLog, hour: np.ndarray | None = None) -> dict[str, float]:
-        figures = item_statistics(copy) | (calendar_statistics(copy) if calendar else {})
-        if log.has_clock and (calendar or clocked is not None):
-            if hour is None:
-                assert copy.time is not None
-                hour = hour_of(copy.time % DAY)  # a prior may simulate times far past any calendar
-            which = slice(None) if clocked is None else clocked
-            figures |= clock_statistics(log.account[which], hour[which])
-        return figures | (_persons(copy) if hasattr(priors, "concentration") else {})
+        figures = item_statistics(copy) | (calendar_statistics(copy) if is_timed else {})
+        if clock is not None:
+            figures |= clock_statistics(
+                clock.account[clock.cell], clock.bin[clock.cell] if hour is None else hour
+            )
+        elif is_timed and log.has_clock and copy.time is not None:
+            # A prior may simulate times far past any calendar.
+            figures |= clock_statistics(copy.account, hour_of(copy.time % DAY))
+        return figures | (_persons(copy) if evidence.seating else {})
 
     @exclusive_runtime()
     def checks() -> list[Check]:
         turns = [kind == "posterior" for kind in kinds]
-        runs = simulations(module, priors, settings, log, copies, seed, given, turns)
-        rows = [statistics(log_of(sites, log, calendar), sites.get("event_hour")) for sites in runs]
+        runs = replicates(module.model, priors, evidence, log, copies, seed, given, turns)
+        rows = [statistics(each.log, each.values.get("hour")) for each in runs]
         tables = [pd.DataFrame(rows[turn :: len(kinds)]) for turn in range(len(kinds))]
         return [Check(kind, statistics(log), table) for kind, table in zip(kinds, tables, strict=True)]
 
@@ -172,5 +169,7 @@ def _some_accounts(log: EventLog) -> EventLog:
     """Accounts chosen by lot, few and short enough that a check costs the same for any log."""
     order = np.random.default_rng(0).permutation(len(log.accounts))[:MOST_ACCOUNTS]
     totals = np.cumsum(np.minimum(np.diff(log.starts), LONGEST_ACCOUNT)[order])
-    chosen = log.take(np.isin(log.account, order[totals <= MOST_EVENTS]))
-    return chosen.take(places(chosen.account) < LONGEST_ACCOUNT)
+    accounts = np.sort(order[totals <= MOST_EVENTS])
+    return accounts_of(
+        log, accounts, np.isin(log.account, accounts) & (places(log.account) < LONGEST_ACCOUNT)
+    )

@@ -1,9 +1,8 @@
 """Logs simulated by a model's declaration, for predictive checks and simulation-based calibration."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from types import ModuleType
 from typing import Any
 
 import jax
@@ -17,58 +16,105 @@ from numpyro.distributions.transforms import ComposeTransform
 from ..data.building import sort_order
 from ..data.events import EventLog
 from ..inference.variational.compiling import compiled
-from ..inference.variational.layout import Layout
 from ..inference.variational.sites import prior_of
-from ..models.persons.batch import Batch, Cells
+from ..models.persons.batch import Batch, same_shape
+from ..models.persons.evidence import Evidence, Observed
 from ..models.persons.gamma import log_gamma_sample
-from ..models.persons.observed import Calendar, topic_count
+from ..models.persons.gaussian import Period
+from ..models.persons.groups import numbered, owners
+from ..models.priors import CheckedPriors
 
 PERSONS = 12  # the truncation
-ATOMS = 256  # items that an account's persons may return to
 
 
-def simulations(
-    module: ModuleType,
-    priors: Any,
-    settings: Any,
+@dataclass(frozen=True, eq=False)
+class Replicate:
+    """One run of a model on accounts with the lengths, units and returns of real ones."""
+
+    sites: dict[str, np.ndarray]
+    log: EventLog  # with the true persons, and with simulated times if every event has one
+    values: dict[str, np.ndarray]  # for each component that simulates, those of its first table's entries
+
+
+def replicates(
+    model: Callable[..., None],
+    priors: CheckedPriors,
+    evidence: Evidence,
     log: EventLog,
     draws: int,
     seed: int,
-    given: Mapping[str, np.ndarray] | None = None,
+    given: Mapping[str, Any] | None = None,
     turns: Sequence[bool] = (True,),
-) -> Iterator[dict[str, np.ndarray]]:
-    """The value of every site in each of `draws` runs of the model, on accounts shaped like `log`'s.
+    persons: int = PERSONS,
+) -> Iterator[Replicate]:
+    """So many `draws` of the model's sites, and of events given them. Ties play no part.
 
-    Sites named `event_...` follow the log's order, and an account's sites its codes. `given` holds values
-    [draw, ...] for some of the shared sites. Each draw is run once for each of `turns`, which say whether to
-    use those values. So the prior's runs and the posterior's share one compiled program.
+    `given` holds values [draw, ...] for some of the shared sites. Each draw is run once for each of `turns`,
+    which say whether to use those values. So the prior's runs and the posterior's share one compiled program.
     """
-    layout, rng = Layout.of(log, module.observe(log, settings)), np.random.default_rng(seed)
-    persons = (settings.truncation or PERSONS) if hasattr(priors, "concentration") else 1
-    batch = replace(layout.batch(0, persons, topic_count(log, settings.topics)), values={})
-    if layout.observed.popularity is not None:
-        batch = replace(batch, cells=_open_cells(batch, layout.observed.popularity, rng))
+    observed, rng = evidence.observe(log), np.random.default_rng(seed)
+    (batch,) = same_shape([Batch.of(log, evidence, observed, persons if evidence.seating else 1)])
 
-    def simulate(seed: int, pinned: dict[str, Any], is_pinned: Any, batch: Batch) -> list[dict[str, Any]]:
-        drawn = handlers.substitute(module.model, substitute_fn=partial(_pinned_or_drawn, pinned, is_pinned))
-        model = handlers.seed(drawn, jax.random.key(seed, impl="philox4x32"))
-        kinds: list[dict[str, Any]] = [{}, {}, {}]
-        for name, site in handlers.trace(model).get_trace(batch, priors).items():
-            local = name == "weight" or any(
-                each.name == "account" for each in site.get("cond_indep_stack", ())
-            )
-            if site["type"] != "plate":
-                kinds[2 if name.startswith("event_") else int(local)][name] = site["value"]
-        return kinds
+    def simulate(seed: int, pinned: dict[str, Any], is_pinned: Any, batch: Batch) -> dict[str, Any]:
+        drawn = handlers.substitute(model, substitute_fn=partial(_pinned_or_drawn, pinned, is_pinned))
+        trace = handlers.trace(handlers.seed(drawn, jax.random.key(seed, impl="philox4x32"))).get_trace(
+            batch, priors
+        )
+        return {
+            name: site["value"]
+            for name, site in trace.items()
+            if site["type"] != "plate" and name != "beliefs"
+        }
 
     run = compiled(simulate, brief=len(log) * draws < 100_000)
     for draw in range(draws):
         pinned = {name: each[draw] for name, each in (given or {}).items()}
         run_seed = rng.integers(2**31, dtype=np.int32)
         for is_pinned in turns:
-            shared, of_accounts, of_events = jax.device_get(run(run_seed, pinned, is_pinned, batch))
-            shared |= {name: layout.by_account(each[None]) for name, each in of_accounts.items()}
-            yield shared | {name: layout.by_event(each[None]) for name, each in of_events.items()}
+            yield _replicate(
+                jax.device_get(run(run_seed, pinned, is_pinned, batch)), evidence, observed, log, rng
+            )
+
+
+def _replicate(
+    sites: dict[str, np.ndarray],
+    evidence: Evidence,
+    observed: Observed,
+    like: EventLog,
+    rng: np.random.Generator,
+) -> Replicate:
+    def pick(chances: np.ndarray, row: np.ndarray) -> np.ndarray:
+        """A column for each `row` of `chances`."""
+        running = np.cumsum(chances / chances.sum(axis=1, keepdims=True, dtype=float))
+        found = running.searchsorted(row + rng.random(len(row))) - row * chances.shape[1]
+        return found.clip(0, chances.shape[1] - 1)
+
+    tastes, drawn = sites["topic_weights"], observed.drawn
+    person = pick(sites.get("weight", np.ones((len(tastes), 1))), owners(observed.starts))
+    topic = pick(
+        tastes.reshape(-1, tastes.shape[2]),
+        like.account[drawn] * tastes.shape[1] + person[observed.unit[drawn]],
+    )
+    item = like.item.copy()
+    item[drawn] = pick(sites["topic_items"], topic)
+    if not evidence.tastes.returns:  # a return is to the item that was simulated for its first viewing
+        pair = numbered(like.account, like.item)[0]
+        first = np.zeros(pair.max() + 1, np.int32)
+        first[pair], first[pair[drawn]] = like.item, item[drawn]
+        item = first[pair]
+    values = {}
+    for component in evidence.components:
+        table = observed.tables[component.name][0]
+        if (found := component.simulate(sites, table, person[table.unit], rng)) is not None:
+            values[component.name] = found
+    log, period = (
+        replace(like, item=item, person=person[observed.unit].astype(np.int32), persons=None),
+        evidence.find(Period),
+    )
+    if period and evidence.sittings is None:
+        time = period.center + period.scale * values[period.name]
+        log = replace(log, time=time).take(sort_order([log.account, time]))
+    return Replicate(sites, log, values)
 
 
 def _pinned_or_drawn(pinned: dict[str, Any], is_pinned: Any, site: dict[str, Any]) -> Any:
@@ -87,14 +133,6 @@ def _pinned_or_drawn(pinned: dict[str, Any], is_pinned: Any, site: dict[str, Any
     return jax.lax.cond(
         is_pinned, lambda _: jnp.broadcast_to(value, site["fn"].shape()), draw, numpyro.prng_key()
     )
-
-
-def log_of(sites: Mapping[str, np.ndarray], like: EventLog, calendar: Calendar | None) -> EventLog:
-    """One simulation as a log with its true persons. Without a `calendar` it has no times."""
-    time = None if calendar is None else calendar.center + calendar.scale * sites["event_time"].astype(float)
-    item, person = sites["event_item"].astype(np.int32), sites["event_person"].astype(np.int32)
-    log = replace(like, item=item, person=person, time=time, persons=None)
-    return log if time is None else log.take(sort_order([log.account, time]))
 
 
 def quick_draw(site: dict[str, Any]) -> Any:
@@ -117,13 +155,3 @@ def quick_draw(site: dict[str, Any]) -> Any:
         jnp.maximum(log_gamma_sample(numpyro.prng_key(), gamma.concentration, shape), -60)
     ) / jnp.asarray(gamma.rate)
     return value if gamma is prior else ComposeTransform(prior.transforms)(value)
-
-
-def _open_cells(batch: Batch, popularity: np.ndarray, rng: np.random.Generator) -> Cells:
-    """Cells for persons whose items are still to be drawn: every item, or `ATOMS` drawn by popularity."""
-    if len(popularity) <= ATOMS:
-        item, base = np.tile(np.arange(len(popularity)), batch.accounts), np.tile(popularity, batch.accounts)
-    else:
-        item = rng.choice(len(popularity), batch.accounts * ATOMS, p=popularity)
-        base = np.full(len(item), 1 / ATOMS)
-    return Cells(np.arange(batch.accounts).repeat(len(item) // batch.accounts), item, base, None)

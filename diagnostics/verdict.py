@@ -75,7 +75,7 @@ def verdict(fit: Fitted) -> Verdict:
 
 def agreement(fit: Fitted) -> Agreement | None:
     """How far a fit's runs agree on who made each event. None with one run, or one person to an account."""
-    chain_of, labels = fit.arrays["draw_chain"], fit.arrays["event_draw_labels"][:EVENTS_COMPARED].astype(int)
+    chain_of, labels = fit.draws.chain, fit.draws.labels[:EVENTS_COMPARED].astype(int)
     if chain_of.max() == 0 or not labels.any():
         return None
     account = fit.log.account[:EVENTS_COMPARED]

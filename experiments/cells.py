@@ -100,7 +100,7 @@ def _persons(fitted: Fit, log: EventLog) -> Arrays:
     if why_not_scored(told):
         return found
     scores = told.score_persons()
-    table = account_scores(told.log.account, person, told.arrays["event_person"].astype(int)).reset_index()
+    table = account_scores(told.log.account, person, told.labelling.label.astype(int)).reset_index()
     found |= {name: table[name].to_numpy() for name in table}
     figures = {"accuracy": scores.metrics["accuracy"].mean, "calibration_error": scores.calibration.error}
     return found | {name: np.array(each) for name, each in figures.items()}

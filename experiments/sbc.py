@@ -6,7 +6,6 @@ same priors. If the fit is the posterior, the true value's rank among its draws 
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -19,22 +18,28 @@ from tqdm import tqdm
 from ..data.building import Coded, build_log
 from ..data.errors import InputError
 from ..data.events import EventLog
-from ..diagnostics.inference_data import person_parameters
 from ..diagnostics.plots.style import GREY, colour, legend, panels, styled
-from ..diagnostics.replicates import log_of, simulations
+from ..diagnostics.replicates import Replicate
+from ..diagnostics.replicates import replicates as simulated
+from ..inference.draws import Draw
 from ..inference.job import Job
 from ..inference.methods import METHODS
+from ..inference.parameters import person_parameters
 from ..inference.runtime import exclusive_runtime
 from ..models import shared_account
 from ..models.catalog import method_of, resolve
-from ..models.persons.draws import Draw
-from ..models.persons.observed import Calendar, Observed, observe_events
+from ..models.persons.evidence import Evidence, Observed
+from ..models.persons.gaussian import Period
+from ..models.persons.groups import numbered
+from ..models.persons.seating import Seating
+from ..models.persons.tastes import Tastes
 from ..models.priors import build
 from .person_studies import Study
 
 DRAWS, BINS = 19, 10  # ranks run from 0 to 19, and 1 to 18 are the central 90%
 ITEMS, TOPICS = 6, 2
-CALENDAR = Calendar(0.0, 86400.0)
+# Time is in days. Standardising by each simulated log would change the prior.
+EVIDENCE = Evidence((Seating(), Period(scale=86400.0), Tastes(topics=TOPICS)))
 # Narrower than the defaults, under which most simulated logs would be degenerate.
 PRIORS = {
     "concentration": "Gamma(3, 5)",
@@ -122,12 +127,12 @@ def ranks_of(
         name for name, each in vars(priors).items() if each is not None and not isinstance(each, float)
     ]
     ranks = defaultdict(list)
-    runs = simulations(module, priors, replace(settings, truncation=24), like, replicates, seed)
-    for sites in tqdm(runs, method, replicates, unit="log", disable=not progress):
-        log = log_of(sites, like, CALENDAR)
+    runs = simulated(shared_account.model, priors, EVIDENCE, like, replicates, seed, persons=24)
+    for run in tqdm(runs, method, replicates, unit="log", disable=not progress):
+        log, observed = run.log, EVIDENCE.observe(run.log)
         (draws,) = sample(Job(log, module, settings, fitted_priors or priors, int(rng.integers(2**31)))).draws
-        truth = _quantities(log, _true_draw(log, sites), learned, rng)
-        found = [_quantities(log, draw, learned, rng) for draw in draws]
+        truth = _quantities(log, observed, _true_draw(run), learned, rng)
+        found = [_quantities(log, observed, draw, learned, rng) for draw in draws]
         for name, value in truth.items():
             values = np.array([each[name] for each in found])
             ranks[name].append((values < value).sum(0) + rng.integers((values == value).sum(0) + 1))
@@ -158,29 +163,39 @@ def _binned(ranks: np.ndarray) -> np.ndarray:
 
 
 def _in_days() -> ModuleType:
-    """The model on a fixed scale of time. Standardising by each simulated log would change its prior."""
-
-    def observe(log: EventLog, settings: Any) -> Observed:
-        assert log.time is not None
-        return replace(observe_events(log), time=CALENDAR.standardise(log.time))
-
     module = ModuleType("shared_account_in_days")
-    vars(module).update(model=shared_account.model, observe=observe)
+    vars(module).update(model=shared_account.model, evidence=lambda log, settings: EVIDENCE)
     return module
 
 
-def _true_draw(log: EventLog, sites: dict[str, np.ndarray]) -> Draw:
-    assert log.person is not None
-    (account, place), person = np.unique([log.account, log.person], axis=1, return_inverse=True)
-    persons = {name: sites[name][account, place] for name in ("topic_weights", "time_mean", "time_scale")}
-    return Draw(person.ravel(), account, persons, sites["topic_items"], sites)
+def _true_draw(run: Replicate) -> Draw:
+    assert run.log.person is not None
+    person, account = numbered(run.log.account, run.log.person)
+    place = np.zeros(len(account), int)
+    place[person] = run.log.person
+    own = {
+        name: run.sites[name][account, place]
+        for name in ("weight", "topic_weights", "time_mean", "time_scale")
+    }
+    return Draw(
+        person,
+        account,
+        own.pop("weight"),
+        own.pop("topic_weights"),
+        run.sites["topic_items"],
+        run.sites,
+        sites=own,
+    )
 
 
 def _quantities(
-    log: EventLog, draw: Draw, learned: list[str], rng: np.random.Generator
+    log: EventLog, observed: Observed, draw: Draw, learned: list[str], rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
     """What does not depend on labels. The first person is the one who made an account's earliest event."""
-    persons, first = person_parameters(draw, rng), draw.event_person[log.starts[:-1]]
+    persons = {
+        name: each.values for name, each in person_parameters(log, EVIDENCE, observed, draw, rng).items()
+    }
+    first = draw.event_person[log.starts[:-1]]
     return {name: np.atleast_1d(draw.hyperparameters[name]) for name in learned} | {
         "persons": np.bincount(draw.person_account),
         "first person's events": np.bincount(draw.event_person)[first],

@@ -193,21 +193,29 @@ def _model(model: PathLike) -> tuple[str, ModuleType, str | None]:
     """The catalog's name for a model, its module, and the file's name if it is the user's own copy."""
     if not _is_file(model):
         return str(model), resolve(traits_of(str(model)).module), None
+    module = import_model_file(model)
+    # The copy is scored as the model that it differs least from.
+    originals = {name: resolve(traits.module) for name, traits in MODELS.items() if traits.persons}
+    nearest = min(originals, key=lambda name: len(_field_names(originals[name]) ^ _field_names(module)))
+    return nearest, module, Path(model).name
+
+
+def import_model_file(model: PathLike) -> ModuleType:
+    """Run a user's own copy of a Bayesian model's file."""
     path = Path(model)
-    # As a member of the package, the copy finds its relative imports.
-    spec = importlib.util.spec_from_file_location(f"housemates.models.copy_{uuid.uuid4().hex}", path)
+    spec = importlib.util.spec_from_file_location(f"housemates_model_{uuid.uuid4().hex}", path)
     if spec is None or spec.loader is None or not path.is_file():
         raise InputError(f"There is no model file {path}.")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     try:
         spec.loader.exec_module(module)
     except Exception as error:
-        raise InputError(f"{path} failed as it was imported. {type(error).__name__}: {error}") from error
-    if not all(hasattr(module, name) for name in ("Settings", "Priors", "model")):
+        hint = " It should import from housemates.models.kit alone." * isinstance(error, ImportError)
         raise InputError(
-            f"{path} must define Settings, Priors and model. Start from a copy of a Bayesian model's file."
+            f"{path} failed as it was imported. {type(error).__name__}: {error}.{hint}"
+        ) from error
+    if not all(hasattr(module, name) for name in ("Settings", "Priors", "evidence", "model")):
+        raise InputError(
+            f"{path} must define Settings, Priors, evidence and model. Start from a copy of a Bayesian model's file."
         )
-    # The copy is scored as the model that it differs least from.
-    originals = {name: resolve(traits.module) for name, traits in MODELS.items() if traits.persons}
-    nearest = min(originals, key=lambda name: len(_field_names(originals[name]) ^ _field_names(module)))
-    return nearest, module, path.name
+    return module

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from ..data.events import EventLog
 from ..data.vocabulary import UNKNOWN
 from ..data.writing import PathLike
 from ..models.catalog import MODELS, Traits, traits_of
+from ..models.persons.evidence import Evidence
 from ..models.ranking.saved import with_named_signals
 from ..models.scorer import Arrays
+from .posterior import Draws, Labelling, Posterior
 from .storage import damaged, read_file, write_file
 
 # The fields that are saved as JSON, and their types
@@ -29,6 +32,7 @@ HEADER = {
     "anchored": bool,
     "updates": list,
 }
+DIMENSIONS = {"draws": Draws.dimensions(), "labelling": Labelling.dimensions()}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,7 +44,7 @@ class Fitted:
     log: EventLog
     settings: dict[str, Any]
     priors: dict[str, Any]  # names and arguments
-    arrays: Arrays
+    arrays: Arrays  # all that is learned but a posterior over persons
     keeps_repeats: bool  # whether lists may hold what the account has had
     scalars: Arrays = field(default_factory=dict)  # [chain, draw], free of labels
     curves: Arrays = field(default_factory=dict)  # [chain, step] or [step]
@@ -50,6 +54,7 @@ class Fitted:
     model_file: str | None = None  # the name of the user's own copy, if that was fitted
     anchored: bool = False  # whether the known persons were given to the fit
     updates: list[dict[str, int]] = field(default_factory=list)  # what each `update` since has changed
+    person_posterior: Posterior | None = None
     file_mode: int = 0o777  # of the file that it came from; no copy is saved with wider permissions
 
     def __repr__(self) -> str:
@@ -62,9 +67,22 @@ class Fitted:
     def traits(self) -> Traits:
         return traits_of(self.model)
 
-    def require_persons(self, wanted: str) -> None:
-        if not self.traits.persons:
+    @property
+    def evidence(self) -> Evidence:
+        return self.require_persons("evidence about persons").evidence
+
+    @property
+    def draws(self) -> Draws:
+        return self.require_persons("draws").draws
+
+    @property
+    def labelling(self) -> Labelling:
+        return self.require_persons("persons").labelling
+
+    def require_persons(self, wanted: str) -> Posterior:
+        if self.person_posterior is None:
             raise InputError(f"{self.model} does not tell persons apart. For {wanted}, fit household.")
+        return self.person_posterior
 
 
 def why_not_scorable(model: str, log: EventLog, anchored: bool) -> str | None:
@@ -87,12 +105,16 @@ def save_fitted(fit: Fitted, path: PathLike) -> None:
     }
     if fit.held_out is not None:
         groups["held_out"] = events_to_arrays(fit.held_out)
-    write_file(path, {name: getattr(fit, name) for name in HEADER}, groups, fit.file_mode)
+    header = {name: getattr(fit, name) for name in HEADER}
+    if fit.person_posterior is not None:
+        header["evidence"], groups = fit.evidence.describe(), groups | fit.person_posterior.groups()
+    write_file(path, header, groups, fit.file_mode, DIMENSIONS)
 
 
-def load_fitted(path: PathLike) -> Fitted:
-    header, groups = read_file(path, list(HEADER))
-    if not all(isinstance(header[name], kind) for name, kind in HEADER.items()):
+def load_fitted(path: PathLike, module: ModuleType | None = None) -> Fitted:
+    """`module` is the model file that defines the fit's own components, if it has any."""
+    version, header, groups = read_file(path, [*HEADER, "evidence"])
+    if not all(name in header and isinstance(header[name], kind) for name, kind in HEADER.items()):
         raise damaged(path)
     if header["model"] not in MODELS:
         raise InputError(f"{path} holds a {header['model']!r} model, which needs a newer housemates.")
@@ -100,8 +122,21 @@ def load_fitted(path: PathLike) -> Fitted:
         log = log_from_arrays(groups["log"])
         held_out = events_from_arrays(groups["held_out"], log) if "held_out" in groups else None
         arrays, scalars, curves = groups["arrays"], groups["trace"], groups["curves"]
+        if "evidence" in header:
+            evidence = Evidence.from_description(header.pop("evidence"), module)
+            header["person_posterior"] = Posterior.from_groups(evidence, groups)
+        elif traits_of(header["model"]).persons:
+            if version > 1:
+                raise damaged(path)
+            from .migration import from_format_1
+
+            header["person_posterior"], arrays = from_format_1(
+                header["model"], header["settings"], log, arrays
+            )
         header["settings"], arrays = with_named_signals(header["model"], header["settings"], arrays)
         header |= {"held_out": held_out, "file_mode": os.stat(path).st_mode}
         return Fitted(**header, log=log, arrays=arrays, scalars=scalars, curves=curves)
-    except (KeyError, TypeError, ValueError) as error:
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise damaged(path) from error

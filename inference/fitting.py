@@ -17,18 +17,15 @@ from ..data.summary import counted
 from ..data.vocabulary import UNKNOWN
 from ..data.writing import PathLike
 from ..models.catalog import resolve, traits_of
-from ..models.persons.groups import places
-from ..models.persons.stored import labelled_persons
-from ..models.scorer import Arrays
+from ..models.persons.groups import known_labels
 from .configuration import FitPlan, GivenPriors, plan_fit
 from .evaluation.held_out import set_aside
 from .fitted import Fitted, load_fitted, why_not_scorable
 from .intake import take_in, take_in_catalogue
 from .job import Job, Outcome
-from .labelling.anchors import with_visits_cut
-from .labelling.doubt import with_doubt
 from .labelling.summary import summarise
 from .methods import method_for
+from .posterior import Posterior
 from .processes import ProcessGroup
 from .repeats import repeat_policy
 from .resources import require_memory, with_affordable_draws
@@ -36,7 +33,7 @@ from .runtime import exclusive_runtime
 
 logger = logging.getLogger("housemates")
 
-RankingStage = Callable[[Job, Arrays], Outcome]  # trains on the first stage's arrays
+RankingStage = Callable[[Job, Posterior], Outcome]
 
 
 def fit_model(
@@ -81,7 +78,7 @@ def fit_model(
 
     started = time.perf_counter()
     numbers = None if earlier is None else _earlier_numbers(log, earlier)
-    start_labels = None if numbers is None else _labels(log, numbers - 1)
+    start_labels = None if numbers is None else known_labels(log.account, numbers - 1)
     job = Job(
         log,
         plan.module,
@@ -95,18 +92,16 @@ def fit_model(
         checkpoint,
     )
     with nullcontext() if plan.method == "direct" else exclusive_runtime():
-        arrays, scalars, curves = _train(job, plan, numbers, ranking_stage)
-    chosen = {"topics": arrays["topic_items"].shape[1]} if traits.persons else {}
+        learned = _train(job, plan, numbers, ranking_stage)
+    chosen = {"topics": learned["person_posterior"].evidence.tastes.topics} if traits.persons else {}
     result = Fitted(
         model=plan.model,
         method=plan.method,
         log=log,
         settings=asdict(settings) | chosen,
         priors=plan.described_priors,
-        arrays=arrays,
         keeps_repeats=keeps_repeats,
-        scalars=scalars,
-        curves=curves,
+        **learned,
         held_out=held_out,
         seed=plan.seed,
         seconds=time.perf_counter() - started,
@@ -136,26 +131,22 @@ def _require_fitting(log: EventLog, plan: FitPlan, earlier: Fitted | None) -> No
 
 def _train(
     job: Job, plan: FitPlan, numbers: np.ndarray | None, ranking_stage: RankingStage
-) -> tuple[Arrays, Arrays, Arrays]:
-    """The fit's arrays, scalars and curves."""
+) -> dict[str, Any]:
+    """The fields of a `Fitted` that are learned."""
     traits, run = traits_of(plan.model), resolve(method_for(plan.model, plan.method).function)
     if not traits.persons:
-        outcome = run(job)
-        return outcome.arrays, {}, outcome.curves
-    first = replace(job, log=with_visits_cut(job.log)) if plan.anchors else job
-    sample = run(first)
-    arrays, scalars, curves = (
-        with_doubt(first, summarise(job.log, sample, asdict(job.settings), numbers)),
-        sample.trace,
-        sample.curves,
-    )
+        return vars(run(job))
+    sample = run(job)
+    posterior, scalars, curves, arrays = summarise(job.log, sample, numbers), sample.trace, sample.curves, {}
     del sample
     if traits.ranking_stage:
         # The checkpoint stays the first stage's, which takes far longer.
-        outcome = ranking_stage(replace(job, checkpoint=None), arrays)
-        arrays |= outcome.arrays
-        curves = curves | {f"ranking_{name}": each for name, each in outcome.curves.items()}
-    return arrays, scalars, curves
+        outcome = ranking_stage(replace(job, checkpoint=None), posterior)
+        arrays, curves = (
+            outcome.arrays,
+            curves | {f"ranking_{name}": each for name, each in outcome.curves.items()},
+        )
+    return {"person_posterior": posterior, "arrays": arrays, "scalars": scalars, "curves": curves}
 
 
 def _anchors(log: EventLog, plan: FitPlan) -> np.ndarray | None:
@@ -164,17 +155,7 @@ def _anchors(log: EventLog, plan: FitPlan) -> np.ndarray | None:
     if log.person is None or not log.persons:
         raise InputError("Anchors need a column of known persons. Name it with --person-column.")
     logger.info(f"Anchored {counted(int((log.person != UNKNOWN).sum()), 'event')} to known persons.")
-    return _labels(log, log.person)
-
-
-def _labels(log: EventLog, person: np.ndarray) -> np.ndarray:
-    """Renumber persons from 0 in each account, leaving `UNKNOWN` as it is."""
-    known, labels = person != UNKNOWN, np.full(len(log), UNKNOWN, np.int32)
-    codes = group_codes([log.account[known], person[known]])
-    account = np.empty(codes.max(initial=-1) + 1, np.int32)
-    account[codes] = log.account[known]
-    labels[known] = places(account)[codes]
-    return labels
+    return known_labels(log.account, log.person)
 
 
 def _earlier_numbers(log: EventLog, earlier: Fitted) -> np.ndarray:
@@ -187,7 +168,7 @@ def _earlier_numbers(log: EventLog, earlier: Fitted) -> np.ndarray:
     pairs.append((log.items.codes(old.items.ids)[old.item], log.item))
     event = group_codes([np.concatenate(pair) for pair in pairs])
     number_of = np.zeros(event.max() + 1, np.int64)
-    number_of[event[: len(old)]] = earlier.arrays["person_number"][labelled_persons(old, earlier.arrays)]
+    number_of[event[: len(old)]] = earlier.labelling.number[earlier.labelling.persons(old)]
     numbers = number_of[event[len(old) :]]
     if not numbers.any():
         raise InputError(

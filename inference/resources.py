@@ -9,7 +9,7 @@ import psutil
 from ..data.errors import InputError
 from ..data.events import EventLog
 from ..data.machine import free_memory
-from ..models.persons.observed import topic_count
+from ..models.persons.settings import topic_count
 from ..models.settings import CheckedSettings
 
 logger = logging.getLogger("housemates")

@@ -3,6 +3,7 @@
 import io
 import json
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,22 @@ from ..data.memory import release_memory
 from ..data.writing import PathLike, atomic
 from ..models.scorer import Arrays
 
-FORMAT, VERSION = "housemates", 1
+FORMAT, VERSION = "housemates", 2
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 CHUNK_BYTES = 1 << 20
 
 
-def write_file(path: PathLike, header: dict[str, Any], groups: dict[str, Arrays], mode: int = 0o777) -> None:
-    """Write the file with at most the permissions `mode`, or leave whatever was at `path` as it was."""
+def write_file(
+    path: PathLike,
+    header: dict[str, Any],
+    groups: dict[str, Arrays],
+    mode: int = 0o777,
+    dimensions: Mapping[str, Mapping[str, tuple[str, ...]]] | None = None,
+) -> None:
+    """Write the file with at most the permissions `mode`, or leave whatever was at `path` as it was.
+
+    `dimensions` names those of any arrays, by group.
+    """
     import h5netcdf
 
     release_memory()
@@ -35,19 +45,21 @@ def write_file(path: PathLike, header: dict[str, Any], groups: dict[str, Arrays]
         for group_name, arrays in groups.items():
             group = file.create_group(group_name)
             for name, values in arrays.items():
-                _write_array(group, name, np.asarray(values))
+                _write_array(
+                    group, name, np.asarray(values), (dimensions or {}).get(group_name, {}).get(name)
+                )
     with atomic(path, mode) as temporary:
         temporary.write_bytes(image.getbuffer())
 
 
-def _write_array(group: Any, name: str, values: np.ndarray) -> None:
+def _write_array(group: Any, name: str, values: np.ndarray, axes: tuple[str, ...] | None) -> None:
     if values.dtype.kind not in "biuf":
         raise TypeError(f"A model file holds only numbers, but {name} holds {values.dtype}.")
     stored = {"bool": np.uint8, "float16": np.float32}.get(
         values.dtype.name, values.dtype
     )  # NetCDF has neither
-    # Arrays share dimensions of one size, since each takes as long to write as an array.
-    axes = tuple(f"axis{axis}_of_{size}" for axis, size in enumerate(values.shape))
+    # The others share dimensions of one size, since each takes as long to write as an array.
+    axes = axes or tuple(f"axis{axis}_of_{size}" for axis, size in enumerate(values.shape))
     for axis, size in zip(axes, values.shape, strict=True):
         if axis not in group.dimensions:
             group.dimensions[axis] = size
@@ -76,8 +88,8 @@ def _compresses(values: np.ndarray) -> bool:
     return len(zlib.compress(piece, 1)) < 0.5 * len(piece)
 
 
-def read_file(path: PathLike, header_names: list[str]) -> tuple[dict[str, Any], dict[str, Arrays]]:
-    """What `write_file` was given. Anything else is refused by name."""
+def read_file(path: PathLike, header_names: list[str]) -> tuple[int, dict[str, Any], dict[str, Arrays]]:
+    """The format's version, and what `write_file` was given. Anything else is refused by name."""
     try:
         with Path(path).open("rb") as raw:
             opening = raw.read(len(SIGNATURE))
@@ -98,8 +110,8 @@ def read_file(path: PathLike, header_names: list[str]) -> tuple[dict[str, Any], 
                     f"{path} was written by a newer housemates, in format version {version}. This one reads "
                     f"up to version {VERSION}, so upgrade it."
                 )
-            header = {name: json.loads(attributes[name]) for name in header_names}
-            return header, {str(name): _read_group(file[name], path) for name in file}
+            header = {name: json.loads(attributes[name]) for name in header_names if name in attributes}
+            return version, header, {str(name): _read_group(file[name], path) for name in file}
     except InputError:
         raise
     except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError) as error:

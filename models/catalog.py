@@ -16,7 +16,7 @@ class Traits:
 
     about: str
     module: str  # holds `Settings`, and perhaps `PAPER`, `Priors` and `PAPER_PRIORS`
-    scorer: str
+    scorer: str | None  # None for a model of persons, which is scored from its posterior
     methods: tuple[str, ...] = ("direct",)  # the default first
     persons: bool = False  # says who made each event
     baskets: bool = False  # learns from anonymous baskets too
@@ -30,8 +30,7 @@ class Traits:
 def _of_persons(
     about: str, name: str, methods: tuple[str, ...] = BAYESIAN, needs_time: bool = True
 ) -> Traits:
-    scorer = "models.persons.scoring:PersonScorer"
-    return Traits(about, f"models.{name}", scorer, methods, persons=True, needs_time=needs_time)
+    return Traits(about, f"models.{name}", None, methods, persons=True, needs_time=needs_time)
 
 
 def _of_baskets(about: str, name: str, trainer: str | None = None, scores: str = "score") -> Traits:
@@ -55,7 +54,7 @@ def _baseline(about: str, name: str, baskets: bool = False, scores: str = "score
 
 MODELS = {
     "household": replace(
-        _of_persons("persons with visits, daily rhythms and repeats", "household"), ranking_stage=True
+        _of_persons("persons with screens, sittings, runs, hours and tastes", "household"), ranking_stage=True
     ),
     "basket": _of_baskets("baskets, from repeats, association and trend", "basket", "blend", "probability"),
     "shared-account": _of_persons("persons with topics and an active period", "shared_account"),

@@ -1,34 +1,40 @@
-"""The household model: the shared-account model with visits, a clock, repeats and devices.
+"""The household model: who shares an account, from its screens, sittings, runs, overlaps, clock and tastes.
 
-`observe` decides which events draw their person, their time and each cue, and which events share a visit.
-A part that it leaves out, because of a switch or because the log lacks it, drops out of `model` too.
+A viewing picks a person, who picks a device among those in use at the time, an hour and a weekday, and for an
+item that is new to the account a topic. Ties then pull the viewings of one run or sitting towards one person,
+and push overlapping ones apart. A return to a series repeats what its last evening said, so it counts for less.
 """
-
-# NumPyro types a draw as perhaps a Python number.
-# pyright: reportIndexIssue=false
 
 from dataclasses import dataclass
 
-import jax.numpy as jnp
 import numpyro.distributions as dist
-from numpyro import plate, sample
 
-from ..data.events import EventLog
-from .persons.batch import Batch
-from .persons.distributions import CellDirichlet, Choice, Repeating, TopicMixture, root_inverse_gamma
-from .persons.habits import observe_habits
-from .persons.mixture import events, stick_breaking
-from .persons.observed import Observed
-from .persons.settings import PersonSettings
-from .priors import (
+from housemates.models.kit import (
+    Batch,
     CheckedPriors,
+    Component,
+    EventLog,
+    Evidence,
     Fraction,
+    Hour,
     Number,
+    OwnItems,
+    Period,
+    PersonSettings,
     Positive,
     PositiveOverride,
+    Power,
+    Relative,
+    Returns,
+    Seating,
     SimplexOverride,
-    hyperparameter,
-    simplex_prior,
+    Sittings,
+    Tastes,
+    Ties,
+    Week,
+    Weekday,
+    events,
+    topic_count,
 )
 
 
@@ -36,12 +42,16 @@ from .priors import (
 class Settings(PersonSettings):
     """How the model is fitted, and which of its parts are on."""
 
+    chains: int | None = 4  # an account's persons can have several readings, and a chain may see only one
+
     # What tells persons apart
     visits: bool = True
     calendar: bool = True
     clock: bool = True
-    own_items: bool = True  # repeats
+    own_items: bool = True
     device: bool = True
+    runs: bool = True
+    overlaps: bool = True
 
     # What the ranking blends
     rank_persons: bool = True
@@ -59,71 +69,80 @@ class Settings(PersonSettings):
 
 @dataclass(frozen=True)
 class Priors(CheckedPriors):
-    """A number is fixed and a distribution is learned. The symbols are those of the shared-account model."""
+    """A number is fixed and a distribution is learned. The symbols are those of the shared-account model.
 
-    concentration: Positive = 0.003  # γ: how readily an account gains a person
+    All that bears on persons alone is fixed, so that one account needs no others, and no odd one moves the rest.
+    """
+
+    concentration: Positive = 1.0  # γ: how readily an account gains a person, before its charge
     discount: Fraction = 0.0
     # Without floors on α and β, a topic would learn one person's own items by heart.
-    alpha: Positive = dist.LogUniform(0.05, 10.0)  # α, for each topic: how broad a person's taste is
+    alpha: Positive = dist.LogUniform(0.3, 10.0)  # α, for each topic: how broad a person's taste is
     beta: Positive = dist.LogUniform(0.03, 10.0)  # β, for each item: how broad a topic is
+
+    # How many viewings it takes for a person to differ from their account
+    device_strength: Positive = 1.0
+    cue_strength: Positive = 1.0  # for each cue that has no prior of its own
+    hour_strength: Positive = 12.0
+    weekday_strength: Positive = 20.0
+    week_strength: Positive = 5.0
+    repeat_strength: Positive = 1.0
+
+    # The periods of persons who visit once
     time_center: Number = 0.0  # ν
-    time_strength: Positive = 0.05  # ξ
-    time_dof: Positive = 4.0  # η
-    time_spread: Positive = 0.2  # ρ
+    time_strength: Positive = 0.002  # ξ
+    time_dof: Positive = 1.0  # η
+    time_spread: Positive = 0.002  # ρ
 
-    # How many events it takes for a person to differ from the population. Without the two floors, one
-    # long sitting would be enough.
-    week_strength: Positive = dist.LogUniform(1.0, 1e4)
-    hour_strength: Positive = dist.LogUniform(10.0, 1e4)
-    weekday_strength: Positive = dist.LogNormal(3.0, 2.0)
-    device_strength: Positive = dist.LogNormal(3.0, 2.0)
-    repeat_strength: Positive = dist.LogNormal(3.0, 2.0)
-    repeat_share: Fraction = dist.Beta(1.0, 1.0)  # of events that come from a person's own items
-
-    # In place of the conjugate priors in `model`, for SVI and NUTS.
+    # In place of the conjugate priors, for SVI and NUTS.
     topic_items: SimplexOverride = None
     topic_weights: SimplexOverride = None
     time_scale: PositiveOverride = None
 
 
-def observe(log: EventLog, settings: Settings) -> Observed:
-    """What the methods see of a log."""
-    return observe_habits(log, settings)
+# What each kind of evidence counts for. These were chosen on real households, and checked on others.
+SEAT = Power(opening=1, going_on=0.02, first=0.9, later=0.6, decay=1.2)
+BARE_SEAT = Power(opening=1, going_on=0.02, first=1.0, later=0.2, decay=1.2)  # with no screen to pay for it
+CUE = Power(opening=1, going_on=0, first=1.1, later=1.2, decay=0.5, by_contrast=True)
+HOUR = Power(opening=0.8, going_on=0, first=0.4, later=0.45, by_contrast=True)
+WEEKDAY = Power(opening=0.4, going_on=0, first=0.1, later=0.1, by_contrast=True)
+RUN, MOVED_RUN, OVERLAP = 6.0, 3.6, -2.5  # log odds on one person
+SITTING, SITTING_AMONG_RUNS = 1.0, 0.4  # the power on a short gap's odds
+CHARGE, CHARGE_AMONG_RUNS = 14.0, 5.0  # nats for a person, in an account of 500 viewings
+LEAST_CONTRAST = 0.4  # for a viewing to say anything of taste
+
+
+def evidence(log: EventLog, settings: Settings) -> Evidence:
+    """What tells persons apart in this log."""
+    cues = [name for name in log.cues if name != "device" or settings.device]
+    screen = "device" if "device" in cues else next(iter(cues), None)
+    sittings = (
+        Sittings.learn(log, screen) if settings.visits else Sittings(screen, log.has_clock, marked=False)
+    )
+    returns = Returns.learn(sittings.viewings(log))
+    runs, habits, visitors = returns.runs * settings.runs, returns.habits, returns.visitors
+
+    charge = CHARGE_AMONG_RUNS * runs + CHARGE * (1 - runs - visitors)
+    found: list[Component] = [
+        Seating(power=SEAT if screen else BARE_SEAT, charge=charge),
+        Tastes(topics=topic_count(log, settings.topics), returns=False, least_contrast=LEAST_CONTRAST),
+        *(Relative(name, CUE) for name in cues),
+    ]
+    if settings.clock and log.has_clock:
+        found += [Hour(power=HOUR), Weekday(power=WEEKDAY)]
+    if settings.own_items and habits:
+        found.append(OwnItems(power=Power(habits, habits, habits, habits)))
+    # Housemates are there all year. The calendar counts only where the log shows that persons come and go.
+    if settings.calendar and habits + visitors:
+        found.append(Week(power=Power(habits + visitors, 0, 0, 0)))
+    if settings.calendar and visitors:
+        found.append(Period.of(log, power=Power(visitors, 0, 0, 0)))
+
+    sitting = SITTING + runs * (SITTING_AMONG_RUNS - SITTING)
+    ties = Ties(RUN * runs, MOVED_RUN * runs, OVERLAP * settings.overlaps, sitting)
+    return Evidence(tuple(found), sittings, ties, Returns(runs, habits, visitors))
 
 
 def model(batch: Batch, priors: Priors) -> None:
-    """The generative story. It scores the batch's events, or simulates them if the batch has none."""
-    concentration, discount = hyperparameter(priors, "concentration"), hyperparameter(priors, "discount")
-    alpha, beta = hyperparameter(priors, "alpha"), hyperparameter(priors, "beta")
-    accounts, persons = plate("account", batch.accounts, dim=-2), plate("person", batch.persons, dim=-1)
-    account, parts = batch.account, {}
-
-    with plate("topic", batch.topics):
-        topic_items = sample("topic_items", simplex_prior(priors, "topic_items", batch.items, beta))
-    with accounts, plate("break", batch.persons - 1):
-        rank = jnp.arange(1, batch.persons)
-        sticks = sample("sticks", dist.Beta(1 - discount, concentration + rank * discount))
-    with accounts, persons:
-        topic_weights = sample("topic_weights", simplex_prior(priors, "topic_weights", batch.topics, alpha))
-    parts["item"] = TopicMixture(topic_weights[account], topic_items)
-
-    if batch.cells is not None:  # a person returns to their own items
-        strength, share = hyperparameter(priors, "repeat_strength"), hyperparameter(priors, "repeat_share")
-        own_items = sample("own_items", CellDirichlet(strength, batch.cells, batch.accounts, batch.persons))
-        parts["item"] = Repeating(parts["item"], own_items, share, batch.cells, account)
-
-    for cue, base in batch.cues.items():  # and has their own weeks, hours, weekdays and devices
-        strength = hyperparameter(priors, f"{cue}_strength")
-        with accounts, persons:
-            parts[cue] = Choice(sample(cue, dist.Dirichlet(strength * base)), account)
-
-    if "time" in batch.shown:  # and a period in which they are active
-        center, strength = hyperparameter(priors, "time_center"), hyperparameter(priors, "time_strength")
-        dof, spread = hyperparameter(priors, "time_dof"), hyperparameter(priors, "time_spread")
-        with accounts, persons:
-            time_scale = sample("time_scale", priors.time_scale or root_inverse_gamma(dof, spread))
-            time_mean = sample("time_mean", dist.Normal(center, time_scale / jnp.sqrt(strength)))
-        parts["time"] = dist.Normal(time_mean[account], time_scale[account])
-
-    # One person makes a whole visit. Where visits are not marked, a short gap favours the same person.
-    events(batch, stick_breaking(sticks), **parts)
+    """Each component samples its sites and scores every unit by person. `events` adds the ties."""
+    events(batch, *(component.sites(batch, priors) for component in batch.components))

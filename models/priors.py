@@ -67,6 +67,10 @@ class CheckedPriors:
                 raise InputError(f"The prior on {field.name}: {error}") from None
             object.__setattr__(self, field.name, prior)
 
+    def named(self, name: str) -> Any:
+        """The prior of that name, or None. A cue without a strength of its own has `cue_strength`."""
+        return vars(self).get(name, vars(self).get("cue_strength") if name.endswith("_strength") else None)
+
 
 AnyPriors = TypeVar("AnyPriors", bound=CheckedPriors)
 
@@ -89,17 +93,22 @@ def describe(priors: CheckedPriors) -> dict[str, Any]:
 
 def hyperparameter(priors: CheckedPriors, name: str) -> Any:
     """Inside a model: a draw if the prior is a distribution, and otherwise the fixed number."""
-    prior = getattr(priors, name)
+    prior = priors.named(name)
+    if prior is None:
+        raise InputError(f"The model needs a prior named {name}. Add it to Priors.")
     if isinstance(prior, Distribution):
         return numpyro.sample(name, prior)
     return numpyro.deterministic(name, jnp.asarray(prior))
 
 
-def simplex_prior(priors: CheckedPriors, name: str, size: int, concentration: Any) -> Distribution:
-    """Inside a model: the prior of that name over `size` weights, by default a symmetric Dirichlet."""
+def simplex_prior(priors: CheckedPriors, name: str, size: int, concentration: str) -> Distribution:
+    """Inside a model: the prior of that name over `size` weights, by default a symmetric Dirichlet.
+
+    `concentration` names that Dirichlet's prior, which is not sampled if it is not used.
+    """
     prior = getattr(priors, name)
     if prior is None:
-        return dist.Dirichlet(jnp.full(size, concentration))
+        return dist.Dirichlet(jnp.full(size, hyperparameter(priors, concentration)))
     if isinstance(prior, LogisticNormal) and prior.event_shape == (1,):
         return LogisticNormal(jnp.full(size, prior.loc), prior.scale)
     if prior.event_shape != (size,):

@@ -4,30 +4,26 @@ An account holds an unknown number of persons. Each has a taste over topics and 
 are active. Time is calendar time, standardised by the log's mean and standard deviation.
 """
 
-# NumPyro types a draw as perhaps a Python number.
-# pyright: reportIndexIssue=false
-
 from dataclasses import dataclass
 
-import jax.numpy as jnp
 import numpyro.distributions as dist
-from numpyro import plate, sample
 
-from ..data.events import EventLog
-from .persons.batch import Batch
-from .persons.distributions import TopicMixture, root_inverse_gamma
-from .persons.mixture import events, stick_breaking
-from .persons.observed import Observed, observe_events
-from .persons.settings import PersonSettings
-from .priors import (
+from housemates.models.kit import (
+    Batch,
     CheckedPriors,
+    EventLog,
+    Evidence,
     Fraction,
     Number,
+    Period,
+    PersonSettings,
     Positive,
     PositiveOverride,
+    Seating,
     SimplexOverride,
-    hyperparameter,
-    simplex_prior,
+    Tastes,
+    events,
+    topic_count,
 )
 
 
@@ -50,7 +46,7 @@ class Priors(CheckedPriors):
     time_dof: Positive = dist.LogUniform(0.5, 2.0)  # η: how alike their lengths are
     time_spread: Positive = dist.LogUniform(0.004, 10.0)  # ρ: how long they are
 
-    # In place of the conjugate priors in `model`, for SVI and NUTS.
+    # In place of the conjugate priors, for SVI and NUTS.
     topic_items: SimplexOverride = None
     topic_weights: SimplexOverride = None
     time_scale: PositiveOverride = None
@@ -68,37 +64,17 @@ PAPER_PRIORS = {
 }
 
 
-def observe(log: EventLog, settings: Settings) -> Observed:
-    """What the methods see of a log."""
-    return observe_events(log)
+def evidence(log: EventLog, settings: Settings) -> Evidence:
+    """What tells persons apart. Every event draws its own person, time and topic."""
+    return Evidence((Seating(), Period.of(log), Tastes(topics=topic_count(log, settings.topics))))
 
 
 def model(batch: Batch, priors: Priors) -> None:
-    """The generative story. It scores the batch's events, or simulates them if the batch has none."""
-    concentration, discount = hyperparameter(priors, "concentration"), hyperparameter(priors, "discount")
-    alpha, beta = hyperparameter(priors, "alpha"), hyperparameter(priors, "beta")
-    center, strength = hyperparameter(priors, "time_center"), hyperparameter(priors, "time_strength")
-    dof, spread = hyperparameter(priors, "time_dof"), hyperparameter(priors, "time_spread")
-
-    with plate("topic", batch.topics):
-        topic_items = sample("topic_items", simplex_prior(priors, "topic_items", batch.items, beta))
-
-    with plate("account", batch.accounts, dim=-2):
-        with plate("break", batch.persons - 1):
-            rank = jnp.arange(1, batch.persons)
-            sticks = sample("sticks", dist.Beta(1 - discount, concentration + rank * discount))
-        with plate("person", batch.persons):
-            topic_weights = sample(
-                "topic_weights", simplex_prior(priors, "topic_weights", batch.topics, alpha)
-            )
-            time_scale = sample("time_scale", priors.time_scale or root_inverse_gamma(dof, spread))
-            time_mean = sample("time_mean", dist.Normal(center, time_scale / jnp.sqrt(strength)))
-
-    # Each event picks a person, who picks a time, a topic, and an item from that topic.
-    account = batch.account
-    events(
-        batch,
-        stick_breaking(sticks),
-        item=TopicMixture(topic_weights[account], topic_items),
-        time=dist.Normal(time_mean[account], time_scale[account]),
-    )
+    """The generative story. Each step samples its sites, and gives every event's log-likelihood by person."""
+    # An account has weights over persons, w ~ stick-breaking(γ), and an event picks a person by them.
+    person = batch["weight"].sites(batch, priors)
+    # A person has a period, σ² ~ InverseGamma(η/2, ρ/2) and μ ~ Normal(ν, σ²/ξ), and picks a time from it.
+    time = batch["time"].sites(batch, priors, mean_prior=lambda center, scale: dist.Normal(center, scale))
+    # A person has a taste, θ ~ Dirichlet(α), picks a topic by it, and an item by the topic's φ ~ Dirichlet(β).
+    item = batch["topic_weights"].sites(batch, priors)
+    events(batch, person, time, item)

@@ -14,7 +14,6 @@ from ..data.lists import read_titles
 from ..data.vocabulary import UNKNOWN, one_or_many
 from ..inference.fitted import Fitted
 from ..models.persons.groups import owners, places, starts_of
-from ..models.persons.stored import labelled_persons
 from .persons import known_as
 
 TOP_ITEMS = 5
@@ -40,14 +39,14 @@ def assign_table(fit: Fitted, accounts: Any = None) -> pd.DataFrame:
     """A row for each event, in the input's order."""
     events = gather(fit.log.starts, account_codes(fit.log, accounts))[1]
     events = events[np.argsort(fit.log.row[events], kind="stable")]
-    log, person = fit.log.take(events), labelled_persons(fit.log, fit.arrays)[events]
+    log, person = fit.log.take(events), fit.labelling.persons(fit.log)[events]
     columns = {
         "row": log.row,
         "account": log.accounts.labels(log.account),
         "item": log.items.labels(log.item),
         "time": log.timestamps(np.full(len(log), np.nan) if log.time is None else log.time, log.fold),
-        "person": fit.arrays["person_number"][person].astype(np.int64),
-        "probability": fit.arrays["event_probability"][events].astype(float).round(4),
+        "person": fit.labelling.number[person].astype(np.int64),
+        "probability": fit.labelling.probability[events].astype(float).round(4),
     }
     if (known := known_as(fit)) is not None:
         columns["known_as"] = known[person]
@@ -58,16 +57,16 @@ def person_table(fit: Fitted, accounts: Any = None, titles: Any = None) -> pd.Da
     """A row for each person that `assign` names."""
     codes = account_codes(fit.log, accounts)
     event_starts, events = gather(fit.log.starts, codes)
-    starts, rows = gather(fit.arrays["person_starts"], codes)
+    starts, rows = gather(fit.labelling.starts, codes)
     log, place = fit.log.take(events), owners(starts)
-    person = starts[owners(event_starts)] + fit.arrays["event_person"][events]
+    person = starts[owners(event_starts)] + fit.labelling.label[events]
     sizes = np.bincount(person, minlength=len(rows))
     columns: dict[str, Any] = {
         "account": log.accounts.labels(codes[place]),
-        "person": fit.arrays["person_number"][rows].astype(np.int64),
+        "person": fit.labelling.number[rows].astype(np.int64),
         "events": sizes,
         "share": (sizes / np.diff(event_starts)[place]).round(4),
-        "confidence": (np.bincount(person, fit.arrays["event_probability"][events]) / sizes).round(4),
+        "confidence": (np.bincount(person, fit.labelling.probability[events]) / sizes).round(4),
     }
     if log.time is not None:
         span = pd.Series(log.timestamps(log.time, log.fold)).groupby(person).agg(["min", "max"])
@@ -116,7 +115,7 @@ def account_table(fit: Fitted, accounts: Any = None) -> pd.DataFrame:
     columns = {
         "account": fit.log.accounts.labels(codes),
         "events": np.diff(fit.log.starts)[codes],
-        "persons": np.diff(fit.arrays["person_starts"])[codes],
+        "persons": np.diff(fit.labelling.starts)[codes],
         "probability_shared": (counts > 1).mean(axis=0),
         "persons_mean": counts.mean(axis=0),
         "persons_low": low,
@@ -135,15 +134,15 @@ def shared_share(fit: Fitted) -> tuple[float, float, float]:
 
 def describe_persons(fit: Fitted) -> str:
     """One line on the persons found."""
-    found, (mean, low, high) = len(fit.arrays["person_number"]), shared_share(fit)
+    found, (mean, low, high) = len(fit.labelling.number), shared_share(fit)
     if len(fit.log.accounts) == 1:
         chance = "over 99%" if mean > 0.99 else "under 1%" if mean < 0.01 else f"{mean:.0%}"
         return f"Persons found: {found:,}. The probability that this account is shared is {chance}."
     return (
         f"Persons found: {found:,}. About {mean:.0%} of accounts are shared "
-        f"(90% interval {low:.0%} to {high:.0%}, if the model is right; it tends to overcount)."
+        f"(90% interval {low:.0%} to {high:.0%}, if the model is right)."
     )
 
 
 def _counts(fit: Fitted) -> np.ndarray:
-    return fit.arrays["person_counts"].reshape(-1, len(fit.log.accounts))
+    return fit.labelling.counts.reshape(-1, len(fit.log.accounts))

@@ -12,7 +12,6 @@ from ..data.queries import Queries
 from ..data.vocabulary import UNKNOWN
 from ..inference.fitted import Fitted
 from ..models.persons.groups import owners
-from ..models.persons.stored import labelled_persons
 
 logger = logging.getLogger("housemates")
 
@@ -24,9 +23,9 @@ def known_as(fit: Fitted) -> np.ndarray | None:
     """
     if fit.log.person is None or fit.log.persons is None:
         return None
-    found = np.full(len(fit.arrays["person_number"]), UNKNOWN)
+    found = np.full(len(fit.labelling.number), UNKNOWN)
     shape = len(fit.log.persons), len(found)
-    pairs = count_pairs(fit.log.person, labelled_persons(fit.log, fit.arrays), shape).tocoo()
+    pairs = count_pairs(fit.log.person, fit.labelling.persons(fit.log), shape).tocoo()
     order = np.lexsort((pairs.row, -pairs.data, pairs.col))
     persons, firsts = np.unique(pairs.col[order], return_index=True)
     found[persons] = pairs.row[order[firsts]]
@@ -42,9 +41,9 @@ def with_labels(fit: Fitted, asked: Asked) -> Queries:
         return queries
     fit.require_persons("a list for one person")
     given &= queries.account != UNKNOWN
-    starts, rows = gather(fit.arrays["person_starts"], np.where(given, queries.account, UNKNOWN))
+    starts, rows = gather(fit.labelling.starts, np.where(given, queries.account, UNKNOWN))
     query, labels = owners(starts), np.full(len(queries), UNKNOWN, np.int32)
-    matches = np.flatnonzero(fit.arrays["person_number"][rows] == queries.person[query] + 1)
+    matches = np.flatnonzero(fit.labelling.number[rows] == queries.person[query] + 1)
     labels[query[matches]] = matches - starts[query[matches]]
     named: dict[tuple[int, int], int] = {}
     for each in np.flatnonzero(given & (labels == UNKNOWN)):
@@ -58,11 +57,11 @@ def with_labels(fit: Fitted, asked: Asked) -> Queries:
 def _label_of_name(fit: Fitted, account: int, name: int, number: int) -> int:
     """The person found who has most of a known person's events."""
     log, events = fit.log, slice(*fit.log.starts[account : account + 2])
-    labels = fit.arrays["event_person"][events]
+    labels = fit.labelling.label[events]
     known = np.full(len(labels), UNKNOWN) if log.person is None else log.person[events]
     ids = np.zeros(0, object) if log.persons is None else log.persons.ids
     if name == UNKNOWN or not np.count_nonzero(known == name):
-        numbers = fit.arrays["person_number"][slice(*fit.arrays["person_starts"][account : account + 2])]
+        numbers = fit.labelling.number[slice(*fit.labelling.starts[account : account + 2])]
         there = [*map(str, numbers), *map(repr, ids[np.unique(known[known != UNKNOWN])])]
         raise InputError(
             f"Account {log.accounts.ids[account]!r} has no person {number or repr(ids[name])}. "

@@ -14,9 +14,8 @@ from ..data.baskets import baskets_of, count_pairs, gather
 from ..data.queries import Queries
 from ..data.vocabulary import UNKNOWN
 from ..inference.fitted import Fitted
+from ..inference.prediction.scoring import PersonScorer
 from ..models.persons.groups import owners
-from ..models.persons.scoring import PersonScorer
-from ..models.persons.stored import labelled_persons
 from ..models.scorer import JaxScorer, Scorer
 from .rules import Rules
 from .scorers import scorer_of
@@ -70,7 +69,10 @@ class Ranker:
     def __init__(self, fit: Fitted, scorer: Scorer | None = None) -> None:
         self.fit, self.log, self.keeps_repeats = fit, fit.log, fit.keeps_repeats
         self.scorer = scorer = scorer or scorer_of(fit)
-        self.completes, self.person_starts = fit.traits.completes, fit.arrays.get("person_starts")
+        self.completes, self.person_starts = (
+            fit.traits.completes,
+            fit.labelling.starts if fit.traits.persons else None,
+        )
         self.at_once = int(np.clip(CELLS // len(self.log.items), 64, 2048))
         # A topic model's scores are one matrix product, unless its persons repeat their own items.
         self._topics = scorer if isinstance(scorer, PersonScorer) and not scorer.has_repeats else None
@@ -79,10 +81,10 @@ class Ranker:
     @cached_property
     def person_scorer(self) -> PersonScorer:
         """The generative model's own predictions, without any ranking stage."""
-        self.fit.require_persons("who is here")
+        posterior = self.fit.require_persons("who is here")
         if isinstance(self.scorer, PersonScorer):
             return self.scorer
-        return PersonScorer(self.log, self.fit.arrays, self.fit.settings)
+        return PersonScorer(self.log, posterior)
 
     def scores(self, queries: Queries, rules: Rules) -> np.ndarray:
         """[query, item], with -inf for what may not be listed."""
@@ -221,8 +223,8 @@ class Ranker:
     @cached_property
     def _own(self) -> sparse.csr_array:
         """[person, item]: what each person has had."""
-        shape = len(self.fit.arrays["person_number"]), len(self.log.items)
-        return count_pairs(labelled_persons(self.log, self.fit.arrays), self.log.item, shape)
+        shape = len(self.fit.labelling.number), len(self.log.items)
+        return count_pairs(self.fit.labelling.persons(self.log), self.log.item, shape)
 
     @cached_property
     def _item_vectors(self) -> np.ndarray:

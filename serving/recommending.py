@@ -117,10 +117,8 @@ def _describer(fit: Fitted) -> Callable[[np.ndarray, np.ndarray], dict[str, Any]
 
     def columns(account: np.ndarray, label: np.ndarray) -> dict[str, Any]:
         blank = (account == UNKNOWN) | (label == UNKNOWN)
-        rows = np.where(blank, 0, fit.arrays["person_starts"][account] + label)
-        numbers = {
-            "person": pd.arrays.IntegerArray(fit.arrays["person_number"][rows].astype(np.int64), blank)
-        }
+        rows = np.where(blank, 0, fit.labelling.starts[account] + label)
+        numbers = {"person": pd.arrays.IntegerArray(fit.labelling.number[rows].astype(np.int64), blank)}
         return numbers if names is None else numbers | {"known_as": np.where(blank, "", names[rows])}
 
     return columns
@@ -129,7 +127,7 @@ def _describer(fit: Fitted) -> Callable[[np.ndarray, np.ndarray], dict[str, Any]
 def who_table(ranker: Ranker, asked: Asked) -> pd.DataFrame:
     """For each query, its account's persons from the likeliest down; a blank person is somebody new."""
     fit, queries, tables = ranker.fit, asked.queries, []
-    persons, describe = np.append(np.diff(fit.arrays["person_starts"]), 0), _describer(fit)
+    persons, describe = np.append(np.diff(fit.labelling.starts), 0), _describer(fit)
     for first in range(0, max(len(queries), 1), ranker.at_once):
         part = queries.between(first, first + ranker.at_once)
         chances = ranker.person_scorer.presence(part) if len(part) else np.zeros((0, 1))

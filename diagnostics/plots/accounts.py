@@ -41,18 +41,18 @@ def _account(fit: Fitted, account: object) -> tuple[EventLog, np.ndarray, np.nda
     """An account's events, the number and probability of each one's person, and the numbers to show."""
     code = _code(fit, account)
     events = np.arange(*fit.log.starts[code : code + 2])
-    rows = fit.arrays["person_starts"][code] + fit.arrays["event_person"][events].astype(int)
-    person = fit.arrays["person_number"][rows]
+    rows = fit.labelling.starts[code] + fit.labelling.label[events].astype(int)
+    person = fit.labelling.number[rows]
     numbers, sizes = np.unique(person, return_counts=True)
     shown = np.sort(numbers[np.argsort(-sizes, kind="stable")[:MOST_PERSONS]])
-    return fit.log.take(events), person, fit.arrays["event_probability"][events], shown
+    return fit.log.take(events), person, fit.labelling.probability[events], shown
 
 
 @styled()
 def person_counts(fit: Fitted, account: object = None) -> Figure:
     """The posterior over one account's number of persons, or over the share of accounts with each number."""
     fit.require_persons("the number of persons")
-    counts = np.minimum(fit.arrays["person_counts"].reshape(-1, len(fit.log.accounts)), MOST_COUNT)
+    counts = np.minimum(fit.labelling.counts.reshape(-1, len(fit.log.accounts)), MOST_COUNT)
     if account is None and len(fit.log.accounts) == 1:
         account = fit.log.accounts.ids[0]
     if account is not None:
@@ -152,7 +152,7 @@ def profiles(fit: Fitted, account: object, titles: Any = None, *, items: int = 6
         own, panel = log.take(person == number), dict(zip(kinds, row, strict=True))
         held, counts = np.unique(own.item, return_counts=True)
         # Of items had equally often, as all are in a log of ratings, those nearest the person's taste lead.
-        chances = fit.arrays["topic_items"][0][:, held].astype(float) + 1e-30
+        chances = fit.draws.topic_items[0][:, held].astype(float) + 1e-30
         taste = (chances / chances.sum(axis=0)) @ counts
         top = np.lexsort((-(taste**2 @ chances), -counts))[:items]
         _item_bars(panel["items"], counts[top], names[held[top]], items, colour(place), 50)
@@ -189,15 +189,13 @@ def topics(
 
     Items that fewer than `least_accounts` have are not named, for a topic can be one person's own.
     """
-    if "topic_items" not in fit.arrays:
+    if not fit.traits.persons:
         raise InputError(f"{fit.model} has no topics. For topics, fit household or lda.")
-    names, first = item_names(fit.log, titles), np.flatnonzero(fit.arrays["draw_chain"] == 0)
-    table = fit.arrays["topic_items"][: len(first)].mean(axis=0)
+    names, first = item_names(fit.log, titles), np.flatnonzero(fit.draws.chain == 0)
+    table = fit.draws.topic_items[: len(first)].mean(axis=0)
     # A topic's use is its weight in each person of those draws, times the person's events.
-    sizes = fit.arrays["draw_sizes"]
-    row_starts = (np.cumsum(sizes, dtype=np.int64) - sizes.ravel()).reshape(sizes.shape)[:, first[-1]]
-    rows = row_starts[fit.log.account] + fit.arrays["event_draw_labels"][:, first[-1]]
-    weights = fit.arrays["row_topic_weights"]
+    rows = fit.draws.event_rows(fit.log, first[-1])
+    weights = fit.draws.tastes
     use = np.bincount(rows, minlength=len(weights)) @ weights / len(fit.log)
     had = count_pairs(fit.log.account, fit.log.item, (len(fit.log.accounts), len(fit.log.items)))
     named = np.flatnonzero(had.sign().sum(axis=0) >= least_accounts)

@@ -51,7 +51,7 @@ def _typical(fit: Fitted) -> list[str]:
     # The middle by events, so that a crowd of one-off accounts does not decide it.
     middle = np.quantile(lengths, 0.5, weights=lengths, method="inverted_cdf")
     order = np.argsort(np.abs(lengths - middle), kind="stable")
-    persons = np.diff(fit.arrays["person_starts"])[order] if fit.traits.persons else np.zeros(len(order))
+    persons = np.diff(fit.labelling.starts)[order] if fit.traits.persons else np.zeros(len(order))
     codes = [*(code for count in (2, 3, 1) for code in order[persons == count][:1]), *order[:TYPICAL]]
     return [str(fit.log.accounts.ids[code]) for code in dict.fromkeys(codes)][:TYPICAL]
 
@@ -67,7 +67,7 @@ def account_sections(fit: Fitted, accounts: list[str], names: np.ndarray) -> Ite
         code = fit.log.accounts.code(account)
         heading = [counted(int(np.diff(fit.log.starts)[code]), "event")]
         if fit.traits.persons:
-            heading.append(counted(int(np.diff(fit.arrays["person_starts"])[code]), "person"))
+            heading.append(counted(int(np.diff(fit.labelling.starts)[code]), "person"))
         parts = _persons(ranker, account, names) if fit.traits.persons else _history(ranker, code, names)
         opened = {} if place else {"open": ""}
         title = tag("span", tag("bdi", account), f": {', '.join(heading)}")

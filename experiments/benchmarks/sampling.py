@@ -5,16 +5,14 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
-import jax
 import numpy as np
 
 from ...data.events import EventLog
-from ...inference.gibbs.checkpoint import Chain
+from ...inference.draws import Draw
+from ...inference.gibbs.chain import Chain
 from ...inference.gibbs.run import CORES, USUAL_CHAINS, Run
 from ...inference.job import Job
-from ...inference.processes import ProcessGroup
 from ...models.catalog import resolve, traits_of
-from ...models.persons.draws import Draw
 from ..peers import LdaSettings, tomotopy_factors, tomotopy_model
 from .measuring import Row, Workload, seconds
 
@@ -58,10 +56,9 @@ def _rates(name: str, log: EventLog, model: str, topics: int, workload: Workload
         def sweeps() -> None:
             for _ in range(count):
                 run.advance(chain, 0, next(late))
-            jax.block_until_ready((chain.state.topic, chain.state.person))
 
         def steps() -> None:
-            jax.block_until_ready(sampler.draw_persons(sampler.draw_topics(chain.state, rng), rng).person)
+            sampler.draw_persons(sampler.draw_topics(chain.state, rng), rng)
 
         works = {"whole sweeps": sweeps} | ({} if model == "lda" else {"topics and persons": steps})
         for title, work in works.items():
@@ -104,13 +101,13 @@ def _seconds_to(target: float, log: EventLog, held: EventLog, topics: int, most_
         def advance(number: int, first: int) -> Draw:
             for sweep in range(first, first + TIMED):
                 run.advance(chains[number], number, sweep)
-            return run.draw(chains[number].state)
+            return run.sampler.draw(chains[number].state)
 
         for first in range(0, most_sweeps, TIMED):
             started = time.perf_counter()
             draws = list(chain_pool.map(advance, numbers, [first] * len(numbers)))
             taken += time.perf_counter() - started
-            chances += [_chances(held, draw.persons["topic_weights"], draw.topic_items) for draw in draws]
+            chances += [_chances(held, draw.tastes, draw.topic_items) for draw in draws]
             if np.log(np.mean(chances[len(chances) // 2 :], axis=0)).mean() >= target:
                 return taken
     return np.inf
@@ -122,4 +119,4 @@ def _run(log: EventLog, model: str, topics: int, pool: ThreadPoolExecutor, chain
     settings = module.Settings(
         topics=topics, sweeps=3000 if model == "lda" else 100, chains=chains, topic_passes=1
     )
-    return Run(Job(log, module, settings, module.Priors()), pool, ProcessGroup())
+    return Run(Job(log, module, settings, module.Priors()), module.evidence(log, settings), pool)

@@ -1,16 +1,13 @@
 """The held-out likelihood of single draws, to watch while a method runs."""
 
-from dataclasses import asdict
-
 import numpy as np
 
 from ...data.baskets import count_pairs
-from ...models.persons.draws import Draw
-from ...models.persons.observed import Calendar
-from ...models.persons.scoring import PersonScorer
-from ...models.persons.stored import arrays_of
-from ...models.persons.tallies import habit_arrays
+from ...models.persons.evidence import Evidence
+from ..draws import Draw
 from ..job import Job
+from ..posterior import Draws, Labelling, Posterior
+from ..prediction.scoring import PersonScorer
 from ..repeats import COMMON_REPEATS, repeat_share
 from .held_out import next_item_queries
 from .metrics import is_repeat
@@ -25,13 +22,12 @@ class HeldOutScore:
     that the account has not had, as in `compare`. Else a draw would lose by fitting what is never listed.
     """
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, evidence: Evidence) -> None:
         assert job.held_out is not None
-        self.log, self.settings, self.events = job.log, asdict(job.settings), len(job.held_out)
+        self.log, self.evidence, self.events = job.log, evidence, len(job.held_out)
         self.queries, asked = next_item_queries(job.held_out, MOST_EVENTS)
-        self.targets, calendar = job.held_out.item[asked], Calendar.of(job.log)
-        self.arrays = habit_arrays(job.log, self.settings, bool(self.settings.get("own_items")))
-        self.arrays["calendar"] = np.array([calendar.center, calendar.scale])
+        self.targets, self.observed = job.held_out.item[asked], evidence.observe(job.log)
+        self.labelling = Labelling.of_one_person(job.log)
         self.new = ~is_repeat(job.log, self.queries.account, self.targets)
         self.had = None
         if repeat_share(job.log) < COMMON_REPEATS and self.new.any():
@@ -40,7 +36,9 @@ class HeldOutScore:
             self.had = pairs[accounts].sign()
 
     def __call__(self, draw: Draw) -> float:
-        scorer = PersonScorer(self.log, self.arrays | arrays_of(self.log, [[draw]]), self.settings)
+        scorer = PersonScorer(
+            self.log, Posterior(self.evidence, Draws.of(self.log, [[draw]]), self.labelling), self.observed
+        )
         log_p = scorer.log_probabilities(self.queries, self.targets)
         if self.had is not None and not scorer.has_repeats:
             left = np.maximum(1 - self.had @ scorer.item_table, 1e-6)[self.asker]  # [query, topic]

@@ -1,33 +1,38 @@
 """Scalar hyperparameters, slice-sampled (Neal 2003) under whatever priors the model declares."""
 
 import math
-from collections.abc import Callable
-from dataclasses import fields
+from collections.abc import Callable, Collection
 from itertools import compress
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import Distribution
-from scipy.special import expit
 
-from .evidence import Values
+from ...models.persons.component import Values
+from ...models.priors import CheckedPriors
 
-FRACTIONS, UNBOUNDED = ("discount", "repeat_share"), ("time_center",)  # the rest are positive
 # From a smoother start no topics form, and the hyperparameters then learn that there are none.
-SPARSE = {"alpha": 0.1, "beta": 0.05, "repeat_share": 0.3, "repeat_strength": 10.0}
+SPARSE = {"alpha": 0.1, "beta": 0.05}
 START_DRAWS, LEEWAY = 15, 8.0  # nats by which the prior may prefer its own median
 STEP, MOST_STEPS, WIDEST = 1.0, 8, 40.0  # on the unconstrained scale
 
 
 class Hyperpriors:
-    """The numbers in a model's priors: some fixed, some learned."""
+    """The numbers that a model's evidence reads: some fixed, some learned."""
 
-    def __init__(self, priors: Any) -> None:
-        scalars = {field.name: getattr(priors, field.name) for field in fields(priors)}
-        self.fixed = {name: each for name, each in scalars.items() if isinstance(each, float)}
-        self.learned = {name: each for name, each in scalars.items() if isinstance(each, Distribution)}
+    def __init__(self, priors: CheckedPriors, names: Collection[str]) -> None:
+        given = {name: priors.named(name) for name in sorted(names)}
+        self.learned = {
+            name: each for name, each in given.items() if isinstance(each, Distribution) and not each.shape()
+        }
+        # An edited model, which Gibbs only starts, may lack some of them.
+        numbers = vars(priors) | given
+        self.fixed = {
+            name: each if isinstance(each, float) else 1.0
+            for name, each in numbers.items()
+            if isinstance(each, float) or name in given.keys() - self.learned.keys()
+        }
         # A single call of a compiled function costs less than one eager `log_prob`.
         self._densities, self._draws = jax.jit(self._all_densities), jax.jit(self._all_draws)
         # An accelerator takes a millisecond to answer. JAX has a CPU unless it was told not to.
@@ -59,16 +64,19 @@ class Hyperpriors:
     ) -> dict[str, float]:
         """Draw each learned value in turn. `likelihood` sums the terms that depend on the named one."""
         values = dict(values)
-        for index, name in enumerate(self.learned):
+        for index, (name, prior) in enumerate(self.learned.items()):
+            positive = getattr(prior.support, "lower_bound", -math.inf) >= 0
 
-            def density(x: float, index: int = index, name: str = name) -> float:
-                if abs(x) > WIDEST and name not in UNBOUNDED:
+            def density(x: float, index: int = index, name: str = name, positive: bool = positive) -> float:
+                """On the log scale, for a positive number."""
+                if positive and abs(x) > WIDEST:
                     return -math.inf
-                value, jacobian = _constrain(name, x)
+                value, jacobian = (math.exp(x), x) if positive else (x, 0.0)
                 prior = self.log_densities(trial := values | {name: value})[index]
                 return prior + jacobian + likelihood(name, trial) if prior > -math.inf else -math.inf
 
-            values[name] = _constrain(name, slice_step(density, _unconstrain(name, values[name]), rng))[0]
+            drawn = slice_step(density, math.log(values[name]) if positive else values[name], rng)
+            values[name] = math.exp(drawn) if positive else drawn
         return values
 
 
@@ -96,18 +104,3 @@ def slice_step(log_density: Callable[[float], float], x: float, rng: np.random.G
 def _log_prob(prior: Distribution, value: jax.Array) -> jax.Array:
     assert prior.support is not None
     return jnp.where(prior.support(value), prior.log_prob(value), -jnp.inf)
-
-
-def _constrain(name: str, x: float) -> tuple[float, float]:
-    """The value, and the log of the map's derivative."""
-    if name in UNBOUNDED:
-        return x, 0.0
-    if name in FRACTIONS:
-        return float(expit(x)), -float(np.logaddexp(0, x) + np.logaddexp(0, -x))
-    return math.exp(x), x
-
-
-def _unconstrain(name: str, value: float) -> float:
-    if name in UNBOUNDED:
-        return value
-    return math.log(value) - (math.log1p(-value) if name in FRACTIONS else 0)

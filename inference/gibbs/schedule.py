@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-# On random topics, persons and hyperparameters would learn that nothing differs.
-SETTLING_PASSES, SETTLING_SWEEPS = 25, 50  # in the first sweep of a model of persons, and sweeps of `lda`
+from ...models.persons.settings import PersonSettings
+from .moves import Round
+from .sampler import Sampler
+from .start import BONDINGS
+
+SETTLING_SWEEPS = 50  # of `lda`, before its hyperparameters are drawn
 EVENT_BUDGET = 1e7  # sweeps × events of a default fit of persons
 FEWEST_SWEEPS, MOST_SWEEPS = 100, 600
-LDA_FACTOR, VISITS_FACTOR = 5, 0.6  # a sweep costs less with no persons, and more with visits
+LDA_FACTOR, TIES_FACTOR = 5, 0.6  # a sweep costs less with no persons, and more with ties
 MOST_RECORDS, MOST_LABELS, LABEL_BYTES = 300, 50, 1e8
 
 
@@ -20,29 +24,39 @@ class Schedule:
     topic_passes: int
     split_merge: bool
     has_persons: bool
+    has_ties: bool
     whole_draws: int
     label_draws: int
+    every_sweep: bool = False  # whether any may be kept, as when no hyperparameter is drawn
 
     @classmethod
-    def of(cls, settings: Any, events: int, has_persons: bool, has_visits: bool) -> Self:
-        factor = LDA_FACTOR if not has_persons else VISITS_FACTOR if has_visits else 1
-        usual = factor * np.clip(EVENT_BUDGET / events, FEWEST_SWEEPS, MOST_SWEEPS)
-        sweeps = settings.sweeps or int(round(usual, -1))
+    def of(cls, settings: PersonSettings, sampler: Sampler) -> Self:
+        events, has_persons, has_ties = len(sampler.log), bool(sampler.evidence.seating), sampler.has_ties
+        factor = LDA_FACTOR if not has_persons else TIES_FACTOR if has_ties else 1
+        sweeps = settings.sweeps or int(
+            round(factor * np.clip(EVENT_BUDGET / events, FEWEST_SWEEPS, MOST_SWEEPS), -1)
+        )
         labels = int(np.clip(LABEL_BYTES / events, 5, MOST_LABELS)) if has_persons else 1
         return cls(
-            sweeps, settings.topic_passes, settings.split_merge, has_persons, settings.keep_draws, labels
+            sweeps,
+            settings.topic_passes,
+            settings.split_merge,
+            has_persons,
+            has_ties,
+            settings.keep_draws,
+            labels,
         )
 
     @property
     def warm_up(self) -> int:
         return self.sweeps // 2
 
-    def passes(self, sweep: int) -> int:
-        return max(self.topic_passes, SETTLING_PASSES if sweep == 0 and self.has_persons else 0)
-
-    def proposals(self, sweep: int) -> int:
-        """Splits or merges in each account: most are needed while persons are still being found."""
-        return 0 if not self.split_merge else 2 if sweep < self.warm_up / 2 else 1
+    def rounds(self, sweep: int) -> list[Round]:
+        """Single units move, and then any larger blocks. Most splits and merges are needed early."""
+        proposals = self.split_merge * (2 if sweep < self.warm_up / 2 else 1)
+        if not self.has_ties:
+            return [Round(proposals=proposals)]
+        return [Round(each, proposals=2 * proposals * (each > 0)) for each in BONDINGS]
 
     def learns(self, sweep: int) -> bool:
         """Whether hyperparameters are drawn, and the chain's figures noted."""
@@ -59,6 +73,8 @@ class Schedule:
         return self._spread(self.label_draws)
 
     def _spread(self, count: int) -> frozenset[int]:
-        noted = [sweep for sweep in range(self.warm_up, self.sweeps) if self.learns(sweep)]
+        noted = [
+            sweep for sweep in range(self.warm_up, self.sweeps) if self.every_sweep or self.learns(sweep)
+        ]
         places = np.linspace(len(noted) - 1, 0, count, endpoint=count >= len(noted)).round().astype(int)
         return frozenset(noted[place] for place in places)

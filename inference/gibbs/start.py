@@ -1,59 +1,78 @@
-"""What a chain starts from. Single visits seldom open or close a person, so the start matters."""
+"""Where a chain starts, and with it SVI, NUTS and `update`. One unit seldom opens a person, so it matters."""
 
-from concurrent.futures import Executor
+from dataclasses import replace
 
 import numpy as np
 
 from ...data.events import EventLog
 from ...data.vocabulary import UNKNOWN
-from ...models.persons.groups import spans
-from ...models.persons.observed import Observed
-from ..job import Job
-from ..processes import ProcessGroup
-from ..search.grouping import Grouping
-from ..search.habits import search_habits
-from .evidence import Values
-from .hyperparameters import SPARSE
-from .layout import Layout
+from ...models.persons.component import Values
+from ...models.persons.gaussian import Period
+from ...models.persons.groups import numbered, places, ranks
+from .moves import MOST_WHILE_HOT, Round
+from .sampler import Sampler, State
 
-BLOCK_EVENTS = 2**17  # searched at a time, in whole accounts
-PERIODS = 5
-BETA_SHARE, SMOOTHEST_BETA = 0.3, 0.3  # of an item's mean count in a topic, and at most
+PERIODS, LEAST_EVENTS = 5, 4  # pieces of an account at first, and their least mean size
+HOTTEST, COOLING_ROUNDS, BONDINGS = 0.5, 21, (0.0, 0.5, 1.0)
+INDIFFERENT = 1e6  # an α under which topics say nothing of persons
+SETTLING_PASSES = 25  # on random topics, persons and hyperparameters would learn that nothing differs
 
 
-def first_values(log: EventLog, layout: Layout) -> Values:
-    """Whole accounts need a smoother β than persons do, or items settle in topics that mean nothing yet."""
-    mean_count = len(log) / len(log.items) / layout.form.topics
-    beta = float(np.clip(BETA_SHARE * mean_count, SPARSE["beta"], SMOOTHEST_BETA))
-    return SPARSE if layout.has_persons else SPARSE | {"beta": beta}
-
-
-def first_persons(
-    job: Job,
-    observed: Observed,
+def first_state(
+    sampler: Sampler,
     values: Values,
     rng: np.random.Generator,
-    pool: Executor,
-    processes: ProcessGroup,
-) -> np.ndarray:
-    """Labels in the log's order: the job's own, else persons with items of their own, else periods."""
-    log, person = job.log, np.zeros(len(job.log), np.int32)
-    blocks = spans(log.starts, BLOCK_EVENTS)
+    earlier: np.ndarray | None = None,
+    anchors: np.ndarray | None = None,
+    topic: np.ndarray | None = None,
+    others: np.ndarray | int = 0,
+) -> State:
+    """Persons, and topics that suit them. `earlier` and `anchors` are labels, `UNKNOWN` where there is none.
 
-    def search(span: tuple[int, int], rng: np.random.Generator) -> None:
-        seen = observed.between(*span)
-        anchors = np.full(len(seen.order), UNKNOWN) if job.anchors is None else job.anchors[seen.order]
-        grouping = Grouping(np.unique(log.account[seen.order], return_inverse=True)[1], seen.link, anchors)
-        label = np.zeros(len(seen.order), np.int64)
-        if job.start_labels is not None:
-            label = grouping.impose(label, job.start_labels[seen.order])
-        elif seen.popularity is None:
-            label = grouping.cut_at_gaps(seen.time, PERIODS)
-        label = grouping.impose(label, anchors)
-        if job.start_labels is None and seen.popularity is not None:
-            label = search_habits(grouping, log.item[seen.order], seen, label, values, rng)
-        person[seen.order] = label
+    `topic` and `others` are as in `Sampler.start`. Where persons have periods, each account is cut at its longest gaps. Otherwise each screen starts as a
+    person, or units are dealt at random, and the density is flattened and slowly restored.
+    """
+    log, evidence = sampler.log, sampler.evidence
+    topic = rng.integers(sampler.topics, size=len(sampler.drawn)) if topic is None else topic
+    if not evidence.seating:
+        return sampler.start(np.zeros(len(log), np.int32), topic, values, others)
+    searches = evidence.find(Period) is None and earlier is None
+    label = _by_screen(sampler, rng) if searches else cut_at_gaps(log, PERIODS)
+    if earlier is not None:
+        has_some = np.bincount(log.account, earlier != UNKNOWN)[log.account] > 0
+        label = np.where(has_some, np.maximum(earlier, 0), label)
+    if anchors is not None:
+        label = np.where(anchors == UNKNOWN, label, anchors + label.max() + 1)  # a unit takes its greatest
+    state = sampler.start(label, topic, values, others)
+    if searches:
+        coolings = np.linspace(HOTTEST, 1, COOLING_ROUNDS)
+        rounds = [
+            Round(BONDINGS[turn % 3] * sampler.has_ties, cooling=each) for turn, each in enumerate(coolings)
+        ]
+        rounds += [Round(each * sampler.has_ties, proposals=4) for each in BONDINGS]
+        blind = sampler.draw_persons(replace(state, values={**values, "alpha": INDIFFERENT}), rng, rounds)
+        state = replace(blind, values=values)
+    return sampler.draw_topics(state, rng, SETTLING_PASSES)
 
-    mine = slice(processes.rank, None, processes.size)
-    list(pool.map(search, blocks[mine], rng.spawn(len(blocks))[mine]))
-    return processes.total(person)
+
+def cut_at_gaps(log: EventLog, pieces: int) -> np.ndarray:
+    """Each event's piece, once each account is cut at its longest gaps."""
+    account, opens = log.account, np.zeros(len(log), bool)
+    time = np.zeros(len(log)) if log.time is None else log.time
+    gap = np.where(np.diff(account, prepend=UNKNOWN) == 0, np.diff(time, prepend=0), np.inf)
+    most = np.clip(np.diff(log.starts) // LEAST_EVENTS, 1, pieces)[account]
+    opens[np.lexsort((-gap, account))] = places(account) < most
+    piece = np.cumsum(opens)
+    return piece - piece[log.starts[account]]
+
+
+def _by_screen(sampler: Sampler, rng: np.random.Generator) -> np.ndarray:
+    log, sittings = sampler.log, sampler.evidence.sittings
+    if sittings is None or sittings.screen is None:
+        return np.concatenate(
+            [rng.integers(MOST_WHILE_HOT, size=each.starts[-1])[each.unit] for each in sampler.shards]
+        )
+    screen, account = numbered(log.account, sittings.screens(log))
+    order, rank = np.argsort(-np.bincount(screen), kind="stable"), np.empty(len(account), int)
+    rank[order] = ranks(account[order])
+    return rank[screen] % MOST_WHILE_HOT

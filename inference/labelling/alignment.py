@@ -6,7 +6,7 @@ import numpy as np
 
 from ...data.baskets import count_pairs
 from ...data.vocabulary import UNKNOWN
-from ...models.persons.draws import Draw
+from ..draws import Draw
 
 
 def match(left: np.ndarray, right: np.ndarray, weight: np.ndarray, count: int) -> np.ndarray:
@@ -59,15 +59,13 @@ def align_topics(chains: list[list[Draw]]) -> list[list[Draw]]:
 
 
 def _reorder(draw: Draw, order: np.ndarray) -> Draw:
-    hyperparameters, strengths = dict(draw.hyperparameters), dict(draw.strengths)
+    hyperparameters = dict(draw.hyperparameters)
     if np.ndim(hyperparameters.get("alpha", 0)):
         hyperparameters["alpha"] = hyperparameters["alpha"][order]
-    if "topic_items" in strengths:
-        strengths["topic_items"] = strengths["topic_items"][order]
     return replace(
         draw,
-        persons=draw.persons | {"topic_weights": draw.persons["topic_weights"][:, order]},
+        tastes=draw.tastes[:, order],
         topic_items=draw.topic_items.astype(np.float32, copy=False)[order],
+        topic_strength=None if draw.topic_strength is None else draw.topic_strength[order],
         hyperparameters=hyperparameters,
-        strengths=strengths,
     )

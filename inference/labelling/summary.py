@@ -1,46 +1,37 @@
-"""Turn a method's draws into the arrays that a fit of persons keeps."""
-
-from typing import Any
+"""Turn a method's draws into the posterior that a fit of persons keeps."""
 
 import numpy as np
 
-from ...data.building import group_codes
 from ...data.events import EventLog
 from ...data.memory import release_memory
 from ...data.vocabulary import UNKNOWN
-from ...models.persons.draws import Sample
-from ...models.persons.groups import owners, places, starts_of
-from ...models.persons.observed import Calendar
-from ...models.persons.stored import arrays_of, narrow
-from ...models.persons.tallies import habit_arrays
-from ...models.scorer import Arrays
+from ...models.persons.groups import narrow, numbered, owners, places, starts_of
+from ..draws import Sample
+from ..posterior import Draws, Labelling, Posterior
 from .alignment import align_topics, match_persons
 from .partition import estimate_partition
 
 MOST_LABELS = 100  # draws of the labels that are summarised, over all chains
+ENOUGH_DRAWS = 20  # whole ones, from which the numbers of persons are theirs
 # A Dirichlet process always holds a few stray events apart. A cluster counts as a person from either size.
-LEAST_SHARE, LEAST_EVENTS = 0.05, 10
+LEAST_SHARE, LEAST_EVENTS = 0.05, 100
 
 
-def summarise(
-    log: EventLog, sample: Sample, settings: dict[str, Any], numbers: np.ndarray | None = None
-) -> Arrays:
+def summarise(log: EventLog, sample: Sample, numbers: np.ndarray | None = None) -> Posterior:
     """The draws, and who made each event. `numbers` [event] are persons' earlier numbers, to be kept."""
     release_memory()
-    calendar = Calendar.of(log)
-    step = -(-sample.labels.shape[0] * sample.labels.shape[1] // MOST_LABELS)
-    labels = sample.labels[:, ::-step]
-    person, probability = estimate_partition(labels.reshape(-1, len(log)), log.starts)
-    return {
-        **arrays_of(log, align_topics(sample.draws)),
-        **habit_arrays(log, settings, "repeat_share" in sample.draws[0][0].persons),
-        **number_persons(log, person, numbers),
-        "event_probability": probability,
-        "person_counts": narrow(
-            np.array([[count_persons(log, draw) for draw in chain] for chain in labels[:, ::-1]])
-        ),
-        "calendar": np.array([calendar.center, calendar.scale]),
-    }
+    draws = Draws.of(log, align_topics(sample.draws))
+    return Posterior(sample.evidence, draws, labelling_of(log, draws, sample.labels, numbers))
+
+
+def labelling_of(log: EventLog, draws: Draws, labels: np.ndarray, numbers: np.ndarray | None) -> Labelling:
+    """One answer from `labels` [chain, draw, event], which stand in for whole `draws` where those are few."""
+    labels = labels[:, :: -(-labels.shape[0] * labels.shape[1] // MOST_LABELS)]
+    label, probability = estimate_partition(labels.reshape(-1, len(log)), log.starts)
+    counted = draws.labels.T.reshape(len(labels), -1, len(log)) if len(draws) >= ENOUGH_DRAWS else labels
+    counts = narrow(np.array([[count_persons(log, draw) for draw in chain] for chain in counted]))
+    label, starts, number = number_persons(log, label, numbers)
+    return Labelling(label, probability, starts, number, counts)
 
 
 def least_events(log: EventLog) -> np.ndarray:
@@ -57,19 +48,17 @@ def count_persons(log: EventLog, labels: np.ndarray) -> np.ndarray:
     return np.maximum(np.bincount(account[sizes >= least_events(log)[account]], minlength=len(widths)), 1)
 
 
-def number_persons(log: EventLog, labels: np.ndarray, earlier: np.ndarray | None = None) -> Arrays:
-    """Number each account's persons from 1, the busiest first.
+def number_persons(log: EventLog, labels: np.ndarray, earlier: np.ndarray | None) -> tuple[np.ndarray, ...]:
+    """Number each account's persons from 1, the busiest first. Returns a `Labelling`'s label, starts and number.
 
     `earlier` gives events the numbers that they had, or 0. A person keeps the one that most of their events
     had, and a new person gets one that the account has not used.
     """
-    person = group_codes([log.account, labels])
+    person, account = numbered(log.account, labels)
     sizes = np.bincount(person)
-    account = np.empty(len(sizes), np.int32)
-    account[person] = log.account
     number, highest = np.zeros(len(sizes), np.int64), np.zeros(len(log.accounts), np.int64)
     if earlier is not None:
-        theirs = group_codes([log.account, earlier])
+        theirs = numbered(log.account, earlier)[0]
         their_number = np.zeros(theirs.max() + 2, np.int64)
         their_number[theirs] = earlier
         number = their_number[match_persons(person, np.where(earlier > 0, theirs, UNKNOWN), len(sizes))]
@@ -80,8 +69,5 @@ def number_persons(log: EventLog, labels: np.ndarray, earlier: np.ndarray | None
     order = np.lexsort((number, account))
     label = np.empty(len(sizes), np.int32)
     label[order] = places(account[order])
-    return {
-        "event_person": label[person],
-        "person_starts": starts_of(np.bincount(account, minlength=len(log.accounts))),
-        "person_number": number[order].astype(np.int32),
-    }
+    starts = starts_of(np.bincount(account, minlength=len(log.accounts)))
+    return label[person], starts, number[order].astype(np.int32)

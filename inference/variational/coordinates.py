@@ -8,8 +8,9 @@ import numpyro.distributions as dist
 from jax.scipy.special import gammaln
 from numpyro.distributions import biject_to
 
-from ...models.persons.distributions import TINY, CellDirichlet
-from .sites import Drawn, Hint, Latent
+from ...models.persons.component import Hint
+from ...models.persons.distributions import TINY
+from .sites import Drawn, Latent
 
 
 def placed(site: Latent) -> Drawn:
@@ -20,11 +21,10 @@ def placed(site: Latent) -> Drawn:
             site, prior.concentration, site.shape, 0.0 if site.hint is None else site.hint.value
         )
         return jax.nn.softmax(logs) + TINY, cost
-    if isinstance(prior, CellDirichlet):
-        logs, cost = _log_gammas(
-            site, prior.concentration, site.shape, 0.0 if site.hint is None else site.hint.value
-        )
-        return prior.shares(logs), prior.totals(cost)
+    if site.shape and isinstance(prior, dist.Gamma):
+        exposure, counts = site.hint or Hint(0.0, 0.0)
+        logs, cost = _log_gammas(site, prior.concentration, site.shape, counts / (1 + exposure / prior.rate))
+        return jnp.exp(logs) / prior.rate, cost
     if site.shape and isinstance(prior, dist.Beta):
         share, weight = site.hint or Hint(jnp.array(0.5), 0.0)
         concentration = jnp.stack(

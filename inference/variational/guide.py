@@ -19,15 +19,15 @@ from numpyro.distributions import biject_to, constraints
 from numpyro.distributions.transforms import ComposeTransform
 from numpyro.infer import ELBO
 
-from ...models.persons.distributions import TINY, CellDirichlet, LogisticNormal
+from ...models.persons.component import Hint
+from ...models.persons.distributions import TINY, LogisticNormal
 from ...models.persons.gamma import (
     dirichlet_divergence,
     gamma_divergence,
     log_gamma_draw,
     normal,
-    shape_divergence,
 )
-from .sites import Computed, Drawn, Hint, Key, Latent, Minibatch, Take, array_shapes, total_cost
+from .sites import Computed, Drawn, Key, Latent, Minibatch, Take, array_shapes, total_cost
 
 LEAST_COUNT = 0.003  # counts are learned in logs, so one that began at 0 could never grow
 
@@ -75,8 +75,8 @@ def tilted_draw(site: Latent) -> Drawn:
     prior = site.prior
     if isinstance(prior, dist.Dirichlet):
         return _dirichlet(site)
-    if isinstance(prior, CellDirichlet):
-        return _cell_dirichlet(site)
+    if site.shape and isinstance(prior, dist.Gamma):
+        return _gamma(site)
     if prior.support is constraints.simplex:
         return _logistic_normal(site)
     if site.shape and isinstance(prior, dist.Beta):
@@ -98,11 +98,12 @@ def _dirichlet(site: Latent) -> Drawn:
     return _tilted_shares(site, site.prior.concentration, counts)
 
 
-def _cell_dirichlet(site: Latent) -> Drawn:
-    prior, counts = site.prior, _counts(site, LEAST_COUNT / 10) * jnp.exp(site.offset("counts"))
-    shares = prior.shares(_log_gamma(site, prior.concentration + counts))
-    whole = shape_divergence(prior.totals(prior.concentration) + 1e-6, prior.totals(counts))
-    return shares, prior.totals(shape_divergence(prior.concentration, counts)) - whole
+def _gamma(site: Latent) -> Drawn:
+    prior, (exposure, counts) = site.prior, site.hint or Hint(1.0, 1.0)
+    counts = (counts + LEAST_COUNT / 10) * jnp.exp(site.offset("count"))
+    exposure = (exposure + LEAST_COUNT / 10) * jnp.exp(site.offset("exposure"))
+    draw = jnp.exp(_log_gamma(site, prior.concentration + counts)) / (prior.rate + exposure)
+    return draw, gamma_divergence(prior.concentration, prior.rate, counts, exposure)
 
 
 def _beta(site: Latent) -> Drawn:

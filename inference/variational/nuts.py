@@ -13,17 +13,16 @@ from numpyro.infer.hmc import hmc
 from tqdm import tqdm
 
 from ...data.errors import InputError
-from ...models.persons.draws import Sample
-from ...models.persons.observed import topic_count
+from ...models.persons.settings import topic_count
+from ..draws import Sample
 from ..evaluation.running import HeldOutScore
 from ..job import Job
 from .compiling import compiled
 from .coordinates import placed
-from .layout import Layout
+from .guess import Guess
+from .minibatches import Division
 from .readout import Chain, Reading, draw_of, read_trace
 from .sites import Computed, Minibatch, Take, Trace, array_shapes, total_cost
-from .start.guess import Guess
-from .start.hints import minibatches
 from .truncation import STEP, with_enough_room
 
 MOST_EVENTS, MOST_WEIGHTS = 2000, 5000
@@ -42,14 +41,15 @@ def sample(job: Job) -> Sample:
             f"NUTS takes at most {MOST_EVENTS:,} events and {MOST_WEIGHTS:,} topic weights, and this fit has "
             f"{len(log):,} and {weights:,}. Use --method gibbs or --method svi."
         )
-    layout = Layout.of(log, job.module.observe(log, job.settings))
+    evidence = job.module.evidence(log, job.settings)
+    division = Division.of(log, evidence, job.anchors)
     sweeps = job.settings.sweeps or USUAL_SWEEPS
     sampler = sampler_for(job.module.model, job.priors, sweeps // 2)
-    score = HeldOutScore(job) if job.held_out is not None and len(job.held_out) else None
+    score = HeldOutScore(job, evidence) if job.held_out is not None and len(job.held_out) else None
 
     def run_chain(number: int, guess: Guess, persons: int) -> Chain:
-        chain, rng = Chain(job, layout, sweeps - sweeps // 2), np.random.default_rng([job.seed, number, 1])
-        (whole,) = minibatches(layout, guess, persons, job.anchors)
+        chain, rng = Chain(job, division, sweeps - sweeps // 2), np.random.default_rng([job.seed, number, 1])
+        (whole,) = division.minibatches(guess, persons)
         state = sampler.start(rng.integers(2**31), whole)
         for sweep in tqdm(range(sweeps), f"Chain {number + 1}", unit="sweep", disable=not job.progress):
             state, reading = sampler.step(state, whole)
@@ -63,7 +63,7 @@ def sample(job: Job) -> Sample:
             if score:
                 scored = (sweeps - 1 - sweep) % max(sweeps // HELD_OUT_POINTS, 1) == 0
                 chain.curves["held_out"].append(
-                    score(draw_of(job, layout, readings)[0]) if scored else np.nan
+                    score(draw_of(job, division, readings)[0]) if scored else np.nan
                 )
         return chain
 
@@ -71,7 +71,7 @@ def sample(job: Job) -> Sample:
         with jax.enable_x64(True):
             return [run_chain(number, guess, persons) for number, guess in enumerate(guesses)]
 
-    return with_enough_room(job, layout, run)
+    return with_enough_room(job, evidence, run)
 
 
 class Sampler:

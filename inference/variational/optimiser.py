@@ -72,7 +72,7 @@ class Optimiser:
         seeded = handlers.substitute(handlers.seed(self.svi.guide, key), self.svi.get_params(state))
         trace = handlers.trace(seeded).get_trace(minibatch)
         reading = read_trace(trace, minibatch.batch, jax.random.fold_in(person_key, minibatch.number))
-        return reading.values.pop("topic_items"), reading
+        return reading.shared.pop("topic_items"), reading
 
     def _joined(self, shared: Any, local: Local) -> Any:
         key = jax.random.wrap_key_data(shared.rng_key, impl=self.generator)

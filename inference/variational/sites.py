@@ -12,17 +12,10 @@ from numpyro.primitives import Messenger
 
 from ...data.errors import InputError
 from ...models.persons.batch import Batch
-from ...models.persons.distributions import CellDirichlet
+from ...models.persons.component import Hint
 
 Trace = dict[str, dict[str, Any]]
 Drawn = tuple[Any, Any]  # a site's value, and its cost: what it takes from the bound or the log density
-
-
-class Hint(NamedTuple):
-    """Where a site starts. A method's arrays are offsets from here, so they all begin at 0."""
-
-    value: Any  # for a site on the simplex, counts
-    weight: Any = None  # the count behind a fraction, and otherwise the precision in unconstrained space
 
 
 class Minibatch(NamedTuple):
@@ -78,7 +71,7 @@ def prior_of(site: dict[str, Any]) -> Any:
 def is_local(site: dict[str, Any]) -> bool:
     """Whether a site belongs to the minibatch's accounts."""
     in_plate = any(frame.name == "account" for frame in site["cond_indep_stack"])
-    return in_plate or isinstance(site["fn"], CellDirichlet)
+    return in_plate or "account" in site["infer"]
 
 
 class Computed(Messenger):
@@ -96,12 +89,23 @@ class Computed(Messenger):
             raise InputError(
                 f"The site {name} is discrete. Sum it out in the model, as persons and topics are."
             )
-        # An edited model may keep a site's name and change its shape.
-        hint = self.hints.get(name)
-        hint = hint if hint is not None and jnp.shape(hint.value) == shape else None
-        site = Latent(prior, shape, hint, lambda role, shape: self.take(Key(local, name, role), shape))
+        site = Latent(
+            prior,
+            shape,
+            _fitting(self.hints.get(name), shape),
+            lambda role, shape: self.take(Key(local, name, role), shape),
+        )
         msg["value"], msg["cost"] = self.compute(site)
         msg.update(site.notes)
+
+
+def _fitting(hint: Hint | None, shape: tuple[int, ...]) -> Hint | None:
+    """A hint with zeros for the padding at its end. An edited model may keep a site's name and change its shape."""
+    given = () if hint is None else jnp.shape(hint.value)
+    if hint is None or len(given) != len(shape) or given[1:] != shape[1:] or given > shape:
+        return None
+    gaps = [(0, wanted - size) for wanted, size in zip(shape, given, strict=True)]
+    return Hint(*(each if each is None or given == shape else jnp.pad(each, gaps) for each in hint))
 
 
 def array_shapes(run: Callable[[Take], Any]) -> dict[Key, tuple[int, ...]]:
@@ -128,7 +132,8 @@ def total_cost(trace: Trace, minibatch: Minibatch) -> Any:
             continue
         cost = -site["fn"].log_prob(site["value"]) if site["is_observed"] else site["cost"]
         if is_local(site):
-            cost = minibatch.count * jnp.where(minibatch.real, cost.reshape(len(cost), -1).sum(1), 0)
+            real = jnp.append(minibatch.real, False)[site["infer"].get("account", slice(-1))]
+            cost = minibatch.count * jnp.where(real, cost.reshape(len(cost), -1).sum(1), 0)
         elif site["name"] == "events":
             cost = minibatch.count * cost
         total += cost.sum()

@@ -14,18 +14,16 @@ import numpy as np
 from tqdm import tqdm
 
 from ...data.errors import InputError
-from ...models.persons.draws import Sample
-from ...models.persons.stored import named
 from ...models.scorer import Arrays
 from ..checkpoint import CheckpointFile, packed, unpacked
 from ..data_parallel import Replicas
+from ..draws import Sample
 from ..evaluation.running import HeldOutScore
 from ..job import Job
-from .layout import Layout
+from .guess import Guess
+from .minibatches import Division
 from .optimiser import optimiser_for
 from .readout import Chain, Reading, draw_of
-from .start.guess import Guess
-from .start.hints import minibatches
 from .truncation import with_enough_room
 
 DRAWS = 40  # of the labels and scalars, from each restart
@@ -40,7 +38,7 @@ BRIEF_EVENTS = 3000
 def sample(job: Job) -> Sample:
     """Fit a model of persons by SVI."""
     run = Run(job)
-    return with_enough_room(job, run.layout, run.chains, run.earlier())
+    return with_enough_room(job, run.division.evidence, run.chains, run.earlier())
 
 
 class Run:
@@ -49,8 +47,9 @@ class Run:
     def __init__(self, job: Job) -> None:
         self.job, self.began, self.replicas = job, time.perf_counter(), Replicas.every()
         size = job.settings.batch_events or max(BATCH_EVENTS, EVENTS_PER_ITEM * len(job.log.items))
-        self.layout = Layout.of(job.log, job.module.observe(job.log, job.settings), size, len(self.replicas))
-        self.score = HeldOutScore(job) if job.held_out is not None and len(job.held_out) else None
+        evidence = job.module.evidence(job.log, job.settings)
+        self.division = Division.of(job.log, evidence, job.anchors, size, len(self.replicas))
+        self.score = HeldOutScore(job, evidence) if job.held_out is not None and len(job.held_out) else None
         self.progress = CheckpointFile(job, "pass", len(self.replicas))
         self.saved = self.progress.resume()[1]
         self.began -= float(self.saved.get("seconds", 0))
@@ -117,18 +116,18 @@ class Restart:
 
     def __init__(self, run: Run, guess: Guess, persons: int, number: int) -> None:
         job, settings, self.run, self.replicas = run.job, run.job.settings, run, run.replicas
-        self.batches = minibatches(run.layout, guess, persons, job.anchors, run.replicas)
+        self.batches = run.division.minibatches(guess, persons, run.replicas)
         self.optimiser = optimiser_for(
-            job.module.model, job.priors, len(run.layout.accounts), len(job.log) < BRIEF_EVENTS, run.replicas
+            job.module.model, job.priors, len(run.division.shares), len(job.log) < BRIEF_EVENTS, run.replicas
         )
         seed = np.random.default_rng([job.seed, number, 1]).integers(2**31, dtype=np.int32)
         self.shared, local = self.optimiser.start(seed, self.batches[0])
         self.locals = [local] * len(self.batches)
         window = int(np.clip(WINDOW_EVENTS // len(job.log), *WINDOW_PASSES))
         self.plateaus = Plateaus(window, settings.tolerance * len(job.log), settings.sweeps or MOST_PASSES)
-        self.chain = Chain(job, run.layout, max(DRAWS, settings.keep_draws))
+        self.chain = Chain(job, run.division, max(DRAWS, settings.keep_draws))
         if run.saved:
-            self._restore(named(run.saved, f"{number}/"))
+            self._restore({name.removeprefix(f"{number}/"): each for name, each in run.saved.items()})
         # NumPyro's handlers are not safe across threads, so everything is traced here, before any starts.
         first = (self.shared, self.locals[0], self.batches[0])
         jax.block_until_ready(self.optimiser.step(*first, np.float32(0)))
@@ -145,7 +144,7 @@ class Restart:
             if score:
                 scored = plateaus.done or len(plateaus.bounds) % (plateaus.window // 2) == 1
                 chain.curves["held_out"].append(
-                    score(draw_of(job, self.run.layout, self._read(0))[0]) if scored else np.nan
+                    score(draw_of(job, self.run.division, self._read(0))[0]) if scored else np.nan
                 )
             bar.update()
             if pauses():
@@ -193,6 +192,6 @@ class Restart:
             topics, sharded = self.optimiser.draw(self.shared, local, batch, number)
             some = self.replicas.collect(sharded)
             if not readings:  # the topics are the same in every minibatch, and large
-                some[0].values["topic_items"] = np.asarray(topics)
+                some[0].shared["topic_items"] = np.asarray(topics)
             readings += some
         return readings

@@ -1,31 +1,25 @@
 """How many persons an account has room for. The room grows until the last of them is as good as empty."""
 
 import logging
-from collections import ChainMap
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
-
-from ...data.machine import usable_cores
-from ...models.persons.draws import Sample
-from ...models.persons.observed import topic_count
+from ...models.persons.evidence import Evidence
+from ..draws import Sample
 from ..job import Job
 from ..processes import ProcessGroup
-from .layout import Layout
+from .guess import Guess, first_guesses
 from .readout import Chain, sample_of
-from .start.guess import Guess, first_guess
 
 logger = logging.getLogger("housemates")
 
 USUAL_CHAINS = 2
-SEEDS, MOST_PERSONS = 16, 64
+MOST_PERSONS = 64
 STEP = 4  # the room is a multiple of this, so that compiled code is used again
 
 
 def with_enough_room(
     job: Job,
-    layout: Layout,
+    evidence: Evidence,
     run: Callable[[list[Guess], int], list[Chain]],
     earlier: tuple[list[Guess], int] | None = None,
 ) -> Sample:
@@ -35,9 +29,9 @@ def with_enough_room(
     """
     asked = job.settings.truncation or 0
     most = max(MOST_PERSONS, asked)
-    guesses, asked = earlier or (_guesses(job, layout, most), asked)
-    if not hasattr(job.priors, "concentration"):
-        return sample_of(run(guesses, 1))
+    guesses, asked = earlier or (_guesses(job, evidence), asked)
+    if not evidence.seating:
+        return sample_of(evidence, run(guesses, 1))
     found = max(int(guess.label.max()) + 1 for guess in guesses)
     room = max(asked or min((found // STEP + 1) * STEP, most), found, 2)
     fitted = run(guesses, room)
@@ -51,27 +45,11 @@ def with_enough_room(
         room = min(2 * room, most)
         logger.info(f"The last stick holds mass, so the fit starts again with room for {room} persons.")
         fitted = run(guesses, room)
-    return sample_of(fitted)
+    return sample_of(evidence, fitted)
 
 
-def _guesses(job: Job, layout: Layout, most: int) -> list[Guess]:
+def _guesses(job: Job, evidence: Evidence) -> list[Guess]:
     """The processes take the chains in turn, so that all start from the very same numbers."""
     processes, chains = ProcessGroup.current(), range(job.settings.chains or USUAL_CHAINS)
-    mine = chains[processes.rank :: processes.size]
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        made = pool.map(lambda chain: _guess(job, layout, chain, most).packed(chain), mine)
-        shares = processes.exchange(ChainMap(*made))
+    shares = processes.exchange(first_guesses(job, evidence, chains[processes.rank :: processes.size]))
     return [Guess.unpacked(chain, shares[chain % processes.size]) for chain in chains]
-
-
-def _guess(job: Job, layout: Layout, chain: int, most: int) -> Guess:
-    """A guess from more seeds than any account turns out to need."""
-    topics, seeds = (
-        topic_count(job.log, job.settings.topics),
-        SEEDS if hasattr(job.priors, "concentration") else 1,
-    )
-    while True:
-        guess = first_guess(job, layout, topics, seeds, np.random.default_rng([job.seed, chain]))
-        if not 1 < seeds < most or guess.label.max() + 1 < seeds:
-            return guess
-        seeds = min(2 * seeds, most)

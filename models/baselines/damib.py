@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import sparse
@@ -11,6 +10,7 @@ from scipy import sparse
 from ...data.baskets import Sparse
 from ...data.events import EventLog
 from ...data.queries import Queries
+from ..compiling import kernel
 from ..scorer import Arrays
 from ..settings import CheckedSettings, NonNegative
 from .base import Baseline, counts_of, popularity_of
@@ -71,7 +71,7 @@ class Scorer(Baseline):
         return self.goes_with(self.history(queries), self._similarity, items)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _best_subsets(
     history_starts: np.ndarray,
     history: np.ndarray,

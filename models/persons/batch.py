@@ -1,43 +1,166 @@
-"""Whole accounts laid out for a NumPyro declaration."""
+"""Whole accounts, padded to a fixed shape for a NumPyro declaration."""
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+
+from ...data.events import EventLog
+from ...data.vocabulary import UNKNOWN
+from .component import Component
+from .evidence import Evidence, Observed
+from .groups import owners, places, starts_of
+
+Array = Any  # of NumPy or of JAX
 
 
 class Cells(NamedTuple):
-    """The items that persons may return to: each account's own, then one cell for all the rest."""
+    """A `Table`. Spare cells belong to an account past the last, and spare entries to such a unit."""
 
-    account: Any  # [cell], sorted; padding belongs to an account past the last
-    item: Any  # [cell]
-    base: Any  # [cell]: popularity, which sums to 1 in each account
-    of_event: Any  # [row, slot]
+    account: Array  # [cell]
+    base: Array  # [cell]
+    unit: Array  # [entry]
+    cell: Array  # [entry]
+    amounts: Array  # [sum, entry]
+
+    def at_entries(self, by_account: Array) -> Array:
+        """[entry, ...] from [account, ...]."""
+        return jnp.take(by_account, jnp.asarray(self.account)[self.cell], axis=0, mode="clip")
 
 
-def _size() -> Any:
+class Rows(NamedTuple):
+    """The events that draw topics, in rows of equal width. An account fills as many as it needs."""
+
+    account: Array  # [row]
+    item: Array  # [row, slot]
+    unit: Array  # [row, slot]
+
+
+class TiedPairs(NamedTuple):
+    """Each tie, once from either end."""
+
+    unit: Array
+    other: Array
+    log_odds: Array
+
+
+def _static() -> Any:
     return field(metadata={"static": True})
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Batch:
-    """Events in rows of equal width. An account fills as many rows as it needs, and shares none.
+    """What a model's function is given."""
 
-    So an account is padded by less than a row, however long the longest is, and a row's events meet
-    their account's persons in one small matrix product.
-    """
+    tables: dict[str, list[Cells]]  # by component
+    rows: Rows
+    ties: TiedPairs
+    present: Array  # [unit]: False for padding
+    known: Array  # [unit]: an anchored unit's person, and `UNKNOWN` for the others
+    start: Array  # [unit]: the person from whom the beliefs in a tied unit start
+    components: tuple[Component, ...] = _static()
+    accounts: int = _static()
+    persons: int = _static()  # the truncation
+    items: int = _static()
 
-    account: Any  # [row, 1], counted within the batch
-    present: Any  # [row, slot]: False for padding
-    values: dict[str, Any]  # [row, slot] for `item`, `time` and each cue; empty to simulate them
-    shown: dict[str, Any]  # [row, slot]: which events draw their `person`, their `time` and each cue
-    cues: dict[str, Any]  # [bin]: the population's shares
-    opener: Any  # [row, slot]: the flat index of the visit's first event; None if no visit is certain
-    link: Any  # [row, slot]: as in `Observed`, and 1 for padding; None if no visit is uncertain
-    cells: Cells | None
-    known: Any  # [row, slot]: an anchored event's person, and -1 for the others; None without anchors
-    accounts: int = _size()
-    persons: int = _size()  # the truncation
-    topics: int = _size()
-    items: int = _size()
+    @classmethod
+    def of(cls, log: EventLog, evidence: Evidence, observed: Observed, persons: int, width: int = 8) -> Self:
+        """A log as one batch, without padding. `width` is that of the rows."""
+        tables = {
+            name: [Cells(table.account, table.base, table.unit, table.cell, table.amounts) for table in each]
+            for name, each in observed.tables.items()
+            if name != evidence.tastes.name
+        }
+        account, ties = log.account[observed.drawn], observed.ties
+        row_starts = starts_of(-(-np.bincount(account, minlength=len(log.accounts)) // width))
+        item, unit = np.zeros((2, row_starts[-1] * width), np.int32)
+        place, unit[:] = row_starts[account] * width + places(account), np.iinfo(np.int32).max
+        item[place], unit[place] = log.item[observed.drawn], observed.unit[observed.drawn]
+        return cls(
+            tables,
+            Rows(owners(row_starts), item.reshape(-1, width), unit.reshape(-1, width)),
+            TiedPairs(owners(ties.indptr), ties.indices, ties.data),
+            np.ones(observed.units, bool),
+            np.full(observed.units, UNKNOWN),
+            np.zeros(observed.units, np.int32),
+            evidence.components,
+            len(log.accounts),
+            persons,
+            len(log.items),
+        )
+
+    def __getitem__(self, name: str) -> Any:
+        """The component of that name."""
+        return next(component for component in self.components if component.name == name)
+
+    @contextmanager
+    def each_person(self) -> Iterator[None]:
+        """The plates of a site [account, person]."""
+        with numpyro.plate("account", self.accounts, dim=-2), numpyro.plate("person", self.persons, dim=-1):
+            yield
+
+    def sample_cells(self, name: str, table: Cells, prior: Any) -> Array:
+        """A site [cell, person]. So no account is padded to the one with the most cells."""
+        with numpyro.plate(f"{name}_cell", len(table.base), dim=-2), numpyro.plate("person", self.persons):
+            return numpyro.sample(name, prior, infer={"account": table.account})
+
+    def account_totals(self, table: Cells, by_cell: Array) -> Array:
+        """For each cell, the total over its account's cells."""
+        return jax.ops.segment_sum(by_cell, table.account, self.accounts + 1)[table.account]
+
+    def by_unit(self, table: Cells | Rows, by_entry: Array) -> Array:
+        """[unit, person]: the totals of log-likelihoods [entry, person]."""
+        return jax.ops.segment_sum(
+            by_entry.reshape(table.unit.size, -1), table.unit.ravel(), len(self.present)
+        )
+
+
+def same_shape(batches: Sequence[Batch]) -> list[Batch]:
+    """The batches, padded so that one compiled function takes them all."""
+    accounts, units = max(each.accounts for each in batches), max(len(each.present) for each in batches)
+
+    def padded(parts: Sequence[Any], fills: Sequence[Any]) -> list[Any]:
+        columns = [
+            pad_alike(column, fill) for column, fill in zip(zip(*parts, strict=True), fills, strict=True)
+        ]
+        return [type(parts[0])._make(each) for each in zip(*columns, strict=True)]
+
+    tables = {
+        name: [
+            padded([each.tables[name][at] for each in batches], (accounts, 1, units, 0, 0))
+            for at in range(len(own))
+        ]
+        for name, own in batches[0].tables.items()
+    }
+    rows = padded([each.rows for each in batches], (0, 0, units))
+    ties = [each.ties for each in batches]
+    ties = padded(ties, (0, 0, 0)) if any(len(each.unit) for each in ties) else ties
+    present, known, start = (
+        pad_alike([getattr(each, name) for each in batches], fill)
+        for name, fill in (("present", False), ("known", UNKNOWN), ("start", 0))
+    )
+    return [
+        replace(
+            batch,
+            tables={name: [table[at] for table in own] for name, own in tables.items()},
+            rows=rows[at],
+            ties=ties[at],
+            present=present[at],
+            known=known[at],
+            start=start[at],
+            accounts=accounts,
+        )
+        for at, batch in enumerate(batches)
+    ]
+
+
+def pad_alike(arrays: Sequence[np.ndarray], fill: Any) -> list[np.ndarray]:
+    """The arrays in one shape, which is never empty."""
+    shape = np.max([each.shape for each in arrays], axis=0, initial=1)
+    return [np.pad(each, [(0, gap) for gap in shape - each.shape], constant_values=fill) for each in arrays]

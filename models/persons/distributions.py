@@ -9,12 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from jax.scipy.special import gammaln
 from numpyro.distributions import constraints
 from numpyro.distributions.transforms import PowerTransform
-
-from .batch import Cells
-from .gamma import log_gamma_sample
 
 TINY = 1e-30  # a floor under probabilities, whose reciprocal still fits in float32
 
@@ -51,124 +47,8 @@ def root_inverse_gamma(dof: Any, spread: Any) -> dist.Distribution:
     return dist.TransformedDistribution(dist.Gamma(dof / 2, spread / 2), PowerTransform(-0.5))
 
 
-class CellDirichlet(dist.Distribution):
-    """For each account and person, a Dirichlet(strength · base) over that account's cells.
-
-    The value is [cell, person], so no account is padded to the one with the most items.
-    """
-
-    pytree_data_fields = ("concentration", "cells")
-    pytree_aux_fields = ("accounts",)
-    support = constraints.independent(constraints.unit_interval, 2)
-
-    def __init__(self, strength: Any, cells: Cells, accounts: int, persons: int) -> None:
-        self.concentration, self.cells, self.accounts = strength * cells.base[:, None], cells, accounts
-        super().__init__((), (len(cells.base), persons), validate_args=False)
-
-    def totals(self, by_cell: Any) -> jax.Array:
-        """Sums over each account's cells. Padding is left out."""
-        return jax.ops.segment_sum(by_cell, self.cells.account, self.accounts, indices_are_sorted=True)
-
-    def shares(self, logs: Any) -> jax.Array:
-        """The softmax within each account."""
-        account, groups = self.cells.account, self.accounts + 1
-        masses = jnp.exp(logs - jax.ops.segment_max(jax.lax.stop_gradient(logs), account, groups)[account])
-        return masses / jax.ops.segment_sum(masses, account, groups)[account] + TINY
-
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
-        logs = log_gamma_sample(key, self.concentration, self.shape(sample_shape))
-        return jnp.vectorize(self.shares, signature="(c,p)->(c,p)")(logs)
-
-    def log_prob(self, value: Any) -> jax.Array:
-        terms = self.totals((self.concentration - 1) * jnp.log(value) - gammaln(self.concentration))
-        totals = self.totals(self.concentration)
-        return (terms + gammaln(jnp.where(totals > 0, totals, 1))).sum()
-
-
-class Part(dist.Distribution):
-    """A code that each of a row's persons may draw. The batch shape is [row, 1, person]."""
-
-    support = constraints.nonnegative_integer
-
-    def __init__(self, batch_shape: tuple[int, ...]) -> None:
-        super().__init__(batch_shape, validate_args=False)
-
-
-class Choice(Part):
-    """A bin, by the `chances` [account, person, bin] of the persons of each row's `account`."""
-
-    pytree_data_fields = ("chances", "account")
-
-    def __init__(self, chances: Any, account: Any) -> None:
-        self.chances, self.account = chances, account
-        super().__init__((*account.shape, chances.shape[1]))
-
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
-        return draw_index(key, self.chances[self.account], sample_shape)
-
-    def log_prob(self, value: Any) -> jax.Array:
-        return jnp.log(self.chances + TINY).swapaxes(1, 2)[self.account, value[..., 0]]
-
-
-class TopicMixture(Part):
-    """An item from a topic, with the topic summed out. `weights` is [row, 1, person, topic]."""
-
-    pytree_data_fields = ("weights", "topic_items")
-
-    def __init__(self, weights: Any, topic_items: Any) -> None:
-        self.weights, self.topic_items = weights, topic_items
-        super().__init__(weights.shape[:-1])
-
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
-        topic_key, item_key = jax.random.split(key)
-        topic, items = draw_index(topic_key, self.weights, sample_shape), self.topic_items.shape[1]
-        return _draw_between(item_key, self.topic_items.ravel(), topic * items, (topic + 1) * items) % items
-
-    def chance(self, value: Any) -> jax.Array:
-        # A product over topics, so that no array is as large as events × persons × topics.
-        columns = self.topic_items.T[value[..., 0]]
-        return jnp.einsum("rsz,rpz->rsp", columns, self.weights[:, 0], precision="highest")
-
-    def log_prob(self, value: Any) -> jax.Array:
-        return jnp.log(self.chance(value) + TINY)
-
-
-class Repeating(Part):
-    """With chance `share` an item from the person's `own` [cell, person], and otherwise a `fresh` one."""
-
-    pytree_data_fields = ("fresh", "own", "share", "cells", "account")
-
-    def __init__(self, fresh: TopicMixture, own: Any, share: Any, cells: Cells, account: Any) -> None:
-        self.fresh, self.own, self.share, self.cells, self.account = fresh, own, share, cells, account
-        super().__init__(fresh.batch_shape)
-
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
-        coin_key, own_key, fresh_key = jax.random.split(key, 3)
-        shape, (cells, persons) = self.shape(sample_shape), self.own.shape
-        first, end = (
-            jnp.broadcast_to(jnp.searchsorted(self.cells.account, self.account, side)[..., None], shape)
-            + cells * jnp.arange(persons)
-            for side in ("left", "right")
-        )
-        own = jnp.asarray(self.cells.item)[_draw_between(own_key, self.own.T.ravel(), first, end) % cells]
-        return jnp.where(
-            jax.random.uniform(coin_key, shape) < self.share, own, self.fresh.sample(fresh_key, sample_shape)
-        )
-
-    def log_prob(self, value: Any) -> jax.Array:
-        own = self.own[self.cells.of_event]
-        return jnp.log(self.share * own + (1 - self.share) * self.fresh.chance(value) + TINY)
-
-
-def draw_index(key: Any, chances: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
-    """An index of the last axis, from one uniform number rather than one for each entry."""
-    running = chances.cumsum(-1)
-    uniform = jax.random.uniform(key, (*sample_shape, *chances.shape[:-1], 1))
-    return (running[..., :-1] <= running[..., -1:] * uniform).sum(-1)
-
-
-def _draw_between(key: Any, chances: Any, first: Any, end: Any) -> jax.Array:
-    """For each `first`, an index from there to before `end`, over which `chances` sum to 1."""
-    running = jnp.append(0, chances.cumsum())
-    point = running[first] + jax.random.uniform(key, first.shape)
-    return jnp.clip(jnp.searchsorted(running, point, "right") - 1, first, end - 1)
+def stick_breaking(sticks: Any) -> jax.Array:
+    """Each person takes a share of what those before left, and the last takes all that remains."""
+    left = jnp.exp(jnp.cumsum(jnp.log(jnp.maximum(1 - sticks, TINY)), axis=-1))
+    whole = jnp.ones((*sticks.shape[:-1], 1))
+    return jnp.concatenate([sticks, whole], axis=-1) * jnp.concatenate([whole, left], axis=-1)

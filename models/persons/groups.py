@@ -50,3 +50,64 @@ def spans(starts: np.ndarray, rows: int) -> list[tuple[int, int]]:
     return list(
         pairwise(np.unique(starts[np.searchsorted(starts, [*range(0, total, rows), total])]).tolist())
     )
+
+
+def previous(*keys: np.ndarray) -> np.ndarray:
+    """For each row, the last row before it with the same `keys`, or -1."""
+    order = np.lexsort(keys[::-1])
+    same = np.logical_and.reduce([np.diff(key[order]) == 0 for key in keys])
+    before = np.full(len(order), -1)
+    before[order[1:][same]] = order[:-1][same]
+    return before
+
+
+def ranks(*keys: np.ndarray) -> np.ndarray:
+    """For each row, how many rows before it have the same `keys`."""
+    order = np.lexsort(keys[::-1])
+    opens = np.ones(len(order), bool)
+    opens[1:] = np.logical_or.reduce([np.diff(key[order]) != 0 for key in keys])
+    found = np.empty(len(order), np.int64)
+    found[order] = places(opens.cumsum())
+    return found
+
+
+def chains(before: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's chain and each chain's first row, where a row follows the earlier one `before` it, or -1."""
+    first = np.where(before < 0, np.arange(len(before)), before)
+    while not np.array_equal(further := first[first], first):
+        first = further
+    return (np.cumsum(before < 0) - 1)[first], np.flatnonzero(before < 0)
+
+
+def narrow(counts: np.ndarray) -> np.ndarray:
+    """Whole numbers from 0, in the smallest type that holds them."""
+    return counts.astype(np.min_scalar_type(counts.max(initial=0)))
+
+
+def numbered(group: np.ndarray, label: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's (group, label) pair, counted from 0 over the pairs that occur, and each pair's group."""
+    width = np.int64(label.max(initial=0)) + 1
+    keys, pair = distinct(group * width + label)
+    return pair, keys // width
+
+
+def compact(group: np.ndarray, label: np.ndarray) -> np.ndarray:
+    """The labels of each group, counted from 0 without gaps."""
+    pair, owner = numbered(group, label)
+    return narrow(places(owner))[pair]
+
+
+def known_labels(group: np.ndarray, label: np.ndarray) -> np.ndarray:
+    """As `compact`, but a label of -1 stays as it is."""
+    found = np.full(len(label), -1, np.int32)
+    found[label >= 0] = compact(group[label >= 0], label[label >= 0])
+    return found
+
+
+def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted distinct keys, which count from 0, and each row's place among them."""
+    if not len(keys) or keys.max() >= 4 * len(keys):  # a table of every key would be larger than a sort
+        return np.unique(keys, return_inverse=True)
+    used = np.zeros(keys.max() + 1, bool)
+    used[keys] = True
+    return np.flatnonzero(used), (np.cumsum(used) - 1)[keys]

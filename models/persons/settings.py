@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from ...data.events import EventLog
 from ..settings import CheckedSettings
 
 
@@ -26,3 +29,10 @@ class PersonSettings(CheckedSettings):
     batch_events: int | None = None
     learning_rate: float = 0.25
     tolerance: float = 0.005  # the gain in the ELBO, in nats an event, that counts as a plateau
+
+
+def topic_count(log: EventLog, asked: int | None) -> int:
+    """The number of topics. Unless asked, it grows with the cube root of the events, in steps of 8."""
+    if asked is not None:
+        return asked
+    return int(min(8 * np.clip(round(len(log) ** (1 / 3) / 8), 1, 12), max(len(log.items), 2)))

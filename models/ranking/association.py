@@ -1,10 +1,10 @@
 """Sparse tables of which items go with which, in time and memory that grow as the log does."""
 
-import numba
 import numpy as np
 from scipy import linalg, sparse
 
 from ..baselines.ease import largest_weights
+from ..compiling import kernel
 from ..persons.groups import starts_of
 from .selection import largest
 
@@ -106,7 +106,7 @@ def pair_counts(
     return sparse.csr_array((values[: starts[-1]], columns[: starts[-1]], starts), shape=(size, size))
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _count_pairs(
     item_starts: np.ndarray,
     items: np.ndarray,

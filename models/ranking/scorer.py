@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from functools import cached_property
 
-import numba
 import numpy as np
 
 from ...data.events import EventLog
 from ...data.queries import Queries
+from ..compiling import kernel
 from ..scorer import Arrays
 from .blend import attended, attention, embed, logarithms, network
 from .evidence import Evidence, Recipe
@@ -136,7 +136,7 @@ class BlendedScorer(ABC):
         return attention(weights, vectors.take(items, 0), vectors.take(held, 0), held >= 0, who)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _share_again(items: np.ndarray, quick: np.ndarray, gains: np.ndarray, scores: np.ndarray) -> None:
     """Give each shortlist's `quick` mass to its items by quick · exp(gain). Overwrites `gains`."""
     for query in range(len(items)):

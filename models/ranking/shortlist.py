@@ -6,10 +6,10 @@ had or that a table links it to. Each query is worked alone, so no result depend
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numba.extending import register_jitable
 
+from ..compiling import kernel
 from .habits import (
     CIRCUMSTANCES,
     FAVOURITES,
@@ -61,7 +61,7 @@ class Tables(NamedTuple):
     skip_visit: bool  # never list what the visit holds
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def gather(
     history: History,
     tables: Tables,

@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from scipy import sparse
+
+from ..compiling import kernel
 
 TASTE_PRIOR = 2.0  # imagined events of each owner, spread over the topics
 ITEM_PRIOR = 1.0  # and of each item
@@ -46,7 +47,7 @@ def profiles(items: np.ndarray) -> np.ndarray:
     return items / items.sum(1, keepdims=True)
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _expected_counts(
     starts: np.ndarray,
     columns: np.ndarray,

@@ -1,10 +1,10 @@
 """How `household` ranks: by the habits, topics and recent items of whoever is probably here."""
 
+from dataclasses import replace
 from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple, Self
 
-import numba
 import numpy as np
 
 from ...data.baskets import DAY, count_pairs
@@ -12,10 +12,13 @@ from ...data.events import EventLog
 from ...data.memory import release_memory
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
+from ...inference.posterior import Posterior
+from ...inference.prediction.scoring import PersonScorer
+from ...inference.prediction.tallies import BLOCK_EVENTS
 from ...models.baselines import ease
+from ...models.compiling import kernel
 from ...models.persons.groups import spans
-from ...models.persons.habits import BLOCK_EVENTS
-from ...models.persons.scoring import PersonScorer
+from ...models.persons.sittings import Sittings
 from ...models.ranking.association import lifting, most_popular, successors, together
 from ...models.ranking.catalogue import FACTS, categories_of
 from ...models.ranking.evidence import (
@@ -71,7 +74,7 @@ SWITCHES = {
 # Held-out events are each person's newest, not the log's, so these would mean one thing in training and
 # another afterwards.
 MISLEADING = ("days past the log", "days unsold", "popularity, last day", "rarity then")
-SITTING = 4 * 3600.0  # without visits, a person's events this close together count as one
+ASKED_DRAWS = 8  # of the first stage, by which it says who is here
 NEIGHBOURS = 64  # links kept for each item, in each table; a regression keeps twice as many
 SOLVED_ITEMS = 1500  # the commonest items, for which the two regressions are solved
 SUCCESSOR_PENALTY, EASE_PENALTY = 1000.0, 200.0
@@ -90,10 +93,10 @@ class Timeline(NamedTuple):
     visit: np.ndarray
 
     @classmethod
-    def of(cls, log: EventLog, arrays: Arrays, settings: dict) -> Self:
+    def of(cls, log: EventLog, posterior: Posterior, settings: dict) -> Self:
         """With `rank_persons` off, each account's first person has made all of its events."""
         assert log.time is not None
-        event, visit = np.empty(len(log), np.int32), np.empty(len(log), np.int32)
+        event, labelling = np.empty(len(log), np.int32), posterior.labelling
         rng, blocks = np.random.default_rng(0), [slice(*span) for span in spans(log.starts, BLOCK_EVENTS)]
         for part in blocks:
             time, account = log.time[part], log.account[part]
@@ -101,19 +104,14 @@ class Timeline(NamedTuple):
             event[part] = part.start + np.argsort(
                 np.cumsum(moves_on) + rng.random(len(time)) / 2, kind="stable"
             )
-        label, certainty = arrays["event_person"][event], arrays["event_probability"][event]
+        label, certainty = labelling.label[event], labelling.probability[event]
         if not settings["rank_persons"]:
             label, certainty = np.zeros_like(label), np.ones_like(certainty)
-        person = arrays["person_starts"].astype(np.int32)[log.account] + label
-        if log.visit is not None:
-            return cls(event, label, certainty, person, log.visit[event])
-        for part in blocks:
-            order = part.start + np.argsort(person[part], kind="stable")
-            opens = (np.diff(person[order], prepend=-1) != 0) | (
-                np.diff(log.time[order], prepend=0) > SITTING
-            )
-            visit[order] = part.start + np.cumsum(opens) - 1
-        return cls(event, label, certainty, person, visit)
+        person = labelling.starts.astype(np.int32)[log.account] + label
+        sittings = posterior.evidence.sittings or Sittings()
+        return cls(
+            event, label, certainty, person, sittings.of_persons(log.take(event), person).astype(np.int32)
+        )
 
     def history(self, log: EventLog) -> History:
         """The same, as the kernels read it."""
@@ -132,7 +130,9 @@ def recipe_of(settings: dict, log: EventLog) -> Recipe:
     return Recipe(LINKS, without, RECENT, skip_visit=False)
 
 
-def count(log: EventLog, events: np.ndarray, person: np.ndarray, arrays: Arrays, settings: dict) -> Arrays:
+def count(
+    log: EventLog, events: np.ndarray, person: np.ndarray, posterior: Posterior, settings: dict
+) -> Arrays:
     """Everything that is counted from some of the log's `events`, in a timeline's order, made by `person`."""
     assert log.time is not None
     recipe, size = recipe_of(settings, log), len(log.items)
@@ -141,7 +141,7 @@ def count(log: EventLog, events: np.ndarray, person: np.ndarray, arrays: Arrays,
     person, events = person[order], events[order]
     items = log.item[events]
     del order
-    owners = count_pairs(person, items, (int(arrays["person_starts"][-1]), size))
+    owners = count_pairs(person, items, (len(posterior.labelling.number), size))
     head, tables = most_popular(items, SOLVED_ITEMS), {}
     if recipe.needs("near"):
         lags = DECAY ** np.abs(np.arange(-NEAR, NEAR + 1))
@@ -162,22 +162,23 @@ def count(log: EventLog, events: np.ndarray, person: np.ndarray, arrays: Arrays,
             category[items], person, categories, np.ones(2 * NEAR + 1), 64
         )
     release_memory()
-    first_chain = arrays["topic_items"][: np.count_nonzero(arrays["draw_chain"] == 0)]
+    first_chain = posterior.draws.topic_items[posterior.draws.chain == 0]
     topics = recount(owners, first_chain.mean(0).T, TOPIC_STEPS)
     counted = knowledge(log, recipe, items, log.time[events] / DAY, owners, topics, tables, {})
     release_memory()
     return counted | likenesses(log, recipe)
 
 
-def count_all(log: EventLog, arrays: Arrays, settings: dict) -> Arrays:
+def count_all(log: EventLog, posterior: Posterior, settings: dict) -> Arrays:
     """Everything that is counted from the whole log."""
-    event, person = attrgetter("event", "person")(Timeline.of(log, arrays, settings))
-    return count(log, event, person, arrays, settings)
+    event, person = attrgetter("event", "person")(Timeline.of(log, posterior, settings))
+    return count(log, event, person, posterior, settings)
 
 
-def refresh(old_log: EventLog, new_log: EventLog, arrays: Arrays, settings: dict) -> Arrays:
-    """Count again, from first-stage `arrays` that already describe `new_log`. The blend is kept."""
-    return arrays | count_all(new_log, arrays, settings)
+def first_stage(log: EventLog, posterior: Posterior) -> PersonScorer:
+    """Who is here, by a few of the draws. A list gains nothing from more, and a query's time grows with them."""
+    draws = np.unique(np.linspace(0, len(posterior.draws) - 1, ASKED_DRAWS).round().astype(int))
+    return PersonScorer(log, replace(posterior, draws=posterior.draws.some(draws)))
 
 
 def ask(queries: Queries, persons: PersonScorer, tastes: np.ndarray, settings: dict) -> Asking:
@@ -185,7 +186,7 @@ def ask(queries: Queries, persons: PersonScorer, tastes: np.ndarray, settings: d
 
     A newcomer's chance goes to the known persons, since only they have a history to rank by.
     """
-    starts, most = persons.arrays["person_starts"], len(tastes) if settings["rank_persons"] else 1
+    starts, most = persons.labelling.starts, len(tastes) if settings["rank_persons"] else 1
     account, person = queries.account.astype(np.int32), queries.person.astype(np.int32)
     starts, tastes = starts.astype(np.int64, copy=False), np.ascontiguousarray(tastes, np.float32)
     width, doubtful = _crowding(starts, account, person, most)
@@ -200,7 +201,7 @@ def ask(queries: Queries, persons: PersonScorer, tastes: np.ndarray, settings: d
     return Asking.of(queries, presence, taste)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _crowding(starts: np.ndarray, account: np.ndarray, person: np.ndarray, most: int) -> tuple[int, bool]:
     """The most persons that any query's account has, and whether any query leaves it open who is here."""
     width, doubtful = 1, False
@@ -211,7 +212,7 @@ def _crowding(starts: np.ndarray, account: np.ndarray, person: np.ndarray, most:
     return width, bool(doubtful)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _share_out(
     starts: np.ndarray,
     account: np.ndarray,
@@ -244,14 +245,18 @@ def _share_out(
 class HouseholdScorer(BlendedScorer):
     """The chance that each item is the next in the account."""
 
+    def __init__(self, log: EventLog, posterior: Posterior, arrays: Arrays, settings: dict) -> None:
+        self.posterior = posterior
+        super().__init__(log, arrays, settings)
+
     @cached_property
     def persons(self) -> PersonScorer:
         """The first stage, which says who is here."""
-        return PersonScorer(self.log, self.arrays, self.settings)
+        return first_stage(self.log, self.posterior)
 
     @cached_property
     def evidence(self) -> Evidence:
-        history = Timeline.of(self.log, self.arrays, self.settings).history(self.log)
+        history = Timeline.of(self.log, self.posterior, self.settings).history(self.log)
         return Evidence(self.log, recipe_of(self.settings, self.log), history, self.arrays)
 
     def asking(self, queries: Queries) -> Asking:
@@ -260,5 +265,5 @@ class HouseholdScorer(BlendedScorer):
     def person_names(self, account: int) -> list[str]:
         if not self.settings["rank_persons"]:
             return ["the account"]
-        first, last = self.arrays["person_starts"][account : account + 2]
-        return [f"person {number}" for number in self.arrays["person_number"][first:last]]
+        first, last = self.posterior.labelling.starts[account : account + 2]
+        return [f"person {number}" for number in self.posterior.labelling.number[first:last]]

@@ -9,16 +9,14 @@ from ...data.events import EventLog
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
 from ...inference.job import Job, Outcome
+from ...inference.posterior import Posterior
+from ...inference.prediction.candidates import VISIT_ITEMS
 from ...inference.training.blend import Plan, learn_blend
 from ...inference.training.examples import Fold
-from ...models.persons.candidates import VISIT_ITEMS
 from ...models.persons.groups import places
-from ...models.persons.scoring import PersonScorer
-from ...models.persons.stored import take_events
 from ...models.ranking.evidence import Evidence
 from ...models.ranking.history import History
 from ...models.ranking.saved import PREFIX
-from ...models.scorer import Arrays
 from . import scorer as model
 
 HELD_OUT = 0.2  # of each person's events
@@ -28,27 +26,29 @@ AS_ONE = 0.5
 PLAN = Plan(shortlist=128, epochs=6, learning_rate=0.005)
 
 
-def train(job: Job, arrays: Arrays) -> Outcome:
-    """Learn the blend from the first stage's `arrays`, then count everything again on the whole log."""
+def train(job: Job, posterior: Posterior) -> Outcome:
+    """Learn the blend from the first stage's posterior, then count everything again on the whole log."""
     settings = asdict(job.settings)
-    folds = held_out_folds(job.log, arrays, settings, np.random.default_rng(job.seed))
+    folds = held_out_folds(job.log, posterior, settings, np.random.default_rng(job.seed))
     blend = learn_blend(job, model.recipe_of(settings, job.log), folds, PLAN)
-    return Outcome(model.count_all(job.log, arrays, settings) | blend.arrays, blend.curves)
+    return Outcome(model.count_all(job.log, posterior, settings) | blend.arrays, blend.curves)
 
 
-def held_out_folds(log: EventLog, arrays: Arrays, settings: dict, rng: np.random.Generator) -> list[Fold]:
+def held_out_folds(
+    log: EventLog, posterior: Posterior, settings: dict, rng: np.random.Generator
+) -> list[Fold]:
     """Examples whose tables, topics and popularity count no held-out event; none if the log is too short."""
-    timeline = model.Timeline.of(log, arrays, settings)
+    timeline = model.Timeline.of(log, posterior, settings)
     # Persons who come and go are asked about as they leave, and a household after its log ends.
     as_one = (rng.random(len(log.accounts)) < AS_ONE)[log.account]
-    held, cut = newest(np.where(as_one, arrays["person_starts"][log.account], timeline.person), rng)
+    held, cut = newest(np.where(as_one, posterior.labelling.starts[log.account], timeline.person), rng)
     if not held.any():
         return []
-    counted = model.count(log, timeline.event[~held], timeline.person[~held], arrays, settings)
+    counted = model.count(log, timeline.event[~held], timeline.person[~held], posterior, settings)
     history = timeline.history(log)._replace(revealed=(held * np.arange(1, len(log) + 1)).astype(np.int32))
     asked, queries, horizon, stale = questions(log, timeline, history, cut, rng)
     past = np.sort(timeline.event[~held])
-    persons = PersonScorer(log.take(past), take_events(arrays, past), settings)
+    persons = model.first_stage(log.take(past), posterior.of_events(past))
     asking = model.ask(queries, persons, counted[f"{PREFIX}tastes"], settings)
     targets = ones_at(np.arange(len(asked) + 1), history.item[asked], len(log.items))
     evidence = Evidence(log, model.recipe_of(settings, log), history, counted)

@@ -1,59 +1,47 @@
-"""Move a fit of persons to a log with other codes."""
+"""Move a posterior to a log with other codes."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from ...data.baskets import gather
 from ...data.events import EventLog
 from ...data.vocabulary import UNKNOWN
+from ...inference.posterior import Posterior
 from ...models.persons.groups import starts_of
-from ...models.persons.stored import labelled_persons
-from ...models.scorer import Arrays
 
 
-def recode(old: EventLog, new: EventLog, arrays: Arrays, sources: np.ndarray, targets: np.ndarray) -> Arrays:
-    """The arrays for `new`, whose events `targets` are `old`'s events `sources`.
+def recode(old: EventLog, new: EventLog, posterior: Posterior, source: np.ndarray) -> Posterior:
+    """The posterior for `new`, each of whose events is the `source` in `old`, or `UNKNOWN` if it is new.
 
-    Whatever belonged to an account, item or device that `new` lacks is left behind. A new account has no
-    persons yet, and a new event has zeros.
+    Whatever belonged to an account or an item that `new` lacks is left behind. A new account has no persons
+    yet, and the labels of a new event mean nothing.
     """
-    arrays = dict(arrays)
-    account = old.accounts.codes(new.accounts.ids)
-    rows = gather(starts_of(arrays["draw_sizes"].sum(axis=1, dtype=np.int64)), account)[1]
-    for name, values in arrays.items():
-        if name.startswith("row_"):
-            arrays[name] = values[rows]
-        elif name.startswith("event_"):
-            arrays[name] = np.zeros((len(new), *values.shape[1:]), values.dtype)
-            arrays[name][targets] = values[sources]
-    arrays["person_starts"], persons = gather(arrays["person_starts"], account)
-    arrays["person_number"] = arrays["person_number"][persons]
-    arrays["draw_sizes"] = arrays["draw_sizes"][account] * (account != UNKNOWN)[:, None]
-    arrays["person_counts"] = arrays["person_counts"][..., account] * (account != UNKNOWN)
-    item = old.items.codes(new.items.ids)
-    arrays |= {name: _columns(arrays[name], item) for name in ("topic_items", "popularity") if name in arrays}
-    if "row_device" in arrays and "device" in old.cues and "device" in new.cues:
-        before, after = old.cues["device"].vocabulary, new.cues["device"].vocabulary
-        if len(after):
-            arrays["row_device"] = _columns(arrays["row_device"], before.codes(after.ids))
-        else:
-            del arrays["row_device"]
-            arrays.pop("row_strength_device", None)
-    return arrays
+    account, draws, labelling = old.accounts.codes(new.accounts.ids), posterior.draws, posterior.labelling
+    stays = account != UNKNOWN
+    draws = draws.at(event=source, account=account, row=gather(draws.row_starts[:: len(draws)], account)[1])
+    topic_items = _columns(draws.topic_items, old.items.codes(new.items.ids))
+    starts, persons = gather(labelling.starts, account)
+    labelling = labelling.at(event=source, account=account, person=persons)
+    return Posterior(
+        posterior.evidence,
+        replace(draws, sizes=draws.sizes * stays[:, None], topic_items=topic_items),
+        replace(labelling, starts=starts, counts=labelling.counts * stays),
+    )
 
 
-def without_events(old: EventLog, new: EventLog, arrays: Arrays, kept: np.ndarray) -> Arrays:
-    """The arrays for `new`, which has `old`'s events at the mask `kept`. A person left with none goes too."""
-    arrays = recode(old, new, arrays, np.flatnonzero(kept), np.arange(len(new)))
-    person = labelled_persons(new, arrays)
-    stays = np.bincount(person, minlength=len(arrays["person_number"])) > 0
+def without_events(old: EventLog, new: EventLog, posterior: Posterior, kept: np.ndarray) -> Posterior:
+    """The posterior for `new`, which has `old`'s events at the mask `kept`. A person left with none goes too."""
+    posterior = recode(old, new, posterior, np.flatnonzero(kept))
+    labelling = posterior.labelling
+    person = labelling.persons(new)
+    stays = np.bincount(person, minlength=len(labelling.number)) > 0
     places = starts_of(stays)
-    starts = places[arrays["person_starts"]]
-    label = (places[person] - starts[new.account]).astype(arrays["event_person"].dtype)
-    return arrays | {
-        "person_starts": starts,
-        "person_number": arrays["person_number"][stays],
-        "event_person": label,
-    }
+    starts = places[labelling.starts]
+    label = (places[person] - starts[new.account]).astype(labelling.label.dtype)
+    return replace(
+        posterior, labelling=replace(labelling, label=label, starts=starts, number=labelling.number[stays])
+    )
 
 
 def _columns(chances: np.ndarray, codes: np.ndarray) -> np.ndarray:

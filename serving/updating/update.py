@@ -13,17 +13,21 @@ from ...data.events import EventLog
 from ...data.joining import Settled, forget, join_and_settle
 from ...data.options import ReadOptions
 from ...data.summary import counted
-from ...data.vocabulary import one_or_many
+from ...data.vocabulary import UNKNOWN, one_or_many
 from ...inference.configuration import READING, unknown_name
 from ...inference.fitted import Fitted
 from ...inference.intake import take_in, take_in_catalogue
+from ...inference.posterior import Posterior
+from ...models.catalog import resolve
+from ...models.persons.groups import known_labels
 from ...models.scorer import Arrays
 from ..scorers import scorer_module
-from .folding import fold_in
 from .recoding import recode, without_events
+from .relabelling import relabel
 
 logger = logging.getLogger("housemates")
 AnyFit = TypeVar("AnyFit", bound=Fitted)
+GROWTH = 1.25  # each time that the log grows by this, how its sittings and returns go is learned again
 
 
 def update(fit: AnyFit, events: Any, accounts: Any, catalogue: Any, reading: dict[str, Any]) -> AnyFit:
@@ -33,7 +37,7 @@ def update(fit: AnyFit, events: Any, accounts: Any, catalogue: Any, reading: dic
         raise InputError("There is nothing to update. Give new events, a catalogue, or accounts to forget.")
     for name in reading.keys() - READING:
         raise unknown_name("reading option", name, READING)
-    log, arrays = fit.log, fit.arrays
+    log, posterior = fit.log, fit.person_posterior
     change = dict.fromkeys(
         ("events", "accounts", "items", "repeated", "returned", "forgotten_accounts", "forgotten_events"), 0
     )
@@ -44,8 +48,8 @@ def update(fit: AnyFit, events: Any, accounts: Any, catalogue: Any, reading: dic
         settled = join_and_settle(log, new)
         joined, change["returned"] = settled.joined, len(log) - len(settled.remaining)
         _tell_of_returns(settled, change["returned"])
-        if change["returned"] and fit.traits.persons:
-            arrays = without_events(log, settled.remaining, arrays, settled.kept)
+        if change["returned"] and posterior:
+            posterior = without_events(log, settled.remaining, posterior, settled.kept)
         log = settled.remaining
         added = len(joined.log) - len(log)
         change |= {
@@ -58,19 +62,20 @@ def update(fit: AnyFit, events: Any, accounts: Any, catalogue: Any, reading: dic
             f"Added {counted(added, 'event')}, {counted(joined.new_accounts, 'new account')} and "
             f"{counted(joined.new_items, 'new item')}. Already in the model: {joined.repeated:,}."
         )
-        if added and fit.traits.persons:
-            arrays = recode(log, joined.log, arrays, np.arange(len(log)), joined.old_events)
-            rng, anchors = np.random.default_rng(fit.seed), joined.log.person if fit.anchored else None
-            arrays = fold_in(joined.log, arrays, joined.added, fit.settings, rng, anchors)
-            logger.info(f"New persons: {len(arrays['person_number']) - len(fit.arrays['person_number']):,}.")
+        if added and posterior:
+            source = np.full(len(joined.log), UNKNOWN)
+            source[joined.old_events] = np.arange(len(log))
+            posterior = _with_persons(
+                fit, joined.log, recode(log, joined.log, posterior, source), joined.added
+            )
         log = joined.log if added else replace(log, returns=joined.log.returns)
     if accounts:
         before, (log, kept) = log, forget(log, accounts)
         gone = len(before.accounts) - len(log.accounts), len(before) - len(log)
         change["forgotten_accounts"], change["forgotten_events"] = gone
         logger.info(f"Forgot {counted(gone[0], 'account')} and {counted(gone[1], 'event')}.")
-        if fit.traits.persons:
-            arrays = without_events(before, log, arrays, kept)
+        if posterior:
+            posterior = without_events(before, log, posterior, kept)
     if catalogue is None and not (change["events"] or change["returned"] or change["forgotten_events"]):
         return replace(fit, log=replace(fit.log, returns=log.returns), updates=[*fit.updates, change])
     # Joining and forgetting keep only the items that have events.
@@ -78,15 +83,14 @@ def update(fit: AnyFit, events: Any, accounts: Any, catalogue: Any, reading: dic
     if catalogue is not None:
         offered = take_in_catalogue(catalogue, replace(log, catalogue=offered), fit.model)
     if offered is not None:
-        before, log, every = log, with_catalogue(log, offered), np.arange(len(log))
-        if fit.traits.persons:
-            arrays = recode(before, log, arrays, every, every)
+        before, log = log, with_catalogue(log, offered)
+        if posterior:
+            posterior = recode(before, log, posterior, np.arange(len(log)))
     if fit.held_out is not None:
         # They may now have been seen, or may belong to an account that is forgotten.
         logger.warning(f"Dropped the {counted(len(fit.held_out), 'event')} set aside for `compare`.")
-    return replace(
-        fit, log=log, arrays=_refresh(fit, log, arrays), held_out=None, updates=[*fit.updates, change]
-    )
+    learned = {"arrays": _refresh(fit, log, posterior), "person_posterior": posterior}
+    return replace(fit, log=log, **learned, held_out=None, updates=[*fit.updates, change])
 
 
 def _tell_of_returns(settled: Settled, cancelled: int) -> None:
@@ -109,8 +113,26 @@ def _require_accounts(fit: Fitted, new: EventLog) -> None:
         )
 
 
-def _refresh(fit: Fitted, log: EventLog, arrays: Arrays) -> Arrays:
+def _with_persons(fit: Fitted, log: EventLog, posterior: Posterior, added: np.ndarray) -> Posterior:
+    """`posterior`, in `log`'s codes, with the persons of the events at the mask `added`."""
+    posterior.evidence.require_code("an update")
+    sizes = np.floor(np.log([len(fit.log), len(log)]) / np.log(GROWTH))
+    if posterior.evidence.sittings and fit.model_file is None and sizes[1] > sizes[0]:
+        module = resolve(fit.traits.module)
+        evidence = module.evidence(log, module.Settings(**fit.settings))
+        if evidence.hyperparameters <= posterior.draws.hyperparameters.keys():
+            posterior = replace(posterior, evidence=evidence)
+    anchors = known_labels(log.account, log.person) if fit.anchored and log.person is not None else None
+    posterior = relabel(log, posterior, added, fit.seed, anchors, closed=fit.method == "em")
+    logger.info(f"Persons: {len(posterior.labelling.number):,}, from {len(fit.labelling.number):,}.")
+    return posterior
+
+
+def _refresh(fit: Fitted, log: EventLog, posterior: Posterior | None) -> Arrays:
+    """All that is learned but the persons, for the changed `log`."""
     module = scorer_module(fit.traits)
     if fit.method == "direct":
         return module.learn(log, module.Settings(**fit.settings))
-    return module.refresh(fit.log, log, arrays, fit.settings) if hasattr(module, "refresh") else arrays
+    if fit.traits.ranking_stage:
+        return fit.arrays | module.count_all(log, posterior, fit.settings)
+    return fit.arrays if posterior else module.refresh(fit.log, log, fit.arrays, fit.settings)

@@ -11,8 +11,8 @@ def test_it_climbs_to_the_planted_persons_and_topics(periods, misplaced):
     climb = fit.curves["log_joint"][0]
     assert np.diff(climb).min() > -1e-6 * abs(climb[-1]) and len(climb) < 300
     full = periods.account % 3 == 2
-    assert misplaced(periods.take(full), fit.arrays["event_person"][full]) < 0.01
-    assert fit.arrays["topic_items"][0].reshape(3, 3, 8).sum(-1).max(0).min() > 0.9
+    assert misplaced(periods.take(full), fit.labelling.label[full]) < 0.01
+    assert fit.draws.topic_items[0].reshape(3, 3, 8).sum(-1).max(0).min() > 0.9
 
 
 @pytest.mark.parametrize("persons", [1, 2])

@@ -31,7 +31,7 @@ def fits(log, plant):
     shapes = jax.eval_shape(network.init, jax.random.key(0), nothing[0], nothing)["params"]
     weights = {name: rng.normal(size=each.shape).astype(np.float32) for name, each in shapes.items()}
     topics = replace(plant(log, draws=1), keeps_repeats=False)
-    tables = topics.arrays["topic_items"]
+    tables = topics.draws.topic_items
     # The planted topics give the same chance to all items of one count.
     distinct = {"topic_items": tables * rng.uniform(0.5, 1.5, tables.shape).astype(np.float32)}
     return {

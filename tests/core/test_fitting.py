@@ -87,12 +87,12 @@ def test_large_draws_are_kept_in_smaller_numbers(small_log):
 
 def test_another_seed_gives_other_draws(small_events, quick_fit):
     first, second = (quick_fit(small_events, "shared-account", seed=seed) for seed in (0, 1))
-    assert not np.array_equal(first.arrays["topic_items"], second.arrays["topic_items"])
+    assert not np.array_equal(first.draws.topic_items, second.draws.topic_items)
 
 
 def test_a_refit_keeps_the_numbers_of_persons(planted_fit, small_events, quick_fit):
     earlier = replace(
-        planted_fit, arrays=planted_fit.arrays | {"person_number": 20 - planted_fit.arrays["person_number"]}
+        planted_fit, arrays=planted_fit.arrays | {"person_number": 20 - planted_fit.labelling.number}
     )
     refit = quick_fit(small_events, "household", start_from=earlier)
     both = refit.assign().merge(earlier.assign(), on=["account", "item", "time"])

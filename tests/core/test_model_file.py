@@ -60,7 +60,7 @@ def test_any_ids_come_back(folder, ids):
 def test_other_netcdf_readers_open_it(saved, planted_fit):
     with xr.open_datatree(saved, engine="h5netcdf") as tree:
         assert tree.attrs["format_version"] == 1
-        np.testing.assert_array_equal(tree["arrays/topic_items"], planted_fit.arrays["topic_items"])
+        np.testing.assert_array_equal(tree["arrays/topic_items"], planted_fit.draws.topic_items)
 
 
 def test_held_out_events_are_saved(small_events, tmp_path):

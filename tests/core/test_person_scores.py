@@ -23,7 +23,7 @@ def queries_of(*rows):
 def by_hand(fit, account, time, device, visit):
     """p(item | query), and each labelled person's chance of being here. The visit has at most one item."""
     log, joint, here = fit.log, 0, 0
-    clock, labels = Calendar.of(log).standardise(time), fit.arrays["event_person"]
+    clock, labels = Calendar.of(log).standardise(time), fit.labelling.label
     for draw in (draw for chain in draws_of(log, fit.arrays) for draw in chain):
         topics, rows = draw.topic_items.astype(float), np.flatnonzero(draw.person_account == account)
         newcomer = {name: fit.arrays[f"row_{name}"].mean(axis=0) for name in draw.persons}
@@ -63,7 +63,7 @@ def by_hand(fit, account, time, device, visit):
 
 @pytest.fixture(scope="module")
 def shared(planted_fit):
-    return int(np.diff(planted_fit.arrays["person_starts"]).argmax())
+    return int(np.diff(planted_fit.labelling.starts).argmax())
 
 
 @pytest.mark.parametrize("habits", [False, True])
@@ -152,7 +152,7 @@ def test_a_moment_just_after_an_event_probably_continues_it(plant, small_log, sh
         time = small_log.time[last] + wait
         ratio = odds_of(fit, shared, time, links=links) / odds_of(fit, shared, time)
         np.testing.assert_allclose(
-            ratio, np.where(np.arange(len(ratio)) == fit.arrays["event_person"][last], gain, 1), 1e-4
+            ratio, np.where(np.arange(len(ratio)) == fit.labelling.label[last], gain, 1), 1e-4
         )
 
 
@@ -160,7 +160,7 @@ def test_a_persons_events_in_the_same_week_count(plant, small_log, shared, monke
     monkeypatch.setattr(candidates, "RETURNS", 0)
     fit, time = plant(small_log, noise=0), small_log.time[small_log.starts[shared]]
     same_week = week_of(small_log.time) == week_of(np.array(time))
-    persons = fit.arrays["event_person"][small_log.account == shared]
+    persons = fit.labelling.label[small_log.account == shared]
     made, share = np.bincount(persons, same_week[small_log.account == shared]), same_week.mean()
     ratio = odds_of(fit, shared, time, hyper_week_strength=np.full(6, 20.0)) / odds_of(fit, shared, time)
     np.testing.assert_allclose(ratio, (made + 20 * share) / (np.bincount(persons) + 20) / share, 1e-4)

@@ -102,7 +102,7 @@ def test_forgetting_leaves_no_trace_of_an_account(plant, small_events, tmp_path)
     groups = read_file(tmp_path / "model.nc", [])[1]
     assert not any(b"secret" in values.tobytes() for group in groups.values() for values in group.values())
     left = housemates.load(tmp_path / "model.nc")
-    assert len(left.arrays["row_weight"]) == left.arrays["draw_sizes"].sum() < len(fit.arrays["row_weight"])
+    assert len(left.arrays["row_weight"]) == left.draws.sizes.sum() < len(fit.arrays["row_weight"])
     pd.testing.assert_frame_equal(left.people(), fit.people(left.log.accounts.ids))
     assert not left.recommend("secret-account")["known_account"].any()
 

@@ -72,7 +72,7 @@ def test_the_verdict_on_chains(planted_fit, scalars, grade, said):
 @pytest.fixture
 def split_fit(planted_fit):
     """A fit whose second chain gives every account to one person."""
-    labels = planted_fit.arrays["event_draw_labels"] * (planted_fit.arrays["draw_chain"] == 0)
+    labels = planted_fit.draws.labels * (planted_fit.draws.chain == 0)
     return replace(planted_fit, arrays=planted_fit.arrays | {"event_draw_labels": labels})
 
 

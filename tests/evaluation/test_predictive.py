@@ -28,7 +28,7 @@ def test_statistics_worked_by_hand(small_log):
 @pytest.fixture(scope="module")
 def checked(planted_fit):
     """A fit whose topics hold only two items, and whose prior on the concentration is far from its draws."""
-    topics = np.zeros_like(planted_fit.arrays["topic_items"])
+    topics = np.zeros_like(planted_fit.draws.topic_items)
     topics[..., :2] = 0.5
     arrays = planted_fit.arrays | {"topic_items": topics}
     fit = replace(planted_fit, arrays=arrays, settings={"topics": 6}, priors={"concentration": 1e-4})

@@ -8,7 +8,6 @@ from housemates.data.simulate import simulate_log
 from housemates.inference.evaluation.held_out import next_item_queries, set_aside
 from housemates.inference.job import Job
 from housemates.models import household
-from housemates.models.persons.stored import labelled_persons
 from housemates.serving.household.scorer import MISLEADING, SWITCHES, HouseholdScorer, Timeline, recipe_of
 from housemates.serving.household.training import held_out_folds, train
 

@@ -1,0 +1,228 @@
+"""One chain's steps, each a pure function of a small state. The loop lives in `run.py`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from ...data.errors import InputError
+from ...data.events import EventLog
+from ...data.vocabulary import UNKNOWN
+from ...models.persons.component import Values
+from ...models.persons.evidence import Evidence, blocks
+from ...models.persons.groups import numbered, starts_of
+from ..draws import Draw
+from . import persons, topics
+from .moves import Round
+from .packing import Packing
+from .streams import Events
+from .vectors import WIDTH
+
+if TYPE_CHECKING:
+    from .accelerated import Lanes
+
+EXACT_EVENTS = 20_000  # under this, a few events in flight would be a noticeable share of a topic
+MOST_CPU_TOPICS = 7992  # the kernel is compiled for their number, which Numba bounds
+CPU_EVENTS, ACCELERATOR_EVENTS = 2**18, 2**23  # in a shard
+STREAMS, MOST_GROUPS = 8, 4  # each group counts its accounts' topics once for every group
+ACCELERATOR_STEPS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Shard:
+    """Whole accounts that lie together in the log."""
+
+    events: slice
+    unit: np.ndarray  # [event]
+    starts: np.ndarray  # [account + 1] of the units
+    drawn: np.ndarray  # the events that draw a topic
+    drawing: Events  # the same, with their units in place of persons and topics
+    packing: Packing | None  # None with one person in each account
+    lanes: "Lanes | None"  # None on a CPU
+
+    @classmethod
+    def of(
+        cls, evidence: Evidence, events: slice, log: EventLog, anchors: np.ndarray | None, on_device: bool
+    ) -> Self:
+        observed, packing, lanes = evidence.observe(log, anchors), None, None
+        if evidence.seating:
+            pinned = (
+                np.zeros(observed.units, bool) if anchors is None else observed.per_unit(anchors) != UNKNOWN
+            )
+            packing = Packing.of(evidence, observed, pinned)
+            if on_device:
+                from .accelerated import Lanes
+
+                lanes = Lanes.of(evidence, observed, pinned, packing.packed.openness)
+        drawn = observed.drawn.astype(np.int32)
+        account, item, unit = (
+            each[drawn].astype(np.uint32) for each in (log.account, log.item, observed.unit)
+        )
+        drawing = Events(
+            starts_of(np.bincount(account, minlength=len(log.accounts))), account, item, unit, unit
+        )
+        return cls(events, observed.unit, observed.starts, drawn, drawing, packing, lanes)
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    person: list[np.ndarray]  # [shard][unit]
+    topic: list[np.ndarray]  # [shard][drawn event]
+    item_topics: np.ndarray  # [item, topic], with spare columns
+    values: Values
+
+
+class Sampler:
+    """Each step takes its randomness from `rng` before any thread starts.
+
+    The shards depend on the log and the settings, never on the number of threads, so a seed gives one result.
+    `lanes` is the number of events whose topics are drawn at once, and 1 is the exact sampler. With
+    `on_device`, JAX draws the topics and single units' persons. Blocks, splits and merges stay on the CPU.
+    """
+
+    def __init__(
+        self,
+        log: EventLog,
+        evidence: Evidence,
+        pool: Executor,
+        anchors: np.ndarray | None = None,
+        lanes: int | None = None,
+        alone: bool = False,
+        on_device: bool = False,
+    ) -> None:
+        self.log, self.evidence, self.pool, self.on_device = log, evidence, pool, on_device
+        self.topics = evidence.tastes.topics
+        if self.topics > MOST_CPU_TOPICS and not on_device:
+            raise InputError(f"On a CPU, Gibbs takes up to {MOST_CPU_TOPICS:,} topics. Lower --topics.")
+        exact = lanes == 1 or (lanes is None and len(log) < EXACT_EVENTS and not on_device)
+        needed = max(len(log) / (ACCELERATOR_EVENTS if on_device else CPU_EVENTS), 1)
+        # A chain that is `alone` has no other to share the cores with.
+        count = max(2 ** int(np.ceil(np.log2(needed))), 1 + (alone and not exact and not on_device))
+
+        def shard(block: tuple[slice, EventLog]) -> Shard:
+            return Shard.of(evidence, *block, None if anchors is None else anchors[block[0]], on_device)
+
+        self.shards: list[Shard] = self._map(shard, blocks(log, -(-len(log) // count)))
+        usual = max(len(log) // count // ACCELERATOR_STEPS, 1) if on_device else STREAMS
+        self.lanes, groups = (
+            1 if exact else lanes or usual,
+            1 if exact else min(len(self.shards), MOST_GROUPS),
+        )
+        passed = sum(
+            np.bincount(each.drawing.item, minlength=len(log.items)) for each in self.shards
+        ).cumsum()  # pyright: ignore[reportAttributeAccessIssue]
+        self.cuts = np.append(passed.searchsorted(np.arange(groups) * passed[-1] / groups), len(log.items))
+
+    @property
+    def has_ties(self) -> bool:
+        return any(each.packing and len(each.packing.packed.tie_odds) for each in self.shards)
+
+    @property
+    def drawn(self) -> np.ndarray:
+        """The events that draw topics, in the order of a state's."""
+        return np.concatenate([shard.events.start + shard.drawn.astype(np.int64) for shard in self.shards])
+
+    def start(self, person: np.ndarray, topic: np.ndarray, values: Values, others: Any = 0) -> State:
+        """A state from each event's `person`, of which a unit takes the greatest, and each drawn event's `topic`.
+
+        `others` [item, topic] are the counts of events that are not in this log.
+        """
+        width, labels = -(-self.topics // WIDTH) * WIDTH, []
+        for shard in self.shards:
+            labels.append(np.zeros(shard.starts[-1], np.int32))
+            np.maximum.at(labels[-1], shard.unit, person[shard.events].astype(np.int32))
+        parts = np.split(topic.astype(np.int32), np.cumsum([len(shard.drawn) for shard in self.shards])[:-1])
+        item_topics = np.zeros((len(self.log.items), width), np.int32)
+        item_topics[:, : self.topics] = others
+        for shard, own in zip(self.shards, parts, strict=True):
+            np.add.at(item_topics.reshape(-1), shard.drawing.item * np.int64(width) + own, np.int32(1))
+        return State(labels, parts, item_topics, values)
+
+    def draw_topics(self, state: State, rng: np.random.Generator, passes: int = 1) -> State:
+        seeds, counts = (
+            rng.integers(2**32, size=(passes, len(self.shards)), dtype=np.uint64),
+            state.item_topics,
+        )
+        events = [
+            shard.drawing._replace(person=self._drawers(shard, person), topic=topic.astype(np.uint32))
+            for shard, person, topic in zip(self.shards, state.person, state.topic, strict=True)
+        ]
+        if self.on_device:
+            from .accelerated import draw_topics
+
+            for own, its_seeds in zip(events, seeds.T, strict=True):
+                counts = draw_topics(own, counts, self.topics, state.values, its_seeds, self.lanes)
+        else:
+            counts = topics.draw_topics(
+                events, counts, self.topics, state.values, seeds, self.lanes, self.cuts, self._map
+            )
+        return replace(state, topic=[each.topic.view(np.int32) for each in events], item_topics=counts)
+
+    def draw_persons(
+        self, state: State, rng: np.random.Generator, rounds: Sequence[Round] = (Round(),)
+    ) -> State:
+        seeds = [rng.integers(2**64, size=len(shard.starts), dtype=np.uint64) for shard in self.shards]
+
+        def draw(at: int) -> np.ndarray:
+            shard, person, topic, left = self.shards[at], state.person[at], state.topic[at], list(rounds)
+            assert shard.packing is not None
+            if shard.lanes and left[0]._replace(proposals=0) == Round():
+                person = shard.lanes.draw_persons(person, topic, state.values, int(seeds[at][-1]))
+                left[0] = left[0]._replace(draws=False)
+            return persons.draw_persons(shard.packing, person, topic, state.values, seeds[at], left)
+
+        # JAX's choice of a device holds only in the thread that made it.
+        return replace(
+            state, person=list((map if self.on_device else self._map)(draw, range(len(self.shards))))
+        )
+
+    def statistics(self, state: State) -> list[tuple[list[persons.Statistics], float]]:
+        """For each shard, as `persons.statistics`."""
+        given = zip([shard.packing for shard in self.shards], state.person, state.topic, strict=True)
+        return self._map(lambda each: persons.statistics(*each), given)
+
+    def labels(self, state: State) -> np.ndarray:
+        """Each event's person. They count from 0 in each account, and may have gaps."""
+        return np.concatenate([own[shard.unit] for shard, own in zip(self.shards, state.person, strict=True)])
+
+    def draw(self, state: State) -> Draw:
+        """The state, with the posterior means of what the sampler sums out."""
+        person, account = numbered(self.log.account, self.labels(state))
+        tastes, seating, weight = self.evidence.tastes, self.evidence.seating, np.ones(len(account))
+        cells = person[self.drawn] * self.topics + np.concatenate(state.topic)
+        counts = np.bincount(cells, minlength=len(account) * self.topics).reshape(-1, self.topics)
+        by_person = tastes.means(counts, "alpha", state.values)
+        by_topic = tastes.means(state.item_topics[:, : self.topics].T, "beta", state.values)
+        if seating:
+            weights = []
+            for shard, (found, _) in zip(self.shards, self.statistics(state), strict=True):
+                assert shard.packing is not None
+                sums, _, cell = found[shard.packing.seats]
+                weights.append(
+                    seating.weights(np.asarray(cell), sums[0], shard.packing.packed.openness, state.values)
+                )
+            weight = np.concatenate(weights)
+        values = {name: np.asarray(each) for name, each in state.values.items()}
+        return Draw(
+            person.astype(np.int32),
+            account,
+            weight,
+            by_person[0],
+            by_topic[0],
+            values,
+            by_person[1],
+            by_topic[1],
+        )
+
+    def _drawers(self, shard: Shard, person: np.ndarray) -> np.ndarray:
+        return (
+            person.view(np.uint32)[shard.drawing.person]
+            if shard.packing
+            else person.view(np.uint32)[: len(shard.drawn)]
+        )
+
+    def _map(self, function: Callable[[Any], Any], tasks: Iterable[Any]) -> list[Any]:
+        tasks = list(tasks)
+        return list(self.pool.map(function, tasks) if len(tasks) > 1 else map(function, tasks))

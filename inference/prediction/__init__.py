@@ -1,0 +1,1 @@
+"""What a posterior over persons predicts of a query: who is here, and which item comes next."""

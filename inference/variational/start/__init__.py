@@ -1,1 +1,0 @@
-"""A cheap first guess at topics, persons and hyperparameters, from which the guide is optimised."""

@@ -1,0 +1,34 @@
+"""All that a model's file imports from housemates. These names stay here, wherever their code moves."""
+
+from ..data.events import EventLog
+from .persons.arithmetic import log, log_rising
+from .persons.batch import Batch
+from .persons.categorical import Categorical, Hour, OwnItems, Week, Weekday
+from .persons.component import Component, Entries, Hint, Power, Readings, Term
+from .persons.distributions import LogisticNormal
+from .persons.evidence import Evidence
+from .persons.gaussian import Gaussian, Period
+from .persons.mixture import events
+from .persons.relative import Relative
+from .persons.returns import Returns
+from .persons.seating import Seating
+from .persons.settings import PersonSettings, topic_count
+from .persons.sittings import Sittings
+from .persons.tastes import Tastes
+from .persons.ties import Ties
+from .priors import (
+    CheckedPriors,
+    Fraction,
+    Number,
+    Positive,
+    PositiveOverride,
+    SimplexOverride,
+    hyperparameter,
+)
+
+__all__ = [
+    "Batch", "Categorical", "CheckedPriors", "Component", "Entries", "EventLog", "Evidence", "Fraction",
+    "Gaussian", "Hint", "Hour", "LogisticNormal", "Number", "OwnItems", "Period", "PersonSettings", "Positive",
+    "PositiveOverride", "Power", "Readings", "Relative", "Returns", "Seating", "SimplexOverride", "Sittings",
+    "Tastes", "Term", "Ties", "Week", "Weekday", "events", "hyperparameter", "log", "log_rising", "topic_count",
+]  # fmt: skip

@@ -1,0 +1,49 @@
+"""How a log's accounts come back to items and to the service. It decides what counts as fresh evidence."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .clock import day_of
+from .groups import numbered, places
+from .sittings import Viewings
+
+# Each is a ramp, from where a property begins to count to where it counts in full.
+RETURNING = (0.05, 0.3)  # the share of viewings that return to an item
+SPREAD = (0.35, 0.55)  # the part of an account's history that an item's viewings span, over that by chance
+BUSIEST_DAY = (0.15, 0.3)  # the share of an account's viewings on its busiest day
+
+
+@dataclass(frozen=True)
+class Returns:
+    """Three shares, each from 0 to 1. All are medians over accounts, so that no odd account moves them."""
+
+    runs: float = 0.0  # returns come in bursts, like the evenings spent on a series
+    habits: float = 0.0  # returns are spread over the whole log, like visits to a favourite café
+    visitors: float = 0.0  # there are no returns, and an account's events fall on a few days
+
+    @classmethod
+    def learn(cls, viewings: Viewings) -> Self:
+        account = np.unique(viewings.account, return_inverse=True)[1]
+        sizes, place = np.bincount(account), places(account)
+        pair, owner = numbered(account, viewings.item)
+        count, first, last = np.bincount(pair), np.full(len(owner), len(place)), np.zeros(len(owner), int)
+        np.minimum.at(first, pair, place)
+        np.maximum.at(last, pair, place)
+        # k of n places, drawn at random, span (k − 1)(n + 1) / (k + 1) on average.
+        chance = np.bincount(owner, (count - 1) / (count + 1)) * (sizes + 1)
+        spans = np.bincount(owner, last - first)[chance > 0] / chance[chance > 0]
+        day, day_owner = numbered(account, day_of(viewings.start - viewings.start.min()))
+        busiest = np.zeros(len(sizes), int)
+        np.maximum.at(busiest, day_owner, np.bincount(day))
+
+        returning = _ramp(1 - np.bincount(owner) / sizes, RETURNING)
+        spread = _ramp(spans, SPREAD)
+        # A day with a few items is no sign of anything, however short the account.
+        visiting = _ramp((busiest - 3) / sizes, BUSIEST_DAY)
+        return cls(returning * (1 - spread), returning * spread, (1 - returning) * visiting)
+
+
+def _ramp(by_account: np.ndarray, ends: tuple[float, float]) -> float:
+    return round(float(np.interp(np.median(by_account), ends, (0, 1))), 2) if len(by_account) else 0.0

@@ -1,0 +1,93 @@
+"""Who comes next: the Chinese restaurant process, or with a discount the Pitman-Yor process."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .arithmetic import Real, log, log_rising
+from .component import Component, Entries, Hint, Observations, Readings, Table, Term, Values
+
+if TYPE_CHECKING:
+    from ..priors import CheckedPriors
+    from .batch import Batch
+
+EMPTY = 1e-9  # seats; less is what rounding leaves of a person who has gone
+USUAL_SIZE, GROWTH = 500, 0.35  # observations in an account, and the power of their number in its charge
+
+
+def seats(sums: Any, amounts: Any, base: Real, prior: Any) -> Real:
+    """A person with n seats has the factor Γ(n − d) / Γ(1 − d). Under one seat, the discount d shrinks too."""
+    discount, is_new, total = prior[1], sums[0] < EMPTY, sums[0] + amounts[0]
+    start = sums[0] - discount * _at_most_one(sums[0]) + is_new * (1 - discount)
+    return log_rising(
+        start, total - discount * _at_most_one(total) + (total < EMPTY) * (1 - discount) - start
+    )
+
+
+def _at_most_one(x: Real) -> Real:
+    return x - (x > 1) * (x - 1)
+
+
+def opening(concentration: Real, discount: Real, persons: Real) -> Real:
+    """The factor for a new person in an account that has so many."""
+    return log(concentration + discount * persons)
+
+
+@dataclass(frozen=True)
+class Seating(Component):
+    """An account's persons have stick-breaking weights, and each observation picks one by them.
+
+    Whatever the model misses about one person adds up with the length of their history, and looks like a
+    second. So an account's concentration is γ · exp(−`charge` · (observations / 500)^0.35), which is its base.
+    """
+
+    name: str = "weight"
+    charge: float = 0.0
+
+    @property
+    def terms(self) -> Sequence[Term]:
+        return [Term(seats, ("concentration", "discount"))]
+
+    def entries(self, readings: Readings) -> Sequence[Entries]:
+        return [Entries(np.zeros(len(readings.time), np.int32), np.ones(1))]
+
+    def tables(self, seen: Observations) -> list[Table]:
+        (table,) = super().tables(seen)
+        sizes = np.bincount(seen.account)[table.account]
+        return [replace(table, base=np.exp(-np.minimum(self.charge * (sizes / USUAL_SIZE) ** GROWTH, 60)))]
+
+    def log_partition(self, cell: np.ndarray, sizes: np.ndarray, base: np.ndarray, values: Values) -> float:
+        """What the marginal has beside `seats`, from each person's `cell` and seats. Cells are sorted."""
+        concentration, discount = values["concentration"] * base, values["discount"]
+        later = np.arange(len(cell)) - cell.searchsorted(cell)
+        openings = opening(concentration[cell], discount, later).sum()
+        return float(openings - log_rising(concentration, np.bincount(cell, sizes, len(base))).sum())
+
+    def weights(self, cell: np.ndarray, sizes: np.ndarray, base: np.ndarray, values: Values) -> np.ndarray:
+        """Each person's chance of the account's next seat. What is left of 1 is a newcomer's."""
+        totals = np.bincount(cell, sizes, len(base)) + values["concentration"] * base
+        return (sizes - values["discount"] * _at_most_one(sizes)) / totals[cell]
+
+    def sites(self, batch: "Batch", priors: "CheckedPriors") -> Any:
+        import jax.numpy as jnp
+        import numpyro
+        import numpyro.distributions as dist
+
+        from ..priors import hyperparameter
+        from .distributions import TINY, stick_breaking
+
+        concentration, discount = hyperparameter(priors, "concentration"), hyperparameter(priors, "discount")
+        (table,) = batch.tables[self.name]
+        own = concentration * jnp.ones(batch.accounts).at[table.account].set(table.base, mode="drop")
+        with numpyro.plate("account", batch.accounts, dim=-2), numpyro.plate("break", batch.persons - 1):
+            onward = own[:, None] + discount * jnp.arange(1, batch.persons)
+            sticks = numpyro.sample("sticks", dist.Beta(1 - discount, onward))
+        weights = numpyro.deterministic(self.name, stick_breaking(sticks))
+        return batch.by_unit(table, table.amounts[0, :, None] * jnp.log(table.at_entries(weights) + TINY))
+
+    def hints(self, tables: Sequence[Table], sums: Sequence[np.ndarray], values: Values) -> dict[str, Hint]:
+        sizes = tables[0].by_account(sums[0][0]) + EMPTY
+        onward = np.cumsum(sizes[:, ::-1], axis=1)[:, ::-1]
+        return {"sticks": Hint((sizes / onward)[:, :-1], onward[:, :-1])}

@@ -1,0 +1,111 @@
+"""Find the persons of the accounts that have new events again, by the sampler that `fit` uses."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...data.baskets import gather
+from ...data.events import EventLog
+from ...data.vocabulary import UNKNOWN
+from ...inference.gibbs.conditional import Given, sample_given
+from ...inference.labelling.summary import labelling_of
+from ...inference.parameters import person_parameters
+from ...inference.posterior import OF_PERSONS, Draws, Labelling, Posterior
+from ...models.persons.evidence import accounts_of
+from ...models.persons.settings import PersonSettings
+
+
+def relabel(
+    log: EventLog,
+    posterior: Posterior,
+    added: np.ndarray,
+    seed: int,
+    anchors: np.ndarray | None,
+    closed: bool,
+) -> Posterior:
+    """`posterior`, which is in `log`'s codes, with the events at the mask `added` taken in.
+
+    Persons keep the numbers that most of their events had. If `closed`, nobody is split or merged.
+    """
+    accounts, old, labelling = np.unique(log.account[added]), posterior.draws, posterior.labelling
+    events = gather(log.starts, accounts)[1]
+    part, is_new = accounts_of(log, accounts, events), added[events]
+    earlier = np.where(is_new, UNKNOWN, labelling.label[events])
+    numbers = np.append(labelling.number, 0)[np.where(is_new, UNKNOWN, labelling.persons(log)[events])]
+    chains = [
+        _given(old, np.flatnonzero(old.chain == chain)[-1], len(log)) for chain in range(old.chain.max() + 1)
+    ]
+    settings = PersonSettings(keep_draws=len(old) // len(chains), split_merge=not closed)
+    known = None if anchors is None else anchors[events]
+    sample = sample_given(part, posterior.evidence, chains, settings, seed, earlier, known)
+    if old.sites:
+        observed, rng = posterior.evidence.observe(part, known), np.random.default_rng(seed)
+        for chain in sample.draws:
+            for place, draw in enumerate(chain):
+                drawn = person_parameters(part, posterior.evidence, observed, draw, rng)
+                # A site that only an edited model's function has takes the mean of the persons that it was fitted for.
+                usual = {
+                    name: np.repeat(each.mean(0)[None], len(draw.weight), 0)
+                    for name, each in old.sites.items()
+                }
+                chain[place] = replace(
+                    draw, sites={name: drawn[name].values if name in drawn else usual[name] for name in usual}
+                )
+    new = Draws.of(part, sample.draws)
+    found = labelling_of(part, new, sample.labels, numbers)
+    return Posterior(
+        posterior.evidence, _draws(old, new, accounts, events), _labelling(labelling, found, accounts, events)
+    )
+
+
+def _given(draws: Draws, number: int, events: int) -> Given:
+    even = np.full(draws.topic_items.shape[1], events / draws.topic_items.shape[1])
+    strength = even if draws.topic_strength is None else draws.topic_strength[number]
+    values = {name: float(each[number].mean()) for name, each in draws.hyperparameters.items()}
+    return Given(draws.topic_items[number], strength, values)
+
+
+def _spliced(
+    starts: np.ndarray, new_starts: np.ndarray, accounts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Starts, and indices into the old rows followed by the new, once some `accounts` have their new rows."""
+    source = np.arange(len(starts) - 1)
+    source[accounts] = len(source) + np.arange(len(accounts))
+    return gather(np.append(starts[:-1], starts[-1] + new_starts), source)
+
+
+def _with(old: np.ndarray, at: np.ndarray, new: np.ndarray) -> np.ndarray:
+    whole = old.astype(np.result_type(old, new))
+    whole[at] = new
+    return whole
+
+
+def _draws(old: Draws, new: Draws, accounts: np.ndarray, events: np.ndarray) -> Draws:
+    rows = _spliced(old.row_starts[:: len(old)], new.row_starts[:: len(new)], accounts)[1]
+    own = {
+        name: None
+        if getattr(old, name) is None
+        else np.concatenate([getattr(old, name), getattr(new, name)])[rows]
+        for name in OF_PERSONS
+    }
+    return replace(
+        old,
+        **own,
+        sizes=_with(old.sizes, accounts, new.sizes),
+        labels=_with(old.labels, events, new.labels),
+        topic_items=new.topic_items,
+        topic_strength=new.topic_strength,
+        sites={name: np.concatenate([each, new.sites[name]])[rows] for name, each in old.sites.items()},
+    )
+
+
+def _labelling(old: Labelling, new: Labelling, accounts: np.ndarray, events: np.ndarray) -> Labelling:
+    starts, persons = _spliced(old.starts, new.starts, accounts)
+    draws = np.arange(old.counts.shape[1]) * new.counts.shape[1] // old.counts.shape[1]
+    return Labelling(
+        _with(old.label, events, new.label),
+        _with(old.probability, events, new.probability),
+        starts,
+        np.append(old.number, new.number)[persons],
+        _with(old.counts.T, accounts, new.counts[:, draws].T).T,
+    )
