@@ -1,23 +1,25 @@
 """Fixtures that several areas share."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
 
 import numpy as np
 import pytest
 from housemates.api import Fit, fit
 from housemates.cli.main import main
-from housemates.data.building import group_codes
 from housemates.data.simulate import simulate, simulate_log
+from housemates.inference.draws import Sample
+from housemates.inference.gibbs.sampler import Sampler
 from housemates.inference.labelling.summary import summarise
+from housemates.models import household, shared_account
 from housemates.models.catalog import resolve, traits_of
-from housemates.models.persons.draws import Draw, Sample
-from housemates.models.persons.groups import places
-from housemates.models.persons.observed import Calendar
+from housemates.models.persons.groups import known_labels, places
 
 SMALL = {"accounts": 12, "events": 720, "items": 48, "genres": 6}
 QUICK = {"sweeps": 20, "keep_draws": 2, "epochs": 2}
-ALPHA, BETA, CONCENTRATION = 0.1, 0.05, 0.3
+HYPERPARAMETERS = {"alpha": 0.1, "beta": 0.05, "concentration": 0.3}
+HYPERPARAMETERS |= {"time_center": 0.0, "time_strength": 1.0, "time_dof": 2.0, "time_spread": 1.0}
 
 
 def pytest_configure(config):
@@ -58,82 +60,45 @@ def command(capsys):
     return run
 
 
-def posterior_means(log, labels, topic_of_item, habits):
-    """The draw that a collapsed sampler would report for these persons and topics."""
-    person = group_codes([log.account, labels])
-    size, topic = np.bincount(person), topic_of_item[log.item]
-    account = log.account[np.unique(person, return_index=True)[1]]
-
-    def dirichlet(rows, columns, shape, prior):
-        counts = np.full(shape, prior)
-        np.add.at(counts, (rows, columns), 1)
-        return counts / counts.sum(axis=1, keepdims=True), counts.sum(axis=1)
-
-    topics, time = topic_of_item.max() + 1, Calendar.of(log).standardise(log.time)
-    tables = {"topic_weights": dirichlet(person, topic, (len(size), topics), ALPHA)}
-    topic_items, topic_totals = dirichlet(topic, log.item, (topics, len(log.items)), BETA)
-    total = np.diff(log.starts)[account] + CONCENTRATION
-    tables["weight"] = size / total, total
-    if habits:
-        tables["hour"] = dirichlet(person, (log.time % 86400 // 3600).astype(int), (len(size), 24), 0.2)
-        tables["weekday"] = dirichlet(person, (log.time // 86400 + 3).astype(int) % 7, (len(size), 7), 1.0)
-        device = log.cues["device"]
-        tables["device"] = dirichlet(person, device.codes, (len(size), len(device.vocabulary)), 0.5)
-    strength, dof = 1.0 + size, 2.0 + size
-    mean = np.bincount(person, time) / strength
-    spread = 1.0 + np.bincount(person, time**2) - strength * mean**2
-    persons = {name: table for name, (table, _) in tables.items()}
-    persons |= {
-        "time_mean": mean,
-        "time_scale": np.sqrt(spread * (strength + 1) / (strength * dof)),
-        "time_dof": dof,
-    }
-    if habits:
-        persons["repeat_share"] = size / (size + 50.0)
-    numbers = {"alpha": ALPHA, "beta": BETA, "concentration": CONCENTRATION, "discount": 0.0}
-    numbers |= {"time_center": 0.0, "time_strength": 1.0, "time_dof": 2.0, "time_spread": 1.0}
-    strengths = {name: totals for name, (_, totals) in tables.items()} | {"topic_items": topic_totals}
-    return Draw(
-        person,
-        account,
-        persons,
-        topic_items,
-        {name: np.array(each) for name, each in numbers.items()},
-        strengths,
-    )
-
-
 @pytest.fixture(scope="session")
 def plant():
-    """Build a fit by hand from a simulated log's true persons and genres, with no sampler.
+    """Build a fit from a simulated log's true persons and genres, with no sampling.
 
-    Each draw has labels of its own for both, and gives a share `noise` of events to a wrong person.
+    Each draw has labels of its own for both, and gives a share `noise` of units to a wrong person. With
+    `habits` it has `household`'s evidence, but no ranking stage.
     """
 
     def build(log, chains=2, draws=3, noise=0.03, habits=False):
-        rng, kept = np.random.default_rng(0), []
-        for _ in range(chains * draws):
-            labels = rng.permutation(6)[
-                np.where(rng.random(len(log)) < noise, rng.integers(6, size=len(log)), log.person)
-            ]
-            kept.append(
-                posterior_means(log, labels, rng.permutation(len(log.categories))[log.item_category], habits)
-            )
-        labels = np.array([places(draw.person_account)[draw.event_person] for draw in kept]).reshape(
-            chains, draws, -1
+        rng, module, topics = (
+            np.random.default_rng(0),
+            household if habits else shared_account,
+            len(log.categories),
         )
+        evidence = module.evidence(log, module.Settings(topics=topics))
+        values = {name: each for name, each in vars(module.Priors()).items() if isinstance(each, float)}
+        values |= HYPERPARAMETERS
+        truth, kept = known_labels(log.account, log.person), []
+        unit = evidence.observe(log, truth).unit
+        with ThreadPoolExecutor(1) as pool:
+            sampler = Sampler(log, evidence, pool, truth, lanes=1)
+            for _ in range(chains * draws):
+                is_wrong, other = rng.random(len(log)) < noise, rng.integers(6, size=len(log))
+                person = rng.permutation(6)[np.where(is_wrong[unit], other[unit], truth)]
+                topic = rng.permutation(topics)[log.item_category[log.item[sampler.drawn]]]
+                kept.append(sampler.draw(sampler.start(person, topic, values)))
+        labels = np.array([places(draw.person_account)[draw.event_person] for draw in kept])
         trace = {"log_joint": rng.normal(size=(chains, 100))}
-        sample = Sample(
-            [kept[first : first + draws] for first in range(0, len(kept), draws)], labels, trace, {}
-        )
-        return Fit("shared-account", "gibbs", log, {}, {}, summarise(log, sample, {}), True, trace)
+        by_chain = [kept[first : first + draws] for first in range(0, len(kept), draws)]
+        posterior = summarise(log, Sample(evidence, by_chain, labels.reshape(chains, draws, -1), trace, {}))
+        settings = {"topics": topics}
+        return Fit("shared-account", "gibbs", log, settings, {}, {}, True, trace, person_posterior=posterior)
 
     return build
 
 
 @pytest.fixture(scope="session")
 def planted_fit(plant, small_log):
-    """A hand-built fit whose persons have hours, weekdays, devices and repeats."""
+    """A hand-built fit whose persons have hours, weekdays, devices and sittings."""
     return plant(small_log, habits=True)
 
 
