@@ -216,6 +216,7 @@ def import_model_file(model: PathLike) -> ModuleType:
         ) from error
     if not all(hasattr(module, name) for name in ("Settings", "Priors", "evidence", "model")):
         raise InputError(
-            f"{path} must define Settings, Priors, evidence and model. Start from a copy of a Bayesian model's file."
+            f"{path} must define Settings, Priors, evidence and model. "
+            "Start from a copy of a Bayesian model's file."
         )
     return module

@@ -133,6 +133,8 @@ def load_fitted(path: PathLike, module: ModuleType | None = None) -> Fitted:
             header["person_posterior"], arrays = from_format_1(
                 header["model"], header["settings"], log, arrays
             )
+        if "person_posterior" in header and not header["person_posterior"].goes_with(log):
+            raise damaged(path)
         header["settings"], arrays = with_named_signals(header["model"], header["settings"], arrays)
         header |= {"held_out": held_out, "file_mode": os.stat(path).st_mode}
         return Fitted(**header, log=log, arrays=arrays, scalars=scalars, curves=curves)

@@ -21,7 +21,7 @@ def from_format_1(
 ) -> tuple[Posterior, Arrays]:
     """The posterior, and the ranking stage's arrays. Every draw, label and probability stays as it was.
 
-    A `household` takes today's evidence and its default priors, by which queries and updates are then weighed.
+    A `household` takes today's evidence and default priors, by which queries and updates are then weighed.
     """
     tastes, count = Tastes(topics=arrays["topic_items"].shape[1]), len(arrays["draw_chain"])
     values = {name.removeprefix("hyper_"): each for name, each in arrays.items() if name.startswith("hyper_")}

@@ -48,7 +48,7 @@ def person_parameters(
         if component is evidence.seating:
             if not draw.sites:
                 found["weight"] = Parameter(_weights(table, draw, rng))
-        elif component is not evidence.tastes:
+        elif component is not evidence.tastes and len(table.keys):
             found |= _of_component(log, component, table, person, starts, draw, rng)
     return found | {
         name: Parameter(each, tuple(f"{name}_dim_{axis}" for axis in range(each.ndim - 1)))

@@ -144,6 +144,13 @@ class Labelling(_Named):
             ones[None, None],
         )
 
+    def with_counts(self, accounts: np.ndarray, counts: np.ndarray) -> Self:
+        """With new `counts` [chain, draw, account] for some `accounts`, thinned or repeated to fit."""
+        draws = np.arange(self.counts.shape[1]) * counts.shape[1] // self.counts.shape[1]
+        whole = self.counts.astype(np.int64)
+        whole[..., accounts] = counts[:, draws]
+        return replace(self, counts=narrow(whole))
+
     def persons(self, log: EventLog) -> np.ndarray:
         """Each event's person, counted over the whole log."""
         return self.starts[log.account] + self.label
@@ -160,6 +167,23 @@ class Posterior:
     def of_events(self, which: np.ndarray) -> Self:
         """The posterior that goes with `log.take(which)`."""
         return replace(self, draws=self.draws.at(event=which), labelling=self.labelling.at(event=which))
+
+    def goes_with(self, log: EventLog) -> bool:
+        """Whether every array is there, in the shape that the log and the others call for."""
+        draws, accounts = self.draws, len(log.accounts)
+        sizes = {"event": len(log), "account": accounts, "account_edge": accounts + 1, "item": len(log.items)}
+        sizes |= {"draw": len(draws), "row": draws.sizes.sum(), "person": self.labelling.starts.max()}
+        sizes["topic"] = self.evidence.tastes.topics
+        for record in (draws, self.labelling):
+            for name, values in record.arrays().items():
+                axes = record.dimensions()[name]
+                if len(axes) != values.ndim or values.shape != tuple(map(sizes.get, axes, values.shape)):
+                    return False
+        return (
+            all(each.shape[:1] == (sizes["draw"],) for each in draws.hyperparameters.values())
+            and all(each.shape[:1] == (sizes["row"],) for each in draws.sites.values())
+            and self.evidence.hyperparameters <= draws.hyperparameters.keys()
+        )
 
     def groups(self) -> dict[str, Arrays]:
         """The arrays, in the groups of a model file."""

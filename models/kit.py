@@ -28,7 +28,8 @@ from .priors import (
 
 __all__ = [
     "Batch", "Categorical", "CheckedPriors", "Component", "Entries", "EventLog", "Evidence", "Fraction",
-    "Gaussian", "Hint", "Hour", "LogisticNormal", "Number", "OwnItems", "Period", "PersonSettings", "Positive",
-    "PositiveOverride", "Power", "Readings", "Relative", "Returns", "Seating", "SimplexOverride", "Sittings",
-    "Tastes", "Term", "Ties", "Week", "Weekday", "events", "hyperparameter", "log", "log_rising", "topic_count",
+    "Gaussian", "Hint", "Hour", "LogisticNormal", "Number", "OwnItems", "Period", "PersonSettings",
+    "Positive", "PositiveOverride", "Power", "Readings", "Relative", "Returns", "Seating", "SimplexOverride",
+    "Sittings", "Tastes", "Term", "Ties", "Week", "Weekday", "events", "hyperparameter", "log", "log_rising",
+    "topic_count",
 ]  # fmt: skip

@@ -47,5 +47,5 @@ def evidence(log: EventLog, settings: Settings) -> Evidence:
 
 
 def model(batch: Batch, priors: Priors) -> None:
-    """An account has a taste, θ ~ Dirichlet(α). An event picks a topic by it, and an item by φ ~ Dirichlet(β)."""
+    """An account has a taste, θ ~ Dirichlet(α), picks a topic by it, and an item by φ ~ Dirichlet(β)."""
     events(batch, batch["topic_weights"].sites(batch, priors))

@@ -75,6 +75,6 @@ def model(batch: Batch, priors: Priors) -> None:
     person = batch["weight"].sites(batch, priors)
     # A person has a period, σ² ~ InverseGamma(η/2, ρ/2) and μ ~ Normal(ν, σ²/ξ), and picks a time from it.
     time = batch["time"].sites(batch, priors, mean_prior=lambda center, scale: dist.Normal(center, scale))
-    # A person has a taste, θ ~ Dirichlet(α), picks a topic by it, and an item by the topic's φ ~ Dirichlet(β).
+    # A person has a taste, θ ~ Dirichlet(α), picks a topic by it, and an item by its φ ~ Dirichlet(β).
     item = batch["topic_weights"].sites(batch, priors)
     events(batch, person, time, item)

@@ -2,7 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pytest
@@ -100,6 +100,23 @@ def plant():
 def planted_fit(plant, small_log):
     """A hand-built fit whose persons have hours, weekdays, devices and sittings."""
     return plant(small_log, habits=True)
+
+
+@pytest.fixture(scope="session")
+def learned():
+    """Every array that a fit has learned, by group."""
+    return lambda fit: {"arrays": fit.arrays} | (fit.person_posterior.groups() if fit.traits.persons else {})
+
+
+@pytest.fixture(scope="session")
+def altered():
+    """A fit with some fields of its posterior's `draws` or `labelling` replaced."""
+
+    def alter(fit, part, **arrays):
+        changed = {part: replace(getattr(fit, part), **arrays)}
+        return replace(fit, person_posterior=replace(fit.person_posterior, **changed))
+
+    return alter
 
 
 @pytest.fixture(scope="session")

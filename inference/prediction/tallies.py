@@ -53,7 +53,7 @@ class Statistics:
     ) -> np.ndarray | float:
         """For each pair of a `query` and the candidate at a `place` among its account's, and so in a `slot`.
 
-        It is 0 for a query that says nothing of this component, or names a bin that its account has never used.
+        It is 0 for a query that says nothing of this component, or names a bin that its account never used.
         """
         entries, cells, found = self.component.entries(readings), [], True
         for keys, each in zip(self.keys, entries, strict=True):

@@ -42,7 +42,7 @@ def log_gammas(shape: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 class Categorical(Component):
     """Shares ~ Dirichlet(`NAME_strength` · the account's own shares). A subclass says what the `bins` are.
 
-    So a person is unusual only against their housemates, and one account teaches the model nothing of another.
+    So a person is unusual only against their housemates, and one account teaches nothing of another.
     """
 
     @property
@@ -158,8 +158,8 @@ class Week(Categorical):
 class OwnItems(Categorical):
     """The items that a person goes back to, as a Dirichlet process over all that there are.
 
-    Each item that the account has had starts with a small mass in the urn, whose whole mass is that under which
-    so many viewings would show so many items. `repeat_strength` multiplies both.
+    Each item that the account has had starts with a small mass in the urn, whose whole mass is that under
+    which so many viewings would show so many items. `repeat_strength` multiplies both.
     """
 
     name: str = "own_items"

@@ -68,8 +68,8 @@ class Power:
     """The power on each observation's likelihood. By default every one counts once.
 
     An evening spent on a series says little that the evening before did not. So in a log of runs an item's
-    `first` viewing counts for so much, and its k-th for `later` / k^`decay`. In any other log a viewing counts
-    for `opening` if it opens a sitting, and for `going_on` if it does not.
+    `first` viewing counts for so much, and its k-th for `later` / k^`decay`. In any other log a viewing
+    counts for `opening` if it opens a sitting, and for `going_on` if it does not.
     """
 
     opening: float = 1.0
@@ -148,7 +148,7 @@ class Table:
 
     def sums(self, place: np.ndarray, size: int) -> np.ndarray:
         """[sum, place]: the totals of the entries at each `place` [entry]."""
-        return np.array([np.bincount(place, each, size) for each in self.amounts], float).reshape(-1, size)
+        return np.array([np.bincount(place, each, size) for each in self.amounts], float)
 
     def by_person(self, person: np.ndarray, persons: int) -> np.ndarray:
         """[sum, cell, person]: the sufficient statistics, given each unit's `person`."""
@@ -208,7 +208,7 @@ class Component:
         return {}
 
     def point_predictive(self, parameters: Values, entries: Entries) -> np.ndarray | None:
-        """A query's log-likelihood under `parameters` that SVI, NUTS or EM gave; None to use the predictive."""
+        """A query's log-likelihood under `parameters` from SVI, NUTS or EM; None to use the predictive."""
         return None
 
     def simulate(self, sites: Values, table: Table, person: np.ndarray, rng: np.random.Generator) -> Real:

@@ -1,5 +1,6 @@
 """A model's evidence about persons, as data that is saved with a fit; and a log as that evidence shows it."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from types import ModuleType
@@ -13,7 +14,7 @@ from ...data.events import EventLog
 from ...data.vocabulary import UNKNOWN, Vocabulary
 from .categorical import Hour, OwnItems, Week, Weekday
 from .clock import DAY, HOUR
-from .component import Component, Observations, Power, Readings, Table
+from .component import Component, Observations, Power, Readings, Table, Term
 from .gaussian import Gaussian, Period
 from .groups import previous, spans, starts_of
 from .relative import Relative
@@ -59,6 +60,10 @@ class Missing(Component):
     kind: str = ""
     saved: Any = None
 
+    @property
+    def terms(self) -> Sequence[Term]:
+        return []
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -100,12 +105,12 @@ class Evidence:
     def require_code(self, wanted: str) -> None:
         if missing := self.find(Missing):
             raise InputError(
-                f"This fit's evidence {missing.name!r} is a {missing.kind}, from its own model file. For {wanted}, "
-                "give that file with --model-file, or load(path, model_file=...)."
+                f"This fit's evidence {missing.name!r} is a {missing.kind}, from its own model file. "
+                f"For {wanted}, give that file with --model-file, or load(path, model_file=...)."
             )
 
     def observe(self, log: EventLog, known: np.ndarray | None = None) -> Observed:
-        """The log's statistics. No unit holds events of two `known` persons. No account depends on another."""
+        """The log's statistics. No unit holds two `known` persons' events. No account depends on another."""
         self.require_code("this")
         if self.sittings is None:
             event = unit = of_event = np.arange(len(log))

@@ -22,7 +22,7 @@ PRIORS = ("center", "strength", "dof", "spread")  # the paper's ν, ξ, η and �
 
 
 def updated(count: Real, total: Real, squares: Real, prior: Any) -> tuple[Real, Real, Real, Real]:
-    """The normal-inverse-gamma posterior ν', ξ', η' and ρ', from the number of values, their sum and squares."""
+    """The normal-inverse-gamma posterior ν', ξ', η' and ρ', from the values' count, sum and squares."""
     center, strength = prior[0], prior[1] + count
     shift = total - count * center
     scatter = squares - center * (total + shift) - shift * shift / strength
@@ -66,7 +66,7 @@ class Gaussian(Component):
     def sites(
         self, batch: "Batch", priors: "CheckedPriors", mean_prior: Callable[..., Any] | None = None
     ) -> Any:
-        """`mean_prior` takes the center and the scale. A prior named `NAME_scale` replaces the inverse-gamma."""
+        """`mean_prior` takes the center and the scale. A prior `NAME_scale` replaces the inverse-gamma."""
         import numpyro
         import numpyro.distributions as dist
 
@@ -138,7 +138,7 @@ class Period(Gaussian):
         return (readings.time - self.center) / self.scale
 
     def tables(self, seen: Observations) -> list[Table]:
-        """Times are spread evenly over their step. Ties would let a variance shrink until each date was a person."""
+        """Times are spread evenly over their step, or a variance could shrink until a date was a person."""
         offsets = (places(seen.account) * (np.sqrt(5) - 1) / 2) % 1 - 0.5
         readings = seen.readings._replace(time=seen.readings.time + self.step * offsets)
         return super().tables(seen._replace(readings=readings))

@@ -31,7 +31,7 @@ def gamma_poisson(sums: Any, amounts: Any, base: Real, prior: Any) -> Real:
 
 @dataclass(frozen=True)
 class Relative(Component):
-    """A person's uses of each value are Poisson, with mean liking · the uses that the account's shares predict.
+    """A person's uses of each value are Poisson, with mean liking · what the account's shares predict.
 
     Those shares are of the surrounding `weeks`. An old phone and the new one never compete, so using one
     after the other is no sign of a second person. `name` is the cue's column.
@@ -53,7 +53,7 @@ class Relative(Component):
         return [Term(gamma_poisson, (self.strength,))]
 
     def entries(self, readings: Readings) -> Sequence[Entries]:
-        """A query has a count and no exposure: every person's likings average about 1 over what is on offer."""
+        """A query has a count and no exposure: a person's likings average about 1 over what is on offer."""
         return [Entries(readings.cue(self.name), ONE_USE)]
 
     def labels(self, log: EventLog) -> np.ndarray | None:

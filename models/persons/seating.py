@@ -18,7 +18,7 @@ USUAL_SIZE, GROWTH = 500, 0.35  # observations in an account, and the power of t
 
 
 def seats(sums: Any, amounts: Any, base: Real, prior: Any) -> Real:
-    """A person with n seats has the factor Γ(n − d) / Γ(1 − d). Under one seat, the discount d shrinks too."""
+    """A person with n seats has the factor Γ(n − d) / Γ(1 − d). Under one seat the discount d shrinks too."""
     discount, is_new, total = prior[1], sums[0] < EMPTY, sums[0] + amounts[0]
     start = sums[0] - discount * _at_most_one(sums[0]) + is_new * (1 - discount)
     return log_rising(
@@ -40,7 +40,7 @@ class Seating(Component):
     """An account's persons have stick-breaking weights, and each observation picks one by them.
 
     Whatever the model misses about one person adds up with the length of their history, and looks like a
-    second. So an account's concentration is γ · exp(−`charge` · (observations / 500)^0.35), which is its base.
+    second. So an account's concentration is γ · exp(−`charge` · (observations / 500)^0.35), its base.
     """
 
     name: str = "weight"

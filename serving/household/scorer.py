@@ -176,7 +176,7 @@ def count_all(log: EventLog, posterior: Posterior, settings: dict) -> Arrays:
 
 
 def first_stage(log: EventLog, posterior: Posterior) -> PersonScorer:
-    """Who is here, by a few of the draws. A list gains nothing from more, and a query's time grows with them."""
+    """Who is here, by a few of the draws. A list gains nothing from more, and each slows a query."""
     draws = np.unique(np.linspace(0, len(posterior.draws) - 1, ASKED_DRAWS).round().astype(int))
     return PersonScorer(log, replace(posterior, draws=posterior.draws.some(draws)))
 

@@ -7,6 +7,7 @@ import numpy as np
 from ...data.baskets import gather
 from ...data.events import EventLog
 from ...data.vocabulary import UNKNOWN
+from ...inference.labelling.summary import count_persons
 from ...inference.posterior import Posterior
 from ...models.persons.groups import starts_of
 
@@ -31,7 +32,7 @@ def recode(old: EventLog, new: EventLog, posterior: Posterior, source: np.ndarra
 
 
 def without_events(old: EventLog, new: EventLog, posterior: Posterior, kept: np.ndarray) -> Posterior:
-    """The posterior for `new`, which has `old`'s events at the mask `kept`. A person left with none goes too."""
+    """The posterior for `new`, which has `old`'s events at the mask `kept`. Persons left with none go too."""
     posterior = recode(old, new, posterior, np.flatnonzero(kept))
     labelling = posterior.labelling
     person = labelling.persons(new)
@@ -39,9 +40,14 @@ def without_events(old: EventLog, new: EventLog, posterior: Posterior, kept: np.
     places = starts_of(stays)
     starts = places[labelling.starts]
     label = (places[person] - starts[new.account]).astype(labelling.label.dtype)
-    return replace(
-        posterior, labelling=replace(labelling, label=label, starts=starts, number=labelling.number[stays])
-    )
+    labelling = replace(labelling, label=label, starts=starts, number=labelling.number[stays])
+    shrunk = np.diff(new.starts) < np.diff(old.starts)[old.accounts.codes(new.accounts.ids)]
+    if shrunk.any():
+        counts = np.array([count_persons(new, each) for each in posterior.draws.labels.T])
+        labelling = labelling.with_counts(
+            shrunk, counts[:, shrunk].reshape(len(labelling.counts), -1, shrunk.sum())
+        )
+    return replace(posterior, labelling=labelling)
 
 
 def _columns(chances: np.ndarray, codes: np.ndarray) -> np.ndarray:

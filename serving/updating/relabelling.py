@@ -43,7 +43,7 @@ def relabel(
         for chain in sample.draws:
             for place, draw in enumerate(chain):
                 drawn = person_parameters(part, posterior.evidence, observed, draw, rng)
-                # A site that only an edited model's function has takes the mean of the persons that it was fitted for.
+                # A site that only an edited model's function has takes the fitted persons' mean.
                 usual = {
                     name: np.repeat(each.mean(0)[None], len(draw.weight), 0)
                     for name, each in old.sites.items()
@@ -101,11 +101,10 @@ def _draws(old: Draws, new: Draws, accounts: np.ndarray, events: np.ndarray) -> 
 
 def _labelling(old: Labelling, new: Labelling, accounts: np.ndarray, events: np.ndarray) -> Labelling:
     starts, persons = _spliced(old.starts, new.starts, accounts)
-    draws = np.arange(old.counts.shape[1]) * new.counts.shape[1] // old.counts.shape[1]
     return Labelling(
         _with(old.label, events, new.label),
         _with(old.probability, events, new.probability),
         starts,
         np.append(old.number, new.number)[persons],
-        _with(old.counts.T, accounts, new.counts[:, draws].T).T,
+        old.with_counts(accounts, new.counts).counts,
     )

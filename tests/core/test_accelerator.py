@@ -25,7 +25,7 @@ def log():
 
 
 @pytest.fixture(scope="module")
-def fits(log, plant):
+def fits(log, plant, altered):
     settings, nothing = {"dimensions": 4, "heads": 1}, np.zeros((1, 1), int)
     network, rng = network_of(settings, len(log.accounts), len(log.items)), np.random.default_rng(0)
     shapes = jax.eval_shape(network.init, jax.random.key(0), nothing[0], nothing)["params"]
@@ -33,10 +33,10 @@ def fits(log, plant):
     topics = replace(plant(log, draws=1), keeps_repeats=False)
     tables = topics.draws.topic_items
     # The planted topics give the same chance to all items of one count.
-    distinct = {"topic_items": tables * rng.uniform(0.5, 1.5, tables.shape).astype(np.float32)}
+    distinct = tables * rng.uniform(0.5, 1.5, tables.shape).astype(np.float32)
     return {
-        "topics": replace(topics, arrays=topics.arrays | distinct),
-        "ties": replace(topics, arrays=topics.arrays | {"topic_items": np.full_like(tables, tables.mean())}),
+        "topics": altered(topics, "draws", topic_items=distinct),
+        "ties": altered(topics, "draws", topic_items=np.full_like(tables, tables.mean())),
         "network": Fit("attention-fm", "gradient", log, settings, {}, weights, False),
     }
 

@@ -96,8 +96,8 @@ def test_a_loaded_model_answers_as_the_one_saved(fit, queries, tmp_path):
         pd.testing.assert_frame_equal(loaded.assign(), fit.assign())
 
 
-def test_the_same_seed_gives_the_same_fit_whatever_the_order_of_rows(fit, events, quick_fit):
-    np.testing.assert_equal(quick_fit(events[::-1], fit.model).arrays, fit.arrays)
+def test_the_same_seed_gives_the_same_fit_whatever_the_order_of_rows(fit, events, quick_fit, learned):
+    np.testing.assert_equal(learned(quick_fit(events[::-1], fit.model)), learned(fit))
 
 
 def test_update_adds_once_and_forgets(fit, events):

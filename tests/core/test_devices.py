@@ -14,7 +14,7 @@ from housemates.data.simulate import simulate
 from housemates.inference.checkpoint import CheckpointFile
 from housemates.inference.processes import ProcessGroup
 from housemates.inference.training import loop
-from housemates.inference.variational.start import guess
+from housemates.inference.variational import truncation
 
 SVI = {"model": "lda", "method": "svi", "topics": 6, "sweeps": 60, "hold_out": 0.1}
 NETWORK = {"model": "bfm", "dimensions": 8, "epochs": 3, "batch_size": 64}
@@ -62,7 +62,7 @@ SLOW = pytest.mark.skipif("SLOW_TESTS" not in os.environ, reason="compiles twice
 
 
 @pytest.mark.parametrize("processes", [1, pytest.param(2, marks=SLOW)])
-def test_two_devices_fit_what_one_does(processes, folder, alone):
+def test_two_devices_fit_what_one_does(processes, folder, alone, learned):
     address, ranks = "", "01"[:processes]
     if processes > 1:
         with socket.socket() as free:
@@ -84,7 +84,7 @@ def test_two_devices_fit_what_one_does(processes, folder, alone):
             member.wait()
     team = {name: [housemates.load(folder.parent / f"{name}{rank}.nc") for rank in ranks] for name in OPTIONS}
     for fits in team.values():
-        np.testing.assert_equal(fits[0].arrays, fits[-1].arrays)
+        np.testing.assert_equal(learned(fits[0]), learned(fits[-1]))
     for name in ("item_vectors", "account_vectors", "item_bias"):
         np.testing.assert_allclose(team["network"][0].arrays[name], alone["network"].arrays[name], atol=1e-4)
     # The restarts begin at the same guesses, and differ in their noise.
@@ -95,7 +95,7 @@ def test_two_devices_fit_what_one_does(processes, folder, alone):
 
 
 @pytest.mark.parametrize("name", OPTIONS)
-def test_a_killed_fit_goes_on_to_the_same_result(name, folder, alone, tmp_path, monkeypatch, caplog):
+def test_a_killed_fit_goes_on_to_the_same_result(name, folder, alone, learned, tmp_path, monkeypatch, caplog):
     save, saves = CheckpointFile.save, itertools.count(1)
 
     def dying(self, done, arrays):
@@ -108,12 +108,12 @@ def test_a_killed_fit_goes_on_to_the_same_result(name, folder, alone, tmp_path, 
         patch.setattr(CheckpointFile, "is_due", lambda _: True)
         patch.setattr(CheckpointFile, "save", dying)
         housemates.fit(folder, checkpoint=tmp_path / "progress", **OPTIONS[name])
-    monkeypatch.setattr(guess, "learn_topics", None)
+    monkeypatch.setattr(truncation, "first_guesses", None)
     monkeypatch.setattr(logging.getLogger("housemates"), "propagate", True)
     with caplog.at_level("INFO", "housemates"):
         resumed = housemates.fit(folder, checkpoint=tmp_path / "progress", **OPTIONS[name])
     assert "Going on from" in caplog.text
-    np.testing.assert_equal(resumed.arrays, alone[name].arrays)
+    np.testing.assert_equal(learned(resumed), learned(alone[name]))
     np.testing.assert_equal(*(each.curves | {"seconds": 0} for each in (resumed, alone[name])))
 
 

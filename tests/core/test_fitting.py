@@ -1,6 +1,5 @@
 """How `fit` settles its choices, and what it refuses."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import housemates
@@ -69,7 +68,7 @@ def test_a_copy_of_a_model_file_is_fitted_and_loads_without_it(small_events, tmp
     copy.unlink()
     fit = housemates.load(tmp_path / "model.nc")
     assert (fit.model, fit.model_file, fit.priors["discount"]) == ("shared-account", "mine.py", 0.25)
-    assert (fit.arrays["hyper_discount"] == 0.25).all()
+    assert (fit.draws.hyperparameters["discount"] == 0.25).all()
     assert len(fit.top_items("home-01")) == 10
 
 
@@ -90,10 +89,8 @@ def test_another_seed_gives_other_draws(small_events, quick_fit):
     assert not np.array_equal(first.draws.topic_items, second.draws.topic_items)
 
 
-def test_a_refit_keeps_the_numbers_of_persons(planted_fit, small_events, quick_fit):
-    earlier = replace(
-        planted_fit, arrays=planted_fit.arrays | {"person_number": 20 - planted_fit.labelling.number}
-    )
+def test_a_refit_keeps_the_numbers_of_persons(planted_fit, small_events, quick_fit, altered):
+    earlier = altered(planted_fit, "labelling", number=20 - planted_fit.labelling.number)
     refit = quick_fit(small_events, "household", start_from=earlier)
     both = refit.assign().merge(earlier.assign(), on=["account", "item", "time"])
     assert (both["person_x"] == both["person_y"]).mean() > 0.5  # numbered afresh, none would agree
@@ -102,8 +99,8 @@ def test_a_refit_keeps_the_numbers_of_persons(planted_fit, small_events, quick_f
 def test_a_person_keeps_the_number_of_most_of_their_events_and_a_new_one_takes_an_unused_one(small_log):
     log = small_log.take(np.arange(10))
     labels, earlier = np.array([5, 5, 5, 5, 2, 2, 2, 0, 0, 9]), np.array([3, 3, 3, 1, 1, 1, 0, 3, 0, 0])
-    named = number_persons(log, labels, earlier)
-    assert named["person_number"][named["event_person"]].tolist() == [3, 3, 3, 3, 1, 1, 1, 4, 4, 5]
+    label, _, number = number_persons(log, labels, earlier)
+    assert number[label].tolist() == [3, 3, 3, 3, 1, 1, 1, 4, 4, 5]
 
 
 def test_anchored_events_keep_their_persons_even_within_one_visit(small_events, quick_fit):

@@ -46,7 +46,7 @@ def graph():
     paths = [ROOT / "api.py", *(path for layer in LAYERS for path in (ROOT / layer).rglob("*.py"))]
     found = imports_of({path.relative_to(ROOT).as_posix(): path.read_text("utf-8") for path in paths})
     for traits in MODELS.values():  # it puts these names together
-        names = (traits.module, traits.scorer.partition(":")[0])
+        names = (traits.module, (traits.scorer or traits.module).partition(":")[0])
         found["housemates.models.catalog"] |= {f"housemates.{name}" for name in names}
     return found
 

@@ -16,8 +16,9 @@ import pandas as pd
 import pytest
 import xarray as xr
 from housemates.data.writing import atomic
+from housemates.inference import fitted
 from housemates.inference.fitted import HEADER
-from housemates.inference.storage import read_file, write_file
+from housemates.inference.storage import VERSION, read_file, write_file
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as drawn
@@ -42,7 +43,7 @@ def saved(planted_fit, tmp_path):
 @given(drawn.arrays(TYPES, drawn.array_shapes(min_dims=0, min_side=0, max_side=9)), st.text())
 def test_any_array_and_any_text_come_back(folder, values, text):
     write_file(folder / "any.nc", {"note": {"text": text}}, {"group": {"values": values}})
-    header, groups = read_file(folder / "any.nc", ["note"])
+    _, header, groups = read_file(folder / "any.nc", ["note"])
     assert header == {"note": {"text": text}}
     np.testing.assert_array_equal(groups["group"]["values"], values, strict=True)
 
@@ -59,8 +60,8 @@ def test_any_ids_come_back(folder, ids):
 
 def test_other_netcdf_readers_open_it(saved, planted_fit):
     with xr.open_datatree(saved, engine="h5netcdf") as tree:
-        assert tree.attrs["format_version"] == 1
-        np.testing.assert_array_equal(tree["arrays/topic_items"], planted_fit.draws.topic_items)
+        assert tree.attrs["format_version"] == VERSION
+        np.testing.assert_array_equal(tree["draws/topic_items"], planted_fit.draws.topic_items)
 
 
 def test_held_out_events_are_saved(small_events, tmp_path):
@@ -93,7 +94,7 @@ def test_foreign_missing_and_newer_files_are_named(saved, tmp_path):
     (tmp_path / "empty.nc").touch()
     xr.Dataset({"rain": ("day", [1.0])}).to_netcdf(tmp_path / "weather.nc", engine="h5netcdf")
     with h5netcdf.File(saved, "a") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = VERSION + 1
     messages = {"events.csv": "not a housemates", "weather.nc": "not a housemates", "empty.nc": "is empty"}
     for name, message in (messages | {"gone.nc": "no such file", "model.nc": "newer housemates"}).items():
         with pytest.raises(housemates.InputError, match=message):
@@ -149,7 +150,7 @@ def test_any_flipped_bit_is_noticed_or_harmless(tmp_path):
 
 @pytest.mark.parametrize("model", ["ease", "lda", "basket"])
 def test_any_missing_array_is_noticed(model, tmp_path):
-    groups = read_file(SAVED / f"{model}.nc", [])[1]
+    groups = read_file(SAVED / f"{model}.nc", [])[2]
     names = [f"{group}/{name}" for group, arrays in groups.items() for name in arrays]
     for name in np.random.default_rng(0).choice(names, 5, replace=False):
         with h5py.File(shutil.copy(SAVED / f"{model}.nc", tmp_path / "cut.nc"), "a") as file:
@@ -159,7 +160,7 @@ def test_any_missing_array_is_noticed(model, tmp_path):
 
 
 def test_a_file_that_was_rewritten_wrongly_is_named(tmp_path):
-    header, groups = read_file(SAVED / "unigram.nc", list(HEADER))
+    _, header, groups = read_file(SAVED / "unigram.nc", list(HEADER))
     write_file(tmp_path / "bare.nc", header, groups | {"arrays": {}})
     with pytest.raises(housemates.InputError, match="is damaged: it has no 'popularity'"):
         housemates.load(tmp_path / "bare.nc").recommend()
@@ -167,6 +168,33 @@ def test_a_file_that_was_rewritten_wrongly_is_named(tmp_path):
         write_file(tmp_path / "odd.nc", header | {name: [] if name != "updates" else 1}, groups)
         with pytest.raises(housemates.InputError, match="is damaged"):
             housemates.load(tmp_path / "odd.nc")
+
+
+@pytest.mark.parametrize("harm", ["missing", "shorter", "flat"])
+def test_a_posterior_that_was_rewritten_wrongly_is_refused(harm, monkeypatch, saved):
+    version, header, groups = read_file(saved, [*HEADER, "evidence"])
+    names = [(group, name) for group in ("draws", "labelling") for name in groups[group]]
+    for group, name in [*names, ("hyperparameters", "alpha")]:
+        arrays = dict(groups[group])
+        values = arrays.pop(name)
+        if harm != "missing":
+            arrays[name] = values[..., :-1] if harm == "shorter" else values.reshape(1, 1, 1, -1)
+        elif name.endswith("_strength"):  # only some methods give these
+            continue
+        found = version, dict(header), groups | {group: arrays}
+        monkeypatch.setattr(fitted, "read_file", lambda *_, found=found: found)
+        with pytest.raises(housemates.InputError, match="is damaged"):
+            housemates.load(saved)
+
+
+@pytest.mark.parametrize(
+    "name", ["draws/labels", "draws/taste_strength", "hyperparameters/alpha", "labelling"]
+)
+def test_an_array_cut_from_a_posterior_is_noticed(saved, name):
+    with h5py.File(saved, "a") as file:
+        del file[name]
+    with pytest.raises(housemates.InputError, match="is damaged"):
+        housemates.load(saved)
 
 
 def test_a_private_model_stays_private(command, tmp_path):

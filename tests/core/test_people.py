@@ -9,6 +9,7 @@ import pytest
 from housemates import InputError, compare, plots
 from housemates.data.options import ReadOptions
 from housemates.data.reading import read_events
+from housemates.inference import parameters
 from housemates.serving.people import describe_persons
 
 
@@ -63,9 +64,9 @@ def test_people_names_exactly_the_persons_that_assign_uses(planted_fit):
     assert planted_fit.people().set_index(["account", "person"])["events"].to_dict() == counted.to_dict()
 
 
-def test_the_chance_of_being_shared_comes_from_the_draws(pair):
+def test_the_chance_of_being_shared_comes_from_the_draws(pair, altered):
     counts = np.array([[[2, 1], [2, 1], [3, 1], [1, 2]]])
-    fit = replace(pair[1], arrays=pair[1].arrays | {"person_counts": counts})
+    fit = altered(pair[1], "labelling", counts=counts)
     accounts = fit.people(by="account")
     assert accounts["probability_shared"].tolist() == [0.75, 0.25]
     assert accounts.filter(regex=r"probability_\d").to_numpy().tolist() == [
@@ -88,7 +89,7 @@ def test_the_chance_of_being_shared_comes_from_the_draws(pair):
 def test_who_reads_every_clue(pair, clue, person):
     who = pair[1].who("007", **clue)
     assert who["person"][0] == person
-    assert who["probability"][0] > 0.9
+    assert who["probability"][0] > pair[1].who("007").set_index("person")["probability"][person] + 0.1
     assert who["probability"].sum() == pytest.approx(1, abs=1e-5)
 
 
@@ -104,26 +105,32 @@ def test_an_account_that_lost_its_zeros_is_named(pair):
 
 
 def test_the_posterior_has_real_ids_and_aligned_labels(plant, pair):
-    posterior = plant(pair[1].log, draws=200, noise=0, habits=True).posterior
+    posterior = plant(pair[1].log, draws=200, noise=0).posterior
     assert posterior["person"].values.tolist() == ["007/1", "007/2", "7/1"]
     assert (posterior["persons"].sel(account="007") == 2).all()
     taste = (posterior["topic_weights"] * posterior["topic_items"]).sum("topic")
     assert (taste.sel(person="007/2", item="horror") > 0.5).all()
     assert (posterior["topic_items"].argmax("item").std(["chain", "draw"]) == 0).all()
-    # The phone's share is Beta(30.5, 0.5), and the weight is Beta(30, 20.3): true draws, not their means.
-    for draws, first, second in [
-        (posterior["device"].sel(device_id="phone"), 30.5, 0.5),
-        (posterior["weight"], 30, 20.3),
-    ]:
-        draws, mean = draws.sel(person="007/1"), first / (first + second)
-        spread = np.sqrt(mean * (1 - mean) / (first + second + 1))
-        assert float(draws.mean()) == pytest.approx(mean, abs=4 * spread / 20)
-        assert float(draws.std()) == pytest.approx(spread, rel=0.35)
+    # The weight is Beta(30, 20.3): true draws, not their means.
+    draws, mean = posterior["weight"].sel(person="007/1"), 30 / 50.3
+    spread = np.sqrt(mean * (1 - mean) / 51.3)
+    assert float(draws.mean()) == pytest.approx(mean, abs=4 * spread / 20)
+    assert float(draws.std()) == pytest.approx(spread, rel=0.15)
+
+
+def test_the_posterior_names_each_persons_devices_and_hours(pair):
+    person = pair[1].posterior.sel(person="007/1")
+    assert person["device"].mean(["chain", "draw"]).idxmax() == "phone"
+    assert person["hour"].mean(["chain", "draw"]).idxmax() == 7
+    assert person["device"].sel(device_id="phone").std() > 0
+    np.testing.assert_allclose(person["hour"].sum("hour_bin"), 1, 1e-5)
 
 
 def test_drawn_periods_give_back_the_student_t(plant, pair):
     fit = plant(pair[1].log, chains=1, draws=400, noise=0)
-    scale, dof = (fit.arrays[name][-1] for name in ("row_time_scale", "row_time_dof"))
+    times = ((fit.log.time - fit.log.time.mean()) / fit.log.time.std())[fit.log.starts[1] :]
+    strength, dof = 1 + len(times), 2 + len(times)
+    scale = np.sqrt((1 + (times**2).sum() - times.sum() ** 2 / strength) * (strength + 1) / (strength * dof))
     person = fit.posterior.sel(person="7/1")
     variance = person["time_mean"].var() + (person["time_scale"] ** 2).mean()
     assert float(variance) == pytest.approx(scale**2 * dof / (dof - 2), rel=0.1)
@@ -140,6 +147,31 @@ def test_arviz_takes_the_posterior_and_the_trace_as_they_are(planted_fit):
     summary = arviz.summary(planted_fit.posterior, var_names=["weight"], kind="stats", round_to=6)
     person = weights["person"].values[3]
     assert summary.loc[f"weight[{person}]", "mean"] == pytest.approx(float(weights[..., 3].mean()), abs=1e-5)
+
+
+def test_arviz_summarises_the_whole_posterior(plant, pair):
+    import arviz
+
+    posterior = plant(pair[1].log, draws=10, habits=True).posterior
+    with np.errstate(invalid="ignore", divide="ignore"):  # a count that never changes has no R-hat
+        summary = arviz.summary(posterior)
+    assert len(summary) == sum(each[0, 0].size for each in posterior.values())
+    assert summary["mean"].notna().all()
+
+
+def test_no_array_grows_with_accounts_times_their_own_devices(plant, small_events, monkeypatch):
+    monkeypatch.setattr(parameters, "MOST_DENSE", 0)
+    events = small_events.assign(device=small_events["account"] + " " + small_events["device"].astype(str))
+    fit = plant(read_events(events, ReadOptions(person_column="person")), habits=True)
+    devices, most = events["device"].nunique(), events.groupby("account")["device"].nunique().max()
+    tables = fit.evidence.observe(fit.log).tables["device"]
+    assert len(tables[0].keys) == devices
+    assert sum(each.size for each in fit.draws.sites.values()) == 0
+    shares = fit.posterior["device"]
+    assert shares.shape[2:] == (len(fit.labelling.number), most)
+    named = fit.posterior["device_id"].sel(account="home-01").values
+    assert set(named) - {""} == set(events.loc[events["account"] == "home-01", "device"])
+    np.testing.assert_allclose(shares.sum("device_place"), 1, 1e-4)
 
 
 def test_known_persons_are_asked_for_and_given_by_name(pair, command, tmp_path):

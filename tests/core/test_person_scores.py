@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from housemates.data.queries import Queries
-from housemates.models.persons import candidates
-from housemates.models.persons.habits import week_of
-from housemates.models.persons.observed import Calendar
-from housemates.models.persons.stored import draws_of
+from housemates.inference.prediction import candidates
+from housemates.models.kit import Evidence, Hour, Relative, Sittings, Ties, Week, Weekday
+from housemates.models.persons import relative
+from housemates.models.persons.clock import week_of
 from scipy import stats
+
+STRENGTH, WINDOW = 20.0, 30.0
 
 
 def queries_of(*rows):
@@ -20,32 +22,54 @@ def queries_of(*rows):
     return Queries(codes[0], np.array(time, float), codes[1], starts, codes[3], {"device": codes[2]})
 
 
+def changed(fit, *components, returns=True, **evidence):
+    """The fit with more kinds of evidence, in which every event counts once."""
+    seating, period, tastes = fit.evidence.components
+    evidence = Evidence((seating, period, replace(tastes, returns=returns), *components), **evidence)
+    values = {f"{each.name}_strength": np.full(len(fit.draws), STRENGTH) for each in components}
+    draws = replace(fit.draws, hyperparameters=fit.draws.hyperparameters | values)
+    return replace(fit, person_posterior=replace(fit.person_posterior, evidence=evidence, draws=draws))
+
+
+def with_habits(fit):
+    return changed(fit, Hour(), Weekday(), Relative("device", weeks=WINDOW), returns=False)
+
+
+def urn(alike, made, in_account, bins):
+    """The chance of the bin of the events `alike`, for whoever `made` some of the account's."""
+    share = ((alike & in_account).sum() + 0.1) / (in_account.sum() + 0.1 * len(set(bins[in_account])))
+    return ((alike & made).sum() + STRENGTH * share) / (made.sum() + STRENGTH)
+
+
 def by_hand(fit, account, time, device, visit):
     """p(item | query), and each labelled person's chance of being here. The visit has at most one item."""
-    log, joint, here = fit.log, 0, 0
-    clock, labels = Calendar.of(log).standardise(time), fit.labelling.label
-    for draw in (draw for chain in draws_of(log, fit.arrays) for draw in chain):
-        topics, rows = draw.topic_items.astype(float), np.flatnonzero(draw.person_account == account)
-        newcomer = {name: fit.arrays[f"row_{name}"].mean(axis=0) for name in draw.persons}
-        newcomer |= {"weight": 1 - draw.persons["weight"][rows].sum(), "repeat_share": 0}
-        newcomer |= {"time_mean": 0, "time_scale": 1, "time_dof": 2, "topic_weights": np.ones(6) / 6}
-        for row in [*rows, None]:
-            person = newcomer if row is None else {name: each[row] for name, each in draw.persons.items()}
-            strength = 0.6 if row is None else draw.strengths["topic_weights"][row]
+    log, joint, here, labels = fit.log, 0, 0, fit.labelling.label
+    clock, times = ((each - log.time.mean()) / log.time.std() for each in (time, log.time))
+    habits, in_account = not fit.evidence.tastes.returns, log.account == account
+    returns = habits * log.to_frame().duplicated(["account", "item"]).mean()
+    for draw in (fit.draws.draw(log, number) for number in range(len(fit.draws))):
+        topics = draw.topic_items.astype(float)
+        for row in [*np.flatnonzero(draw.person_account == account), None]:
             made = draw.event_person == row
-            own = np.bincount(log.item[made], minlength=len(log.items)) / max(made.sum(), 1)
-            weight, share, taste = (
-                float(person["weight"]),
-                person.get("repeat_share", 0),
-                person["topic_weights"],
+            count, own = (
+                made.sum(),
+                np.bincount(log.item[made], minlength=len(log.items)) / max(made.sum(), 1),
             )
+            weight, share = count or 0.3, returns * count / (count + 1)
+            taste, strength = np.ones(6) / 6 if row is None else draw.tastes[row], 0.6 + count
             if not np.isnan(time):
-                weight *= stats.t.pdf(clock, person["time_dof"], person["time_mean"], person["time_scale"])
-                if "hour" in person:
-                    weight *= person["hour"][int(time % 86400 // 3600)]
-                    weight *= person["weekday"][log.timestamps([time]).day_of_week[0]]
-            if device >= 0 and "device" in person:
-                weight *= person["device"][device]
+                mean = times[made].sum() / (count + 1)
+                spread = 1 + (times[made] ** 2).sum() - (count + 1) * mean**2
+                weight *= stats.t.pdf(clock, 2 + count, mean, np.sqrt(spread / (count + 1)))
+                for seconds, period in ((3600, 24), (86400, 7))[: 2 * habits]:
+                    bins = log.time // seconds % period
+                    weight *= urn(bins == time // seconds % period, made, in_account, bins)
+            if device >= 0 and habits:
+                used = log.cues["device"].codes == device
+                apart = week_of(log.time[made, None]) - week_of(log.time[in_account])
+                near = np.exp(-((apart / WINDOW) ** 2) / 2)
+                expected = (near @ used[in_account] / near.sum(axis=1)).sum()
+                weight *= (STRENGTH + used[made].sum()) / (STRENGTH + expected)
             chances = weight * ((1 - share) * taste @ topics + share * own)
             for item in visit:
                 # The item was a repeat, or came from one of the topics and then counts towards it.
@@ -67,9 +91,13 @@ def shared(planted_fit):
 
 
 @pytest.mark.parametrize("habits", [False, True])
-@pytest.mark.parametrize("timed, device", [(False, -1), (True, -1), (True, 1)])
-def test_probabilities_are_those_of_equation_11(plant, small_log, shared, habits, timed, device):
-    fit = plant(small_log, habits=habits)
+@pytest.mark.parametrize("timed, on_device", [(False, False), (True, False), (True, True)])
+def test_probabilities_are_those_of_equation_11(
+    plant, small_log, shared, habits, timed, on_device, monkeypatch
+):
+    monkeypatch.setattr(relative, "LEAST_SHARE", 0)
+    fit = with_habits(plant(small_log)) if habits else plant(small_log)
+    device = small_log.cues["device"].codes[small_log.starts[shared] + 5] if on_device else -1
     time = small_log.time[small_log.starts[shared] + 5] if timed else np.nan
     expected, here = by_hand(fit, shared, time, device, [])
     queries = queries_of(*[(shared, time, -1, device, [])] * len(expected))
@@ -90,12 +118,12 @@ def test_the_visit_so_far_updates_who_is_here_and_their_taste(plant, small_log, 
     np.testing.assert_allclose(presence, here[: len(presence)], 1e-4)
 
 
-def test_an_own_item_in_the_visit_points_to_its_owner(planted_fit, small_log, shared):
-    item = int(small_log.item[small_log.starts[shared]])
-    here = by_hand(planted_fit, shared, np.nan, -1, [item])[1]
-    presence = planted_fit.scorer.presence(
-        queries_of((0, np.nan, -1, -1, [1, 2]), (shared, np.nan, -1, -1, [item]))
-    )[1]
+def test_an_own_item_in_the_visit_points_to_its_owner(plant, small_log, shared):
+    fit, item = with_habits(plant(small_log)), int(small_log.item[small_log.starts[shared]])
+    here = by_hand(fit, shared, np.nan, -1, [item])[1]
+    presence = fit.scorer.presence(queries_of((0, np.nan, -1, -1, [1, 2]), (shared, np.nan, -1, -1, [item])))[
+        1
+    ]
     np.testing.assert_allclose(presence, here[: len(presence)], 1e-4)
 
 
@@ -116,59 +144,47 @@ def test_an_unknown_account_gets_the_populations_list(plant, small_log):
     assert np.corrcoef(scores, np.bincount(small_log.item))[0, 1] > 0.99
 
 
-def test_a_time_far_from_every_gaussian_person_still_gives_probabilities(planted_fit, shared):
-    arrays = planted_fit.arrays | {"row_time_dof": np.full_like(planted_fit.arrays["row_time_dof"], np.inf)}
-    scores = replace(planted_fit, arrays=arrays).scorer.scores(queries_of((shared, 1e11, -1, -1, [])))
-    assert scores.sum() == pytest.approx(1, abs=1e-5)
+def test_a_time_far_from_every_gaussian_person_still_gives_probabilities(plant, small_log, shared, altered):
+    fit = plant(small_log)
+    rows = len(fit.draws.weight)
+    fit = altered(fit, "draws", sites={"time_mean": np.zeros(rows), "time_scale": np.full(rows, 0.01)})
+    assert fit.scorer.scores(queries_of((shared, 1e11, -1, -1, []))).sum() == pytest.approx(1, abs=1e-5)
 
 
-def test_own_items_keep_their_prior_mass_on_popular_ones(planted_fit, small_log, shared):
-    arrays = planted_fit.arrays | {
-        "hyper_repeat_share": np.ones(6),
-        "row_repeat_share": 0 * planted_fit.arrays["row_weight"],
-    }
-    scorer, query = replace(planted_fit, arrays=arrays).scorer, (shared, np.nan, -1, -1, [2])
-    holders = np.bincount(np.unique(np.column_stack([small_log.account, small_log.item]), axis=0)[:, 1])
-    np.testing.assert_allclose(scorer.scores(queries_of(query))[0], holders / holders.sum(), 1e-5)
-    np.testing.assert_allclose(
-        np.exp(scorer.log_probabilities(queries_of(*[query] * 48), np.arange(48))),
-        holders / holders.sum(),
-        1e-5,
-    )
-
-
-def odds_of(fit, account, time, **arrays):
+def odds_of(fit, account, time):
     """Each labelled person's odds against the newcomer."""
-    here = replace(fit, arrays=fit.arrays | arrays).scorer.presence(
-        queries_of((0, np.nan, -1, -1, []), (account, time, -1, -1, []))
-    )[1]
+    here = fit.scorer.presence(queries_of((0, np.nan, -1, -1, []), (account, time, -1, -1, [])))[1]
     return here / (1 - here.sum())
 
 
 def test_a_moment_just_after_an_event_probably_continues_it(plant, small_log, shared):
-    fit, last = plant(small_log, noise=0), small_log.starts[shared + 1] - 1
-    links = np.array([0.75] + [0] * 9)
-    for wait, gain in ((10, 4), (40, 1)):
+    fit, last = plant(replace(small_log, numbers={}), noise=0), small_log.starts[shared + 1] - 1
+    sittings = Sittings(chances=(0.6,) + (0.0,) * 8, marked=False)
+    tied, loose = (changed(fit, sittings=sittings, ties=Ties(sitting=power)) for power in (1, 0))
+    for wait, gain in ((10, (0.6 + 0.2) / 0.2), (40, 1)):
         time = small_log.time[last] + wait
-        ratio = odds_of(fit, shared, time, links=links) / odds_of(fit, shared, time)
+        ratio = odds_of(tied, shared, time) / odds_of(loose, shared, time)
         np.testing.assert_allclose(
             ratio, np.where(np.arange(len(ratio)) == fit.labelling.label[last], gain, 1), 1e-4
         )
 
 
-def test_a_persons_events_in_the_same_week_count(plant, small_log, shared, monkeypatch):
-    monkeypatch.setattr(candidates, "RETURNS", 0)
+def test_a_persons_events_in_the_same_week_count(plant, small_log, shared):
     fit, time = plant(small_log, noise=0), small_log.time[small_log.starts[shared]]
-    same_week = week_of(small_log.time) == week_of(np.array(time))
-    persons = fit.labelling.label[small_log.account == shared]
-    made, share = np.bincount(persons, same_week[small_log.account == shared]), same_week.mean()
-    ratio = odds_of(fit, shared, time, hyper_week_strength=np.full(6, 20.0)) / odds_of(fit, shared, time)
-    np.testing.assert_allclose(ratio, (made + 20 * share) / (np.bincount(persons) + 20) / share, 1e-4)
+    weeks, in_account = week_of(small_log.time), small_log.account == shared
+    ratio = odds_of(changed(fit, Week()), shared, time) / odds_of(fit, shared, time)
+    *known, newcomer = (
+        urn(weeks == week_of(np.array(time)), in_account & (fit.labelling.label == label), in_account, weeks)
+        for label in range(len(ratio) + 1)
+    )
+    np.testing.assert_allclose(ratio, np.array(known) / newcomer, 1e-4)
 
 
-def test_a_household_is_the_same_however_long_after_its_log(plant, small_log, shared):
-    fit, weeks = plant(small_log, noise=0), {"hyper_week_strength": np.full(6, 20.0)}
-    soon, late = (odds_of(fit, shared, small_log.last_time + days * 86400, **weeks) for days in (14, 1400))
+def test_a_household_is_the_same_however_long_after_its_log(planted_fit, small_log, shared):
+    soon, late = (
+        planted_fit.scorer.presence(queries_of((shared, small_log.last_time + days * 86400, -1, -1, [])))
+        for days in (14, 1400)
+    )
     np.testing.assert_allclose(soon, late)
 
 

@@ -67,7 +67,7 @@ def fit_that(small_log, monkeypatch):
     """Fit with some work in place of the training."""
 
     def run(work):
-        monkeypatch.setattr(fitting, "_train", lambda *_: (work(), ({}, {}, {}))[1])
+        monkeypatch.setattr(fitting, "_train", lambda *_: (work(), {"arrays": {}})[1])
         return housemates.fit(small_log, "bfm")
 
     return run

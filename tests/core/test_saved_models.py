@@ -6,7 +6,10 @@
 import json
 from pathlib import Path
 
+import h5py
 import housemates
+import numpy as np
+import pandas as pd
 import pytest
 from housemates.data.simulate import simulate
 from housemates.models.catalog import MODELS, resolve
@@ -32,6 +35,54 @@ def test_a_saved_model_answers_as_it_did(model):
     )
     assert now["scores"] == pytest.approx(then["scores"], rel=1e-3)
     assert now["persons"] == then["persons"]
+
+
+@pytest.mark.parametrize("model", [name for name, traits in MODELS.items() if traits.persons])
+def test_format_1_keeps_its_events_persons_and_draws(model):
+    fit = housemates.load(FOLDER / f"{model}.nc")
+    kept = {
+        "log/item": fit.log.item,
+        "log/time": fit.log.time,
+        "arrays/event_person": fit.labelling.label,
+        "arrays/event_probability": fit.labelling.probability,
+        "arrays/person_starts": fit.labelling.starts,
+        "arrays/person_number": fit.labelling.number,
+        "arrays/person_counts": fit.labelling.counts,
+        "arrays/event_draw_labels": fit.draws.labels,
+        "arrays/topic_items": fit.draws.topic_items,
+    }
+    with h5py.File(FOLDER / f"{model}.nc") as file:
+        assert file.attrs["format_version"] == 1
+        for name, values in kept.items():
+            np.testing.assert_array_equal(values, file[name][...], err_msg=name)
+
+
+@pytest.mark.parametrize("model", [name for name, traits in MODELS.items() if traits.persons])
+def test_every_verb_works_on_format_1(model, command, tmp_path):
+    old, again = FOLDER / f"{model}.nc", tmp_path / "again.nc"
+    fit = housemates.load(old)
+    fit.save(again)
+    assert answers(housemates.load(again)) == answers(fit)
+    assert fit.method == "em" or fit.posterior.sizes["person"] == len(fit.people())
+
+    events, (first, second) = fit.log.to_frame(), fit.log.accounts.ids[:2]
+    later = events[::8].assign(time=lambda each: each["time"] + pd.Timedelta(days=400))
+    later.drop(columns="visit").to_csv(tmp_path / "later.csv", index=False)
+    for words in (
+        ["people", old],
+        ["people", old, "--by", "account"],
+        ["assign", old],
+        ["who", old, "--account", first, "--at", "2025-01-01 20:00"],
+        ["recommend", old, "--all", "--per-person", "--explain"],
+        ["compare", old, "--events", tmp_path / "later.csv"],
+        ["report", old, "-o", tmp_path / "report.html"],
+        ["update", old, tmp_path / "later.csv", "--forget", second, "-o", again],
+        ["recommend", again, "--all"],
+    ):
+        if words[0] != "report" or model == "household":
+            done = command(*words)
+            assert done.code == 0, done.err
+    assert len(housemates.load(again).assign()) == (pd.concat([events, later])["account"] != second).sum()
 
 
 if __name__ == "__main__":

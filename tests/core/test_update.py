@@ -1,5 +1,6 @@
-"""Folding events into a hand-built posterior, and forgetting accounts."""
+"""Taking events into a hand-built posterior, and forgetting accounts."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import housemates
@@ -9,6 +10,7 @@ import pytest
 from housemates.data.building import compact
 from housemates.data.options import ReadOptions
 from housemates.data.reading import read_events
+from housemates.inference.gibbs.sampler import Sampler
 from housemates.inference.storage import read_file
 
 KEY = ["account", "time", "item"]
@@ -19,9 +21,15 @@ def log_of(frame):
 
 
 @pytest.fixture(scope="module")
+def plant(plant):
+    """As from a model file of one's own, whose evidence an update keeps however the log grows."""
+    return lambda log, **options: replace(plant(log, **options), model_file="mine.py")
+
+
+@pytest.fixture(scope="module")
 def before(plant, small_log):
     return plant(
-        compact(small_log.take(small_log.time < np.quantile(small_log.time, 0.8))), draws=5, habits=True
+        compact(small_log.take(small_log.time < np.quantile(small_log.time, 0.8))), draws=10, habits=True
     )
 
 
@@ -30,8 +38,42 @@ def after(before, small_events):
     return before.update(small_events)
 
 
-def test_old_events_keep_their_persons(before, after, small_events):
-    pd.testing.assert_frame_equal(after.assign()[: len(before.log)], before.assign())
+def counts_agree(fit):
+    """Whether `people` and the posterior say the same of each account's number of persons."""
+    drawn, table = fit.posterior["persons"], fit.people(by="account")
+    found = {"persons_mean": drawn, "probability_shared": drawn > 1, "probability_2": drawn == 2}
+    return all(
+        table[name].tolist() == each.mean(["chain", "draw"]).values.round(4).tolist()
+        for name, each in found.items()
+    )
+
+
+def test_people_and_the_posterior_agree(before, after):
+    assert counts_agree(before) and counts_agree(after)
+    assert counts_agree(after.update(forget="home-02"))
+
+
+def test_persons_keep_their_numbers(before, altered, small_events):
+    earlier = altered(before, "labelling", number=20 - before.labelling.number)
+    both = earlier.update(small_events).assign().merge(earlier.assign(), on=KEY)
+    pairs = both.groupby(["account", "person_x", "person_y"]).size().sort_values().reset_index()
+    main = pairs.groupby("account").last()  # the commonest pair of an old and a new person in each account
+    assert len(main) == len(before.log.accounts)
+    assert (main["person_x"] == main["person_y"]).all()
+
+
+def test_other_accounts_answer_as_they_did(before, small_events):
+    last = small_events["account"].iloc[-1]
+    changed = before.update(small_events[small_events["account"] == last])
+    others = [each for each in before.log.accounts.ids if each != last]
+    assert changed.updates[-1]["events"]
+    for table in (lambda fit: fit.assign(others), lambda fit: fit.people(others, by="account")):
+        pd.testing.assert_frame_equal(table(changed), table(before))
+    for account in others:
+        pd.testing.assert_frame_equal(*(fit.who(account, "2025-01-04 20:00") for fit in (changed, before)))
+
+
+def test_an_update_counts_what_it_took_in(before, after, small_events):
     assert len(after.log) == len(small_events)
     assert after.updates[-1]["events"] == len(small_events) - len(before.log)
     assert after.updates[-1]["repeated"] == len(before.log)
@@ -49,10 +91,10 @@ def test_new_events_go_to_the_persons_who_made_them(before, after, small_events)
     assert wrong < wrong_by_guessing_the_busiest / 2
 
 
-def test_sending_events_twice_changes_nothing(after, small_events):
+def test_sending_events_twice_changes_nothing(after, small_events, learned):
     again = after.update(small_events)
     assert again.updates[-1]["events"] == 0
-    np.testing.assert_equal(again.arrays, after.arrays)
+    np.testing.assert_equal(learned(again), learned(after))
 
 
 def test_the_rest_of_a_visit_is_counted_as_a_refit_would_count_it(plant, small_log):
@@ -60,19 +102,15 @@ def test_the_rest_of_a_visit_is_counted_as_a_refit_would_count_it(plant, small_l
     last[1:] = small_log.visit[1:] == small_log.visit[:-1]
     last &= np.arange(len(last)) % 3 == 0
     old = plant(small_log.take(~last), chains=1, draws=1, noise=0, habits=True)
-    new, whole = (
-        old.update(small_log.take(last)).arrays,
-        plant(small_log, chains=1, draws=1, noise=0, habits=True).arrays,
-    )
-    for name in ("weight", "strength_weight", "hour", "weekday", "device", "repeat_share", "time_dof"):
-        np.testing.assert_allclose(new[f"row_{name}"], whole[f"row_{name}"], 1e-4, err_msg=name)
-    # The time prior is stated on the old log's calendar, which an update keeps.
-    time, person = (small_log.time - new["calendar"][0]) / new["calendar"][1], small_log.starts[1]
-    times = time[:person][new["event_draw_labels"][:person, 0] == 0]
-    mean, count = times.sum() / (len(times) + 1), len(times)
-    spread = 1 + (times**2).sum() - (count + 1) * mean**2
-    assert new["row_time_mean"][0] == pytest.approx(mean)
-    assert new["row_time_scale"][0] == pytest.approx(np.sqrt(spread / (count + 1)), 1e-5)
+    new = old.update(small_log.take(last))
+    draw = new.draws.draw(new.log, 0)
+    assert (pd.Series(draw.event_person).groupby(new.log.visit).nunique() == 1).all()
+    with ThreadPoolExecutor(1) as pool:
+        sampler = Sampler(small_log, new.evidence, pool)
+        labels = new.draws.labels[:, 0]
+        refit = sampler.draw(sampler.start(labels, np.zeros(len(sampler.drawn)), draw.hyperparameters))
+    np.testing.assert_allclose(draw.weight, refit.weight, 1e-4)
+    np.testing.assert_allclose(draw.taste_strength, refit.taste_strength, 1e-4)
 
 
 def test_a_new_person_account_item_and_device(before, small_events):
@@ -89,8 +127,8 @@ def test_a_new_person_account_item_and_device(before, small_events):
     assert (newest["person"], newest["events"]) == (len(before.people(account)) + 1, 24)
     assert fit.who(account, "2025-03-13 03:00", device="radio")["person"][0] == newest["person"]
     assert set(fit.top_items("new home", "2025-03-13 03:00", k=2)) == {"Night Shift", "Owls"}
-    counts = fit.people(by="account").set_index("account")["persons_mean"]
-    assert counts[account] > before.people(account, by="account")["persons_mean"][0] + 0.5
+    shared = fit.people(by="account").set_index("account")["probability_shared"]
+    assert shared["new home"] < 0.5 < shared[account]
 
 
 def test_forgetting_leaves_no_trace_of_an_account(plant, small_events, tmp_path):
@@ -99,10 +137,10 @@ def test_forgetting_leaves_no_trace_of_an_account(plant, small_events, tmp_path)
     )
     fit = plant(log_of(pd.concat([secret, small_events.astype({"visit": str})])), habits=True)
     fit.update(forget="secret-account").save(tmp_path / "model.nc")
-    groups = read_file(tmp_path / "model.nc", [])[1]
+    groups = read_file(tmp_path / "model.nc", [])[2]
     assert not any(b"secret" in values.tobytes() for group in groups.values() for values in group.values())
     left = housemates.load(tmp_path / "model.nc")
-    assert len(left.arrays["row_weight"]) == left.draws.sizes.sum() < len(fit.arrays["row_weight"])
+    assert len(left.draws.weight) == left.draws.sizes.sum() < len(fit.draws.weight)
     pd.testing.assert_frame_equal(left.people(), fit.people(left.log.accounts.ids))
     assert not left.recommend("secret-account")["known_account"].any()
 
@@ -156,6 +194,6 @@ def test_a_return_cancels_a_purchase_that_the_model_has(before, tmp_path):
     expected = events.drop(undone.index).reset_index(drop=True)
     pd.testing.assert_frame_equal(after.assign().reset_index(drop=True), expected)
     assert set(after.people(shared)["person"]) == set(own.drop(undone.index)["person"])
-    assert len(after.recommend(shared, per_person=True)) and len(after.posterior)
+    assert len(after.recommend(shared, per_person=True)) and counts_agree(after)
     again = after.update(pd.concat([events[KEY].assign(quantity=1), returns]))
     assert (again.updates[-1]["returned"], again.updates[-1]["events"]) == (0, 0)

@@ -13,7 +13,6 @@ from housemates.inference.evaluation.metrics import log_probabilities
 from housemates.inference.evaluation.running import HeldOutScore
 from housemates.inference.job import Job
 from housemates.models.persons.settings import PersonSettings
-from housemates.models.persons.stored import draws_of
 from pytest import approx
 
 
@@ -142,6 +141,6 @@ def test_the_running_score_of_a_draw_is_compares(plant, small_log, repeats):
     training, held_out = set_aside(small_log if repeats else small_log.take(np.sort(once)), 0.2)
     held_out = held_out.take(np.unique(occasions(held_out), return_index=True)[1])
     fit = replace(plant(training, chains=1, draws=1), held_out=held_out, keeps_repeats=repeats)
-    score = HeldOutScore(Job(training, None, PersonSettings(), None, held_out=held_out))
-    running = score(draws_of(training, fit.arrays)[0][0]) / len(held_out)
+    score = HeldOutScore(Job(training, None, PersonSettings(), None, held_out=held_out), fit.evidence)
+    running = score(fit.draws.draw(training, 0)) / len(held_out)
     assert running == approx(compare(fit).table.log_p[0], abs=0.01)

@@ -70,10 +70,10 @@ def test_the_verdict_on_chains(planted_fit, scalars, grade, said):
 
 
 @pytest.fixture
-def split_fit(planted_fit):
+def split_fit(planted_fit, altered):
     """A fit whose second chain gives every account to one person."""
     labels = planted_fit.draws.labels * (planted_fit.draws.chain == 0)
-    return replace(planted_fit, arrays=planted_fit.arrays | {"event_draw_labels": labels})
+    return altered(planted_fit, "draws", labels=labels)
 
 
 def test_agreement_ignores_labels_and_sees_other_persons(planted_fit, split_fit):

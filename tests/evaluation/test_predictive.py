@@ -26,12 +26,12 @@ def test_statistics_worked_by_hand(small_log):
 
 
 @pytest.fixture(scope="module")
-def checked(planted_fit):
+def checked(plant, small_log, altered):
     """A fit whose topics hold only two items, and whose prior on the concentration is far from its draws."""
-    topics = np.zeros_like(planted_fit.draws.topic_items)
+    fit = plant(small_log)
+    topics = np.zeros_like(fit.draws.topic_items)
     topics[..., :2] = 0.5
-    arrays = planted_fit.arrays | {"topic_items": topics}
-    fit = replace(planted_fit, arrays=arrays, settings={"topics": 6}, priors={"concentration": 1e-4})
+    fit = replace(altered(fit, "draws", topic_items=topics), priors={"concentration": 1e-4})
     return fit, {check.kind: check for check in planned_checks(fit)()}
 
 

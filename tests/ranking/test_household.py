@@ -17,13 +17,13 @@ SETTINGS = asdict(household.Settings())
 @pytest.fixture(scope="module")
 def parts(plant):
     log, later = set_aside(simulate_log(accounts=40, events=8000, items=240), 0.1)
-    return log, later, plant(log, chains=1, draws=2, noise=0, habits=True).arrays
+    return log, later, plant(log, chains=1, draws=2, noise=0, habits=True).person_posterior
 
 
-def scorer_of(log, arrays, **switches):
+def scorer_of(log, posterior, **switches):
     settings = household.Settings(**switches)
-    outcome = train(Job(log, household, settings, None), arrays)
-    return HouseholdScorer(log, arrays | outcome.arrays, asdict(settings))
+    outcome = train(Job(log, household, settings, None), posterior)
+    return HouseholdScorer(log, posterior, outcome.arrays, asdict(settings))
 
 
 @pytest.fixture(scope="module")
@@ -32,28 +32,29 @@ def scorer(parts):
 
 
 def test_persons_improve_the_ranking(parts, scorer):
-    log, later, arrays = parts
+    log, later, posterior = parts
     queries, asked = next_item_queries(later)
     with_persons, without = (
         np.log(each.scores(queries)[np.arange(len(asked)), later.item[asked]])
-        for each in (scorer, scorer_of(log, arrays, rank_persons=False))
+        for each in (scorer, scorer_of(log, posterior, rank_persons=False))
     )
     gain = with_persons - without
     assert gain.mean() > 2 * gain.std() / np.sqrt(len(gain))
 
 
 def test_a_named_person_gets_their_own_items_and_is_named(parts, scorer):
-    log, later, arrays = parts
+    log, later, posterior = parts
     queries = next_item_queries(later, 1)[0]
-    account = np.argmax(np.diff(arrays["person_starts"]))
+    account = np.argmax(np.diff(posterior.labelling.starts))
     for label in (0, 1):
         query = replace(
             queries, account=np.int32([account]), person=np.int32([label]), starts=np.zeros(2, int)
         )
         best = scorer.scores(query).argmax(1)
-        row = arrays["person_starts"][account] + label
-        assert best[0] in log.item[labelled_persons(log, arrays) == row]
-        assert f"person {arrays['person_number'][row]} has had it" in scorer.reasons(query, best[None])[0][0]
+        row = posterior.labelling.starts[account] + label
+        assert best[0] in log.item[posterior.labelling.persons(log) == row]
+        reason = scorer.reasons(query, best[None])[0][0]
+        assert f"person {posterior.labelling.number[row]} has had it" in reason
 
 
 def test_a_row_has_the_same_bits_alone(parts, scorer):
@@ -67,16 +68,16 @@ def test_a_row_has_the_same_bits_alone(parts, scorer):
 
 @pytest.mark.parametrize("visits", [True, False])
 def test_no_count_holds_an_examples_event(parts, visits):
-    log, _, arrays = parts
+    log, _, posterior = parts
     log = log if visits else replace(log, visit=None, visits=None)
-    (real,) = held_out_folds(log, arrays, SETTINGS, np.random.default_rng(0))
-    revealed, event = real.evidence.history.revealed, Timeline.of(log, arrays, SETTINGS).event
+    (real,) = held_out_folds(log, posterior, SETTINGS, np.random.default_rng(0))
+    revealed, event = real.evidence.history.revealed, Timeline.of(log, posterior, SETTINGS).event
     quick = real.evidence.recipe.prior_quick
     for example in range(4):
         asking, changed = real.asking.between(example, example + 1), log.item.copy()
         unseen = event[revealed > asking.horizon[0]]
         changed[unseen] = (changed[unseen] + 1) % len(log.items)
-        (other,) = held_out_folds(replace(log, item=changed), arrays, SETTINGS, np.random.default_rng(0))
+        (other,) = held_out_folds(replace(log, item=changed), posterior, SETTINGS, np.random.default_rng(0))
         assert real.targets.indices[example] != other.targets.indices[example]
         np.testing.assert_array_equal(
             *(each.evidence.shortlists(asking, quick, 64).signals for each in (real, other))
@@ -90,9 +91,9 @@ def test_every_switch_names_real_signals(parts):
 
 
 def test_with_every_signal_off_all_accounts_get_one_list(parts):
-    log, later, arrays = parts
+    log, later, posterior = parts
     short = np.arange(len(log)) % 50 == 0
-    few = {name: each[short] if name.startswith("event_") else each for name, each in arrays.items()}
+    few = posterior.of_events(short)
     scorer = scorer_of(log.take(short), few, **dict.fromkeys([*SWITCHES, "rank_persons"], False))
     scores = scorer.scores(next_item_queries(later, 20)[0])
     np.testing.assert_allclose(scores, np.broadcast_to(scores[0], scores.shape), rtol=1e-4)
