@@ -45,16 +45,16 @@ def from_format_1(
         if not np.isfinite(arrays["row_time_dof"]).all():  # SVI, NUTS and EM gave the parameters themselves
             sites = {name: arrays[f"row_{name}"] for name in ("time_mean", "time_scale")}
     draws = Draws(
-        *(
-            arrays[name]
-            for name in ("draw_chain", "draw_sizes", "event_draw_labels", "row_weight", "row_topic_weights")
-        ),
-        arrays.get("row_strength_topic_weights"),
-        arrays["topic_items"],
-        arrays.get("topic_strength"),
-        {name: np.full(count, defaults[name]) for name in evidence.hyperparameters | defaults.keys()}
-        | values,
-        sites,
+        chain=arrays["draw_chain"],
+        sizes=arrays["draw_sizes"],
+        labels=arrays["event_draw_labels"],
+        weight=arrays["row_weight"],
+        tastes=arrays["row_topic_weights"],
+        taste_strength=arrays.get("row_strength_topic_weights"),
+        topic_items=arrays["topic_items"],
+        topic_strength=arrays.get("topic_strength"),
+        hyperparameters={name: np.full(count, each) for name, each in defaults.items()} | values,
+        sites=sites,
     )
     names = ("event_person", "event_probability", "person_starts", "person_number", "person_counts")
     ranking = {name: each for name, each in arrays.items() if name.startswith("ranking_")}

@@ -9,6 +9,7 @@ from .persons.distributions import LogisticNormal
 from .persons.evidence import Evidence
 from .persons.gaussian import Gaussian, Period
 from .persons.mixture import events
+from .persons.plates import Plates
 from .persons.relative import Relative
 from .persons.returns import Returns
 from .persons.seating import Seating
@@ -29,7 +30,7 @@ from .priors import (
 __all__ = [
     "Batch", "Categorical", "CheckedPriors", "Component", "Entries", "EventLog", "Evidence", "Fraction",
     "Gaussian", "Hint", "Hour", "LogisticNormal", "Number", "OwnItems", "Period", "PersonSettings",
-    "Positive", "PositiveOverride", "Power", "Readings", "Relative", "Returns", "Seating", "SimplexOverride",
-    "Sittings", "Tastes", "Term", "Ties", "Week", "Weekday", "events", "hyperparameter", "log", "log_rising",
-    "topic_count",
+    "Plates", "Positive", "PositiveOverride", "Power", "Readings", "Relative", "Returns", "Seating",
+    "SimplexOverride", "Sittings", "Tastes", "Term", "Ties", "Week", "Weekday", "events", "hyperparameter",
+    "log", "log_rising", "topic_count",
 ]  # fmt: skip

@@ -1,44 +1,18 @@
 """Whole accounts, padded to a fixed shape for a NumPyro declaration."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import numpyro
 
 from ...data.events import EventLog
 from ...data.vocabulary import UNKNOWN
 from .component import Component
 from .evidence import Evidence, Observed
 from .groups import owners, places, starts_of
-
-Array = Any  # of NumPy or of JAX
-
-
-class Cells(NamedTuple):
-    """A `Table`. Spare cells belong to an account past the last, and spare entries to such a unit."""
-
-    account: Array  # [cell]
-    base: Array  # [cell]
-    unit: Array  # [entry]
-    cell: Array  # [entry]
-    amounts: Array  # [sum, entry]
-
-    def at_entries(self, by_account: Array) -> Array:
-        """[entry, ...] from [account, ...]."""
-        return jnp.take(by_account, jnp.asarray(self.account)[self.cell], axis=0, mode="clip")
-
-
-class Rows(NamedTuple):
-    """The events that draw topics, in rows of equal width. An account fills as many as it needs."""
-
-    account: Array  # [row]
-    item: Array  # [row, slot]
-    unit: Array  # [row, slot]
+from .plates import Array, Cells, Plates, Rows, static
 
 
 class TiedPairs(NamedTuple):
@@ -49,25 +23,15 @@ class TiedPairs(NamedTuple):
     log_odds: Array
 
 
-def _static() -> Any:
-    return field(metadata={"static": True})
-
-
 @jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Batch:
+@dataclass(frozen=True, kw_only=True)
+class Batch(Plates):
     """What a model's function is given."""
 
-    tables: dict[str, list[Cells]]  # by component
-    rows: Rows
     ties: TiedPairs
-    present: Array  # [unit]: False for padding
     known: Array  # [unit]: an anchored unit's person, and `UNKNOWN` for the others
     start: Array  # [unit]: the person from whom the beliefs in a tied unit start
-    components: tuple[Component, ...] = _static()
-    accounts: int = _static()
-    persons: int = _static()  # the truncation
-    items: int = _static()
+    components: tuple[Component, ...] = static()
 
     @classmethod
     def of(cls, log: EventLog, evidence: Evidence, observed: Observed, persons: int, width: int = 8) -> Self:
@@ -83,42 +47,21 @@ class Batch:
         place, unit[:] = row_starts[account] * width + places(account), np.iinfo(np.int32).max
         item[place], unit[place] = log.item[observed.drawn], observed.unit[observed.drawn]
         return cls(
-            tables,
-            Rows(owners(row_starts), item.reshape(-1, width), unit.reshape(-1, width)),
-            TiedPairs(owners(ties.indptr), ties.indices, ties.data),
-            np.ones(observed.units, bool),
-            np.full(observed.units, UNKNOWN),
-            np.zeros(observed.units, np.int32),
-            evidence.components,
-            len(log.accounts),
-            persons,
-            len(log.items),
+            tables=tables,
+            rows=Rows(owners(row_starts), item.reshape(-1, width), unit.reshape(-1, width)),
+            present=np.ones(observed.units, bool),
+            accounts=len(log.accounts),
+            persons=persons,
+            items=len(log.items),
+            ties=TiedPairs(owners(ties.indptr), ties.indices, ties.data),
+            known=np.full(observed.units, UNKNOWN),
+            start=np.zeros(observed.units, np.int32),
+            components=evidence.components,
         )
 
     def __getitem__(self, name: str) -> Any:
         """The component of that name."""
         return next(component for component in self.components if component.name == name)
-
-    @contextmanager
-    def each_person(self) -> Iterator[None]:
-        """The plates of a site [account, person]."""
-        with numpyro.plate("account", self.accounts, dim=-2), numpyro.plate("person", self.persons, dim=-1):
-            yield
-
-    def sample_cells(self, name: str, table: Cells, prior: Any) -> Array:
-        """A site [cell, person]. So no account is padded to the one with the most cells."""
-        with numpyro.plate(f"{name}_cell", len(table.base), dim=-2), numpyro.plate("person", self.persons):
-            return numpyro.sample(name, prior, infer={"account": table.account})
-
-    def account_totals(self, table: Cells, by_cell: Array) -> Array:
-        """For each cell, the total over its account's cells."""
-        return jax.ops.segment_sum(by_cell, table.account, self.accounts + 1)[table.account]
-
-    def by_unit(self, table: Cells | Rows, by_entry: Array) -> Array:
-        """[unit, person]: the totals of log-likelihoods [entry, person]."""
-        return jax.ops.segment_sum(
-            by_entry.reshape(table.unit.size, -1), table.unit.ravel(), len(self.present)
-        )
 
 
 def same_shape(batches: Sequence[Batch]) -> list[Batch]:

@@ -14,7 +14,7 @@ from .component import Component, Entries, Hint, Observations, Readings, Table, 
 
 if TYPE_CHECKING:
     from ..priors import CheckedPriors
-    from .batch import Batch
+    from .plates import Plates
 
 FIRST_WEEK = -(2**20)  # bins count from 0, and times may be before 1970
 OTHER_ITEMS = 2**31 - 1  # the bin of all that an account has not had
@@ -70,7 +70,7 @@ class Categorical(Component):
         )
         return [replace(bins, base=counts / np.bincount(owner, counts)[owner]), totals]
 
-    def sites(self, batch: "Batch", priors: "CheckedPriors") -> Any:
+    def sites(self, batch: "Plates", priors: "CheckedPriors") -> Any:
         import jax.numpy as jnp
         import numpyro
         import numpyro.distributions as dist

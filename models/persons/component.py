@@ -18,7 +18,7 @@ from .groups import distinct, ranks
 
 if TYPE_CHECKING:
     from ..priors import CheckedPriors
-    from .batch import Batch
+    from .plates import Plates
 
 # log p(`amounts` | a cell's `sums`), given the cell's `base` and the hyperparameters in `prior`. It is plain
 # arithmetic on what it indexes from them. Each has up to three sums and four hyperparameters.
@@ -189,7 +189,7 @@ class Component:
         power, pairs = self.power.of(seen), zip(self.terms, self.entries(seen.readings), strict=True)
         return [Table.of(term, seen.account, seen.unit, entries, power) for term, entries in pairs]
 
-    def sites(self, batch: "Batch", priors: "CheckedPriors") -> Any:
+    def sites(self, batch: "Plates", priors: "CheckedPriors") -> Any:
         """Sample each person's parameters in NumPyro, and return the log-likelihoods [unit, person]."""
         raise NotImplementedError
 

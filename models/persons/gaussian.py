@@ -15,7 +15,7 @@ from .groups import places
 
 if TYPE_CHECKING:
     from ..priors import CheckedPriors
-    from .batch import Batch
+    from .plates import Plates
 
 LOG_PI = math.log(math.pi)
 PRIORS = ("center", "strength", "dof", "spread")  # the paper's ν, ξ, η and ρ
@@ -64,7 +64,7 @@ class Gaussian(Component):
         return [Entries(np.where(given, 0, UNKNOWN), np.array([given, values, values * values]))]
 
     def sites(
-        self, batch: "Batch", priors: "CheckedPriors", mean_prior: Callable[..., Any] | None = None
+        self, batch: "Plates", priors: "CheckedPriors", mean_prior: Callable[..., Any] | None = None
     ) -> Any:
         """`mean_prior` takes the center and the scale. A prior `NAME_scale` replaces the inverse-gamma."""
         import numpyro

@@ -17,7 +17,7 @@ from .groups import numbered, owners
 
 if TYPE_CHECKING:
     from ..priors import CheckedPriors
-    from .batch import Batch
+    from .plates import Plates
 
 ONE_USE = np.array([1.0, 0.0])
 LEAST_SHARE = 0.02  # of the account's use at a time, under which a value is taken not to be on offer
@@ -68,7 +68,7 @@ class Relative(Component):
         shares, week = self._shares(account, week_of(seen.readings.time[shown]), value, power)
         # A unit's exposures are added up here, since each viewing has one for every value on offer.
         units, own = np.unique(unit, return_inverse=True)
-        exposure = sparse.csr_array((power, (own, week)), shape=(len(units), shares.shape[0])) @ shares
+        exposure: Any = sparse.csr_array((power, (own, week)), shape=(len(units), shares.shape[0])) @ shares
         exposed, unit_account = owners(exposure.indptr), np.zeros(len(units), account.dtype)
         unit_account[own] = account
         amounts = np.zeros((2, len(shown) + len(exposed)))
@@ -78,7 +78,7 @@ class Relative(Component):
 
     def _shares(
         self, account: np.ndarray, week: np.ndarray, value: np.ndarray, power: np.ndarray
-    ) -> tuple[sparse.csr_array, np.ndarray]:
+    ) -> tuple[Any, np.ndarray]:
         """[account's week, value]: the shares around each week that an account uses; and each one's row."""
         week = week - week.min(initial=0)
         row, owner = numbered(account, week)
@@ -91,14 +91,14 @@ class Relative(Component):
         weight = np.exp(-(((when[here] - when[near]) / self.weeks) ** 2) / 2) * (owner[here] == owner[near])
         window = sparse.csr_array((weight, (here, near)), shape=(len(owner), len(owner)))
         uses = sparse.csr_array((power, (row, value)), shape=(len(owner), value.max(initial=0) + 1))
-        shares = window @ uses
+        shares: Any = window @ uses
         for least in (LEAST_SHARE, 0):
             shares.data /= shares.sum(axis=1)[owners(shares.indptr)]
             shares.data[shares.data < least] = 0
             shares.eliminate_zeros()
         return shares, row
 
-    def sites(self, batch: "Batch", priors: "CheckedPriors") -> Any:
+    def sites(self, batch: "Plates", priors: "CheckedPriors") -> Any:
         import jax.numpy as jnp
         import numpyro.distributions as dist
 

@@ -11,7 +11,7 @@ from .component import Component, Entries, Hint, Observations, Readings, Table, 
 
 if TYPE_CHECKING:
     from ..priors import CheckedPriors
-    from .batch import Batch
+    from .plates import Plates
 
 EMPTY = 1e-9  # seats; less is what rounding leaves of a person who has gone
 USUAL_SIZE, GROWTH = 500, 0.35  # observations in an account, and the power of their number in its charge
@@ -70,7 +70,7 @@ class Seating(Component):
         totals = np.bincount(cell, sizes, len(base)) + values["concentration"] * base
         return (sizes - values["discount"] * _at_most_one(sizes)) / totals[cell]
 
-    def sites(self, batch: "Batch", priors: "CheckedPriors") -> Any:
+    def sites(self, batch: "Plates", priors: "CheckedPriors") -> Any:
         import jax.numpy as jnp
         import numpyro
         import numpyro.distributions as dist

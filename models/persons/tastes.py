@@ -12,7 +12,7 @@ from .groups import distinct
 
 if TYPE_CHECKING:
     from ..priors import CheckedPriors
-    from .batch import Batch
+    from .plates import Plates
 
 ITEMS = Term(in_bin, ("beta",)), Term(in_all_bins, ("beta",))  # topics' shares of items: a cell, and a topic
 
@@ -63,7 +63,7 @@ class Tastes(Component):
         totals = masses.sum(axis=1)
         return masses / totals[:, None], totals
 
-    def sites(self, batch: "Batch", priors: "CheckedPriors") -> Any:
+    def sites(self, batch: "Plates", priors: "CheckedPriors") -> Any:
         import jax.numpy as jnp
         import numpyro
 
