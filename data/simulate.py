@@ -92,7 +92,7 @@ def simulate_log(accounts: int = Households.accounts, **settings: Any) -> EventL
     time = _visit_starts(rng, world, account, rank, visitor)[visit] + waited - waited[position == 0][visit]
     own_device = rng.integers(len(DEVICES), size=len(account))[visitor]
     device = np.where(rng.random(visits) < 0.6, own_device, rng.integers(len(DEVICES), size=visits))
-    titles, genre_names = _names(world.items, genres)
+    titles, genre_names = made_up_names(world.items, genres)
     homes = [f"home-{number:0{len(str(accounts))}}" for number in range(1, accounts + 1)]
     columns = {
         "account": Coded(account[visitor][visit], pa.array(homes)),
@@ -161,7 +161,7 @@ def _visit_starts(
     return FIRST_MONDAY + np.round(((week * 7 + weekday) * 24 + hour) * 3600)
 
 
-def _names(items: int, genres: int) -> tuple[list[str], list[str]]:
+def made_up_names(items: int, genres: int) -> tuple[list[str], list[str]]:
     """Made-up titles and their genres. Numbers are added once the words run out."""
 
     def numbered(name: str, lap: int) -> str:

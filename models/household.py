@@ -5,7 +5,7 @@ item that is new to the account a topic. Ties then pull the viewings of one run 
 and push overlapping ones apart. A return to a series repeats what its last evening said, so it counts for less.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpyro.distributions as dist
 
@@ -140,7 +140,7 @@ def evidence(log: EventLog, settings: Settings) -> Evidence:
 
     sitting = SITTING + runs * (SITTING_AMONG_RUNS - SITTING)
     ties = Ties(RUN * runs, MOVED_RUN * runs, OVERLAP * settings.overlaps, sitting)
-    return Evidence(tuple(found), sittings, ties, Returns(runs, habits, visitors))
+    return Evidence(tuple(found), sittings, ties, replace(returns, runs=runs))
 
 
 def model(batch: Batch, priors: Priors) -> None:

@@ -14,7 +14,7 @@ from ...data.events import EventLog
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
 from .arithmetic import Real
-from .groups import distinct, ranks
+from .groups import distinct, previous, ranks
 
 if TYPE_CHECKING:
     from ..priors import CheckedPriors
@@ -58,6 +58,7 @@ class Observations(NamedTuple):
     account: np.ndarray
     unit: np.ndarray  # one person makes a whole unit
     link: np.ndarray  # the chance that it goes on with a sitting
+    run: np.ndarray  # what it goes back to, with any others: its item, or else its screen in those weeks
     is_return: np.ndarray  # whether the account has had its item before
     contrast: np.ndarray  # from 0 to 1: how unlike it the account's other viewings of those days are
     runs: float  # as in `Returns`
@@ -80,13 +81,13 @@ class Power:
     by_contrast: bool = False  # whether it counts only as far as something else is going on in those days
 
     def of(self, seen: Observations, *keys: np.ndarray) -> np.ndarray:
-        """The power of each observation. k counts those with the same item and `keys`."""
+        """The power of each observation. k counts those of the same run, with the same `keys`."""
         power = self.opening + (self.going_on - self.opening) * seen.link
         power = power * (seen.contrast if self.by_contrast else 1)
         if seen.runs:
-            later = self.later * (1.0 + ranks(seen.account, seen.readings.item, *keys)) ** -self.decay
+            later = self.later * (1.0 + ranks(seen.account, seen.run, *keys)) ** -self.decay
             later *= seen.contrast if self.by_contrast else 1
-            power += seen.runs * (np.where(seen.is_return, later, self.first) - power)
+            power += seen.runs * (np.where(previous(seen.account, seen.run) == UNKNOWN, self.first, later) - power)
         return power
 
 

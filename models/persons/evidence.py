@@ -114,19 +114,20 @@ class Evidence:
         self.require_code("this")
         if self.sittings is None:
             event = unit = of_event = np.arange(len(log))
-            link, contrast, pairs = np.zeros(len(log)), np.ones(len(log)), None
+            run, link, contrast, pairs = log.item, np.zeros(len(log)), np.ones(len(log)), None
         else:
             viewings = self.sittings.viewings(log, known)
             event, of_event, link = viewings.event, viewings.of_event, self.sittings.links(viewings)
-            unit = self.ties.units(viewings, link, None if known is None else known[event])
-            contrast, pairs = _contrast(viewings), self.ties.pairs(viewings, link)
+            run = self.returns.run_of(viewings)
+            unit = self.ties.units(viewings, run, link, None if known is None else known[event])
+            contrast, pairs = _contrast(viewings), self.ties.pairs(viewings, run, link)
             contrast += self.returns.visitors * (1 - contrast)
         account, units = log.account[event], int(unit.max(initial=UNKNOWN)) + 1
         is_return = (
             previous(account, log.item[event]) != UNKNOWN if self.sittings else np.zeros(len(log), bool)
         )
         seen = Observations(
-            Readings.of_events(log, event), account, unit, link, is_return, contrast, self.returns.runs
+            Readings.of_events(log, event), account, unit, link, run, is_return, contrast, self.returns.runs
         )
         owner = np.zeros(units, np.int32)
         owner[unit] = account

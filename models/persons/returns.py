@@ -13,15 +13,17 @@ from .sittings import Viewings
 RETURNING = (0.05, 0.3)  # the share of viewings that return to an item
 SPREAD = (0.35, 0.55)  # the part of an account's history that an item's viewings span, over that by chance
 BUSIEST_DAY = (0.15, 0.3)  # the share of an account's viewings on its busiest day
+SCREEN_DAYS = 28
 
 
 @dataclass(frozen=True)
 class Returns:
-    """Three shares, each from 0 to 1. All are medians over accounts, so that no odd account moves them."""
+    """Its shares are each from 0 to 1. All are medians over accounts, so that no odd account moves them."""
 
     runs: float = 0.0  # returns come in bursts, like the evenings spent on a series
     habits: float = 0.0  # returns are spread over the whole log, like visits to a favourite café
     visitors: float = 0.0  # there are no returns, and an account's events fall on a few days
+    by_screen: bool = False  # whether a screen's viewings of a few weeks stand in for an item's run
 
     @classmethod
     def learn(cls, viewings: Viewings) -> Self:
@@ -42,7 +44,16 @@ class Returns:
         spread = _ramp(spans, SPREAD)
         # A day with a few items is no sign of anything, however short the account.
         visiting = _ramp((busiest - 3) / sizes, BUSIEST_DAY)
-        return cls(returning * (1 - spread), returning * spread, (1 - returning) * visiting)
+        visitors = (1 - returning) * visiting
+        if returning + visitors < 0.5 and viewings.visit is None and viewings.screen.any():
+            return cls(runs=1.0, by_screen=True)  # as when each episode is an item of its own
+        return cls(returning * (1 - spread), returning * spread, visitors)
+
+    def run_of(self, viewings: Viewings) -> np.ndarray:
+        """A key that the viewings of one run share."""
+        if not self.by_screen:
+            return viewings.item
+        return (day_of(viewings.start) // SCREEN_DAYS).astype(np.int64) * 2**32 + viewings.screen
 
 
 def _ramp(by_account: np.ndarray, ends: tuple[float, float]) -> float:

@@ -44,12 +44,12 @@ class Ties:
         """For a sitting that goes on with chance `link`. If it does not, the same person comes half the time."""
         return self.sitting * np.log1p(2 * link / np.maximum(1 - link, 1e-4))
 
-    def pairs(self, viewings: Viewings, link: np.ndarray) -> Pairs:
-        index, last = np.arange(len(link)), previous(viewings.account, viewings.item)
+    def pairs(self, viewings: Viewings, run: np.ndarray, link: np.ndarray) -> Pairs:
+        index, last = np.arange(len(link)), previous(viewings.account, run)
         # An item that is taken up again after months may well be somebody else's.
         fading = 1 + 0.3 * np.log1p(np.maximum(viewings.start - viewings.end[last], 0) / UNBROKEN)
-        run = np.where(viewings.screen == viewings.screen[last], self.run, self.moved_run) / fading
-        found = [(index, last, run * (last != UNKNOWN))]
+        again = np.where(viewings.screen == viewings.screen[last], self.run, self.moved_run) / fading
+        found = [(index, last, again * (last != UNKNOWN))]
         if viewings.visit is None:
             found.append((index, viewings.before, self.of_sitting(link)))
         for step in range(1, CONCURRENT + 1):
@@ -60,7 +60,7 @@ class Ties:
             found.append((first, second, self.overlap * at_once))
         return Pairs(*map(np.concatenate, zip(*found, strict=True)))
 
-    def units(self, viewings: Viewings, link: np.ndarray, known: np.ndarray | None) -> np.ndarray:
+    def units(self, viewings: Viewings, run: np.ndarray, link: np.ndarray, known: np.ndarray | None) -> np.ndarray:
         """Each viewing's unit, which one person makes: a certain sitting, or else an unbroken run.
 
         Units are numbered by their first viewings. None holds two persons of `known` [viewing].
@@ -69,7 +69,7 @@ class Ties:
         if self.run > 1 and viewings.visit is None:
             # Where sittings can be certain, runs must not be too, or chains of both would join everyone.
             sure = np.bincount(viewings.account, link >= CERTAIN)[viewings.account] > 0
-            last = previous(viewings.account, viewings.item, viewings.screen)
+            last = previous(viewings.account, run, viewings.screen)
             before = np.where(~sure & (viewings.start - viewings.end[last] <= UNBROKEN), last, before)
         unit = chains(before)[0]
         if known is None:
