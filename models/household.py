@@ -103,12 +103,14 @@ class Priors(CheckedPriors):
 # What each kind of evidence counts for. These were chosen on real households, and checked on others.
 SEAT = Power(opening=1, going_on=0.02, first=0.9, later=0.6, decay=1.2)
 BARE_SEAT = Power(opening=1, going_on=0.02, first=1.0, later=0.2, decay=1.2)  # with no screen to pay for it
+SCREEN_SEAT = Power(first=1.0, later=1.0, decay=0.5)  # with no item to join two screens
 CUE = Power(opening=1, going_on=0, first=1.1, later=1.2, decay=0.5, by_contrast=True)
 HOUR = Power(opening=0.8, going_on=0, first=0.4, later=0.45, by_contrast=True)
 WEEKDAY = Power(opening=0.4, going_on=0, first=0.1, later=0.1, by_contrast=True)
 RUN, MOVED_RUN, OVERLAP = 6.0, 3.6, -2.5  # log odds on one person
 SITTING, SITTING_AMONG_RUNS = 1.0, 0.4  # the power on a short gap's odds
 CHARGE, CHARGE_AMONG_RUNS = 14.0, 5.0  # nats for a person, in an account of 500 viewings
+STAY, WSTAY = 0.1, 0.0
 LEAST_CONTRAST = 0.4  # for a viewing to say anything of taste
 
 
@@ -124,7 +126,7 @@ def evidence(log: EventLog, settings: Settings) -> Evidence:
 
     charge = CHARGE_AMONG_RUNS * runs + CHARGE * (1 - runs - visitors)
     found: list[Component] = [
-        Seating(power=SEAT if screen else BARE_SEAT, charge=charge),
+        Seating(power=SCREEN_SEAT if returns.by_screen else SEAT if screen else BARE_SEAT, charge=charge),
         Tastes(topics=topic_count(log, settings.topics), returns=False, least_contrast=LEAST_CONTRAST),
         *(Relative(name, CUE) for name in cues),
     ]
@@ -134,9 +136,9 @@ def evidence(log: EventLog, settings: Settings) -> Evidence:
         found.append(OwnItems(power=Power(habits, habits, habits, habits)))
     # Housemates are there all year. The calendar counts only where the log shows that persons come and go.
     if settings.calendar and habits + visitors:
-        found.append(Week(power=Power(habits + visitors, 0, 0, 0)))
+        found.append(Week(power=Power(habits + visitors, visitors * WSTAY, 0, 0)))
     if settings.calendar and visitors:
-        found.append(Period.of(log, power=Power(visitors, 0, 0, 0)))
+        found.append(Period.of(log, power=Power(visitors, visitors * STAY, 0, 0)))
 
     sitting = SITTING + runs * (SITTING_AMONG_RUNS - SITTING)
     ties = Ties(RUN * runs, MOVED_RUN * runs, OVERLAP * settings.overlaps, sitting)

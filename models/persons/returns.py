@@ -11,7 +11,8 @@ from .sittings import Viewings
 
 # Each is a ramp, from where a property begins to count to where it counts in full.
 RETURNING = (0.05, 0.3)  # the share of viewings that return to an item
-SPREAD = (0.35, 0.55)  # the part of an account's history that an item's viewings span, over that by chance
+SPREAD = (0.45, 0.55)  # the part of an account's history that an item's viewings span, over that by chance
+REPLAYS = (0.2, 0.3)  # the share of events that go on with a viewing, as only a series' episodes do
 BUSIEST_DAY = (0.15, 0.3)  # the share of an account's viewings on its busiest day
 SCREEN_DAYS = 28
 
@@ -41,7 +42,7 @@ class Returns:
         np.maximum.at(busiest, day_owner, np.bincount(day))
 
         returning = _ramp(1 - np.bincount(owner) / sizes, RETURNING)
-        spread = _ramp(spans, SPREAD)
+        spread = _ramp(spans, SPREAD) * (1 - _ramp(1 - sizes / np.bincount(account[viewings.of_event]), REPLAYS))
         # A day with a few items is no sign of anything, however short the account.
         visiting = _ramp((busiest - 3) / sizes, BUSIEST_DAY)
         visitors = (1 - returning) * visiting
