@@ -58,7 +58,9 @@ def simulate_viewing(accounts: int = Viewing.accounts, **settings: Any) -> "pd.D
 
     world = Viewing(accounts, **settings)
     if min(accounts, world.weeks, world.genres, world.series_at_once) < 1 or world.items < 2 * world.genres:
-        raise InputError("A simulation needs an account, a week, a series at a time, and two items for each genre.")
+        raise InputError(
+            "A simulation needs an account, a week, a series at a time, and two items for each genre."
+        )
     if world.persons not in (None, 1, 2, 3, 4):
         raise InputError(f"A simulated household has 1 to 4 persons, not {world.persons}.")
     rng, titles, plays = np.random.default_rng(world.seed), made_up_names(world.items, world.genres)[0], []
@@ -82,7 +84,9 @@ class _Series:
 
 
 class _Viewer:
-    def __init__(self, world: Viewing, titles: list[str], name: str, peak: float, rng: np.random.Generator) -> None:
+    def __init__(
+        self, world: Viewing, titles: list[str], name: str, peak: float, rng: np.random.Generator
+    ) -> None:
         self.world, self.titles, self.peak, self.rng = world, titles, peak, rng
         self.genres, self.own_share = rng.integers(world.genres, size=2), rng.choice([0.15, 0.5, 0.85])
         self.own = f"{OWN_SCREENS[rng.integers(len(OWN_SCREENS))]} {name.lower()}"
@@ -102,7 +106,9 @@ class _Viewer:
             on_own = series.screen if keeps_screen else rng.random() < self.own_share
             own = self.own + " (new)" * (day > self.replaced)
             device = own if on_own or start < booked.get(("tv", day), 0) else "tv"
-            minutes = FILM_MINUTES if film else EPISODE_MINUTES[series.item % world.genres % len(EPISODE_MINUTES)]
+            minutes = (
+                FILM_MINUTES if film else EPISODE_MINUTES[series.item % world.genres % len(EPISODE_MINUTES)]
+            )
             for _ in range(min(rng.geometric(0.5), series.left)):
                 series.left, series.seen = series.left - 1, series.seen + 1
                 title = self.titles[series.item] + f", episode {series.seen}" * (world.episodes and not film)

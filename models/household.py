@@ -6,6 +6,7 @@ and push overlapping ones apart. A return to a series repeats what its last even
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpyro.distributions as dist
 
@@ -25,7 +26,6 @@ from housemates.models.kit import (
     PositiveOverride,
     Power,
     Relative,
-    Returns,
     Seating,
     SimplexOverride,
     Sittings,
@@ -34,6 +34,7 @@ from housemates.models.kit import (
     Week,
     Weekday,
     events,
+    kind_of,
     topic_count,
 )
 
@@ -77,7 +78,7 @@ class Priors(CheckedPriors):
     concentration: Positive = 1.0  # γ: how readily an account gains a person, before its charge
     discount: Fraction = 0.0
     # Without floors on α and β, a topic would learn one person's own items by heart.
-    alpha: Positive = dist.LogUniform(0.3, 10.0)  # α, for each topic: how broad a person's taste is
+    alpha: Positive = dist.LogUniform(1.0, 10.0)  # α, for each topic: how broad a person's taste is
     beta: Positive = dist.LogUniform(0.03, 10.0)  # β, for each item: how broad a topic is
 
     # How many viewings it takes for a person to differ from their account
@@ -85,14 +86,14 @@ class Priors(CheckedPriors):
     cue_strength: Positive = 1.0  # for each cue that has no prior of its own
     hour_strength: Positive = 12.0
     weekday_strength: Positive = 20.0
-    week_strength: Positive = 5.0
-    repeat_strength: Positive = 1.0
+    week_strength: Positive = 10.0
+    repeat_strength: Positive = 0.6
 
     # The periods of persons who visit once
     time_center: Number = 0.0  # ν
-    time_strength: Positive = 0.002  # ξ
+    time_strength: Positive = 0.01  # ξ
     time_dof: Positive = 1.0  # η
-    time_spread: Positive = 0.002  # ρ
+    time_spread: Positive = 0.01  # ρ
 
     # In place of the conjugate priors, for SVI and NUTS.
     topic_items: SimplexOverride = None
@@ -100,17 +101,45 @@ class Priors(CheckedPriors):
     time_scale: PositiveOverride = None
 
 
-# What each kind of evidence counts for. These were chosen on real households, and checked on others.
-SEAT = Power(opening=1, going_on=0.02, first=0.9, later=0.6, decay=1.2)
-BARE_SEAT = Power(opening=1, going_on=0.02, first=1.0, later=0.2, decay=1.2)  # with no screen to pay for it
-SCREEN_SEAT = Power(first=1.0, later=1.0, decay=0.5)  # with no item to join two screens
-CUE = Power(opening=1, going_on=0, first=1.1, later=1.2, decay=0.5, by_contrast=True)
-HOUR = Power(opening=0.8, going_on=0, first=0.4, later=0.45, by_contrast=True)
-WEEKDAY = Power(opening=0.4, going_on=0, first=0.1, later=0.1, by_contrast=True)
-RUN, MOVED_RUN, OVERLAP = 6.0, 3.6, -2.5  # log odds on one person
-SITTING, SITTING_AMONG_RUNS = 1.0, 0.4  # the power on a short gap's odds
-CHARGE, CHARGE_AMONG_RUNS = 14.0, 5.0  # nats for a person, in an account of 500 viewings
-STAY, WSTAY = 0.1, 0.0
+class Weights(NamedTuple):
+    """What each kind of evidence counts for, in one kind of log. `Power` and `Ties` explain their numbers."""
+
+    charge: float  # nats for each person, in an account of 500 viewings
+    seat: Power
+    ties: Ties
+    cue: Power = Power(1.1, 1.1, later=1.1, decay=0.5, by_contrast=True)
+    hour: Power = Power(0.45, 0.45, later=1.2, by_contrast=True)
+    weekday: Power = Power(0.1, 0.1, by_contrast=True)
+
+
+# Those for runs were chosen on ten real households, and the others on single users merged into accounts.
+RUNS = Ties(run=5, moved_run=3, overlap=-3, sitting=0.35, run_by="item", spread=0.4)
+SITTING = Power(1, 0, by_contrast=True)
+WEIGHTS = {
+    "runs": Weights(5, Power(0.88, 0.88, later=0.6, decay=1.2), RUNS),
+    "runs with no screen": Weights(
+        3,
+        Power(0.96, 0.96, later=0.25, decay=1.2),
+        replace(RUNS, run=6.5, sitting=0.05),
+        hour=Power(0.36, 0.36, later=3, by_contrast=True),
+        weekday=Power(0.2, 0.2, later=1.5, by_contrast=True),
+    ),
+    # With no item to follow, a screen's viewings of a few weeks stand in for a run.
+    "one-offs": Weights(12, Power(later=0.8, decay=0.5), replace(RUNS, run_by="screen")),
+    "habits": Weights(
+        25,
+        Power(1, 0.02),
+        Ties(overlap=-3, sitting=1),
+        SITTING,
+        replace(SITTING, opening=0.6),
+        replace(SITTING, opening=0.3),
+    ),
+    "visits": Weights(
+        3, Power(1, 0.06), Ties(overlap=-3, sitting=2.5), Power(1, 0), Power(0.8, 0), Power(0.4, 0)
+    ),
+}
+UNMARKED_CHARGE, UNMARKED_SEAT = 45, Power(1, 0.2)  # for habits, where sittings are only guessed
+PERIOD = Power(1, 0.28)
 LEAST_CONTRAST = 0.4  # for a viewing to say anything of taste
 
 
@@ -121,28 +150,33 @@ def evidence(log: EventLog, settings: Settings) -> Evidence:
     sittings = (
         Sittings.learn(log, screen) if settings.visits else Sittings(screen, log.has_clock, marked=False)
     )
-    returns = Returns.learn(sittings.viewings(log))
-    runs, habits, visitors = returns.runs * settings.runs, returns.habits, returns.visitors
+    viewings = sittings.viewings(log)
+    kind, is_marked = kind_of(viewings), viewings.visit is not None
+    if (kind == "one-offs" and (is_marked or not screen)) or (kind == "runs" and not settings.runs):
+        weights = WEIGHTS["habits"]
+    else:
+        weights = WEIGHTS["runs with no screen" if kind == "runs" and not screen else kind]
+    if weights is WEIGHTS["habits"] and not is_marked:
+        weights = weights._replace(charge=UNMARKED_CHARGE, seat=UNMARKED_SEAT)
 
-    charge = CHARGE_AMONG_RUNS * runs + CHARGE * (1 - runs - visitors)
+    topics, least_contrast = topic_count(log, settings.topics), LEAST_CONTRAST * (kind != "visits")
     found: list[Component] = [
-        Seating(power=SCREEN_SEAT if returns.by_screen else SEAT if screen else BARE_SEAT, charge=charge),
-        Tastes(topics=topic_count(log, settings.topics), returns=False, least_contrast=LEAST_CONTRAST),
-        *(Relative(name, CUE) for name in cues),
+        Seating(power=weights.seat, charge=weights.charge),
+        Tastes(topics=topics, returns=False, least_contrast=least_contrast),
+        *(Relative(name, weights.cue) for name in cues),
     ]
     if settings.clock and log.has_clock:
-        found += [Hour(power=HOUR), Weekday(power=WEEKDAY)]
-    if settings.own_items and habits:
-        found.append(OwnItems(power=Power(habits, habits, habits, habits)))
+        found += [Hour(power=weights.hour), Weekday(power=weights.weekday)]
+    if settings.own_items and kind == "habits":
+        found.append(OwnItems())
     # Housemates are there all year. The calendar counts only where the log shows that persons come and go.
-    if settings.calendar and habits + visitors:
-        found.append(Week(power=Power(habits + visitors, visitors * WSTAY, 0, 0)))
-    if settings.calendar and visitors:
-        found.append(Period.of(log, power=Power(visitors, visitors * STAY, 0, 0)))
-
-    sitting = SITTING + runs * (SITTING_AMONG_RUNS - SITTING)
-    ties = Ties(RUN * runs, MOVED_RUN * runs, OVERLAP * settings.overlaps, sitting)
-    return Evidence(tuple(found), sittings, ties, replace(returns, runs=runs))
+    if settings.calendar and kind == "habits":
+        found.append(Week(power=Power(1, 0)))
+    if settings.calendar and kind == "visits":
+        found.append(Period.of(log, power=PERIOD))
+    return Evidence(
+        tuple(found), sittings, weights.ties if settings.overlaps else replace(weights.ties, overlap=0)
+    )
 
 
 def model(batch: Batch, priors: Priors) -> None:

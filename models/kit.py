@@ -8,10 +8,10 @@ from .persons.component import Component, Entries, Hint, Power, Readings, Term
 from .persons.distributions import LogisticNormal
 from .persons.evidence import Evidence
 from .persons.gaussian import Gaussian, Period
+from .persons.kinds import kind_of
 from .persons.mixture import events
 from .persons.plates import Plates
 from .persons.relative import Relative
-from .persons.returns import Returns
 from .persons.seating import Seating
 from .persons.settings import PersonSettings, topic_count
 from .persons.sittings import Sittings
@@ -28,9 +28,40 @@ from .priors import (
 )
 
 __all__ = [
-    "Batch", "Categorical", "CheckedPriors", "Component", "Entries", "EventLog", "Evidence", "Fraction",
-    "Gaussian", "Hint", "Hour", "LogisticNormal", "Number", "OwnItems", "Period", "PersonSettings",
-    "Plates", "Positive", "PositiveOverride", "Power", "Readings", "Relative", "Returns", "Seating",
-    "SimplexOverride", "Sittings", "Tastes", "Term", "Ties", "Week", "Weekday", "events", "hyperparameter",
-    "log", "log_rising", "topic_count",
+    "Batch",
+    "Categorical",
+    "CheckedPriors",
+    "Component",
+    "Entries",
+    "EventLog",
+    "Evidence",
+    "Fraction",
+    "Gaussian",
+    "Hint",
+    "Hour",
+    "LogisticNormal",
+    "Number",
+    "OwnItems",
+    "Period",
+    "PersonSettings",
+    "Plates",
+    "Positive",
+    "PositiveOverride",
+    "Power",
+    "Readings",
+    "Relative",
+    "Seating",
+    "SimplexOverride",
+    "Sittings",
+    "Tastes",
+    "Term",
+    "Ties",
+    "Week",
+    "Weekday",
+    "events",
+    "hyperparameter",
+    "kind_of",
+    "log",
+    "log_rising",
+    "topic_count",
 ]  # fmt: skip

@@ -1,7 +1,7 @@
 """The sweep's draws in JAX, for accelerators: many lanes take a step together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -14,6 +14,7 @@ from ...models.persons.component import Table, Term, Values
 from ...models.persons.evidence import Evidence, Observed
 from ...models.persons.groups import owners, places
 from ...models.persons.seating import opening
+from ...models.persons.ties import firmer
 from .streams import Events
 
 COPIES = 64  # of the topics' totals, so that an accelerator's threads do not queue to change them
@@ -110,6 +111,12 @@ class Lanes:
         ]
         fixed = (unit, np.append(account, len(openness)), np.append(pinned, True), np.append(openness, 1))
         return cls(tables, tables.index(observed.tables[evidence.tastes.name][0]), lane, stepped, fixed)
+
+    def firmer(self, firmness: np.ndarray) -> Self:
+        """With each account's ties so much firmer."""
+        *tables, ties = self.stepped
+        odds = firmer(ties.amounts, firmness[self.fixed[1][ties.target]][:, None])
+        return replace(self, stepped=[*tables, ties._replace(amounts=odds)])
 
     def draw_persons(self, person: np.ndarray, topic: np.ndarray, values: Values, seed: int) -> np.ndarray:
         """Each unit's person, drawn in turn."""

@@ -16,6 +16,8 @@ from ..posterior import Draws
 from .sampler import Sampler, State
 from .schedule import Schedule
 
+HELD_SWEEPS = 3
+
 
 @dataclass
 class Chain:
@@ -24,11 +26,21 @@ class Chain:
     labels: list[np.ndarray] = field(default_factory=list)
     draws: list[Draw] = field(default_factory=list)
 
-    def advance(self, sampler: Sampler, schedule: Schedule, sweep: int, rng: np.random.Generator) -> None:
-        """Draw the topics, and then the persons."""
+    def advance(
+        self, sampler: Sampler, schedule: Schedule, sweep: int, key: list[int]
+    ) -> np.random.Generator:
+        """Draw the topics, and then the persons. Returns the sweep's generator, which the chain's `key` seeds.
+
+        The ties' firmness comes from its prior, and is held while the persons settle to it.
+        """
+        rng, spread, firmness = np.random.default_rng([*key, sweep + 1]), sampler.evidence.ties.spread, None
         self.state = sampler.draw_topics(self.state, rng, schedule.topic_passes)
+        if spread:
+            held = np.random.default_rng([*key, (schedule.sweeps - 1 - sweep) // HELD_SWEEPS, 1])
+            firmness = held.lognormal(0, spread, len(sampler.log.accounts))
         if schedule.has_persons:
-            self.state = sampler.draw_persons(self.state, rng, schedule.rounds(sweep))
+            self.state = sampler.draw_persons(self.state, rng, schedule.rounds(sweep), firmness)
+        return rng
 
     def keep(self, sampler: Sampler, schedule: Schedule, sweep: int) -> None:
         """Keep the labels or the whole draw, if this sweep's are wanted."""

@@ -54,7 +54,7 @@ def sample_given(
             first_state(sampler, given.values, rng, start, anchors, topic, others + rng.random(others.shape))
         )
         for sweep in range(schedule.sweeps):
-            chain.advance(sampler, schedule, sweep, rng)
+            chain.advance(sampler, schedule, sweep, [seed, len(log), number])
             chain.keep(sampler, schedule, sweep)
         return chain
 

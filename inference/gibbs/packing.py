@@ -1,6 +1,6 @@
 """Every component's tables as one set of flat arrays, which the CPU's sampler walks an account at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy import sparse
 from ...models.persons.component import Term
 from ...models.persons.evidence import Evidence, Observed
 from ...models.persons.groups import owners, places, starts_of
+from ...models.persons.ties import firmer
 from .formulas import address_of
 
 
@@ -93,6 +94,12 @@ class Packing:
             widths,
         )
         return cls(packed, [table.term for table in tables], tables.index(seats), slot_of[fixed.nnz :].copy())
+
+    def firmer(self, firmness: np.ndarray) -> Self:
+        """With each account's ties so much firmer."""
+        packed = self.packed
+        odds = firmer(packed.tie_odds, firmness.repeat(np.diff(packed.ties[packed.units])))
+        return replace(self, packed=packed._replace(tie_odds=odds))
 
     def given(self, topic: np.ndarray) -> Packed:
         """With each drawn event's `topic` in its slot."""

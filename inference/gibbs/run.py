@@ -98,13 +98,9 @@ class Run:
             )
 
     def advance(self, chain: Chain, number: int, sweep: int) -> None:
-        sampler, hyperpriors, rng = (
-            self.sampler,
-            self.hyperpriors,
-            np.random.default_rng([self.job.seed, number, sweep + 1]),
-        )
+        sampler, hyperpriors = self.sampler, self.hyperpriors
         with self._device(number):
-            chain.advance(sampler, self.schedule, sweep, rng)
+            rng = chain.advance(sampler, self.schedule, sweep, [self.job.seed, number])
         if not self.schedule.learns(sweep):
             return
         density = Density(sampler, chain.state)

@@ -161,17 +161,26 @@ class Sampler:
         return replace(state, topic=[each.topic.view(np.int32) for each in events], item_topics=counts)
 
     def draw_persons(
-        self, state: State, rng: np.random.Generator, rounds: Sequence[Round] = (Round(),)
+        self,
+        state: State,
+        rng: np.random.Generator,
+        rounds: Sequence[Round] = (Round(),),
+        firmness: np.ndarray | None = None,
     ) -> State:
+        """`firmness` [account] is that of the ties, or None for 1."""
         seeds = [rng.integers(2**64, size=len(shard.starts), dtype=np.uint64) for shard in self.shards]
 
         def draw(at: int) -> np.ndarray:
             shard, person, topic, left = self.shards[at], state.person[at], state.topic[at], list(rounds)
-            assert shard.packing is not None
-            if shard.lanes and left[0]._replace(proposals=0) == Round():
-                person = shard.lanes.draw_persons(person, topic, state.values, int(seeds[at][-1]))
+            packing, lanes = shard.packing, shard.lanes
+            assert packing is not None
+            if firmness is not None:
+                own = firmness[self.log.account[shard.events.start] :][: len(shard.starts) - 1]
+                packing, lanes = packing.firmer(own), lanes and lanes.firmer(own)
+            if lanes and left[0]._replace(proposals=0) == Round():
+                person = lanes.draw_persons(person, topic, state.values, int(seeds[at][-1]))
                 left[0] = left[0]._replace(draws=False)
-            return persons.draw_persons(shard.packing, person, topic, state.values, seeds[at], left)
+            return persons.draw_persons(packing, person, topic, state.values, seeds[at], left)
 
         # JAX's choice of a device holds only in the thread that made it.
         return replace(

@@ -58,37 +58,34 @@ class Observations(NamedTuple):
     account: np.ndarray
     unit: np.ndarray  # one person makes a whole unit
     link: np.ndarray  # the chance that it goes on with a sitting
-    run: np.ndarray  # what it goes back to, with any others: its item, or else its screen in those weeks
     is_return: np.ndarray  # whether the account has had its item before
     contrast: np.ndarray  # from 0 to 1: how unlike it the account's other viewings of those days are
-    runs: float  # as in `Returns`
+    run: np.ndarray  # a key that the viewings of one run share
 
 
 @dataclass(frozen=True)
 class Power:
     """The power on each observation's likelihood. By default every one counts once.
 
-    An evening spent on a series says little that the evening before did not. So in a log of runs an item's
-    `first` viewing counts for so much, and its k-th for `later` / k^`decay`. In any other log a viewing
-    counts for `opening` if it opens a sitting, and for `going_on` if it does not.
+    A viewing counts for `opening` if it opens a sitting, and for `going_on` if it does not. An evening spent on
+    a series says little that the evening before did not, so from the second, a run's k-th viewing counts for
+    only `later` / k^`decay` of that.
     """
 
     opening: float = 1.0
     going_on: float = 1.0
-    first: float = 1.0
     later: float = 1.0
     decay: float = 0.0
-    by_contrast: bool = False  # whether it counts only as far as something else is going on in those days
+    by_contrast: bool = False  # whether `later` holds only as far as something else is going on in those days
 
     def of(self, seen: Observations, *keys: np.ndarray) -> np.ndarray:
-        """The power of each observation. k counts those of the same run, with the same `keys`."""
+        """The power of each observation. k counts those of its run that have the same `keys`."""
         power = self.opening + (self.going_on - self.opening) * seen.link
-        power = power * (seen.contrast if self.by_contrast else 1)
-        if seen.runs:
-            later = self.later * (1.0 + ranks(seen.account, seen.run, *keys)) ** -self.decay
-            later *= seen.contrast if self.by_contrast else 1
-            power += seen.runs * (np.where(previous(seen.account, seen.run) == UNKNOWN, self.first, later) - power)
-        return power
+        if (self.later, self.decay, self.by_contrast) == (1, 0, False):
+            return power
+        later = self.later * (1.0 + ranks(seen.account, seen.run, *keys)) ** -self.decay
+        later *= seen.contrast if self.by_contrast else 1
+        return power * np.where(previous(seen.account, seen.run) == UNKNOWN, 1, later)
 
 
 class Term(NamedTuple):

@@ -18,7 +18,6 @@ from .component import Component, Observations, Power, Readings, Table, Term
 from .gaussian import Gaussian, Period
 from .groups import previous, spans, starts_of
 from .relative import Relative
-from .returns import Returns
 from .seating import Seating
 from .sittings import Sittings, Viewings
 from .tastes import ITEMS, Tastes
@@ -72,7 +71,6 @@ class Evidence:
     components: tuple[Component, ...]
     sittings: Sittings | None = None
     ties: Ties = Ties()
-    returns: Returns = Returns()
 
     def __post_init__(self) -> None:
         names = [component.name for component in self.components]
@@ -118,17 +116,14 @@ class Evidence:
         else:
             viewings = self.sittings.viewings(log, known)
             event, of_event, link = viewings.event, viewings.of_event, self.sittings.links(viewings)
-            run = self.returns.run_of(viewings)
+            run = self.ties.runs(viewings)
             unit = self.ties.units(viewings, run, link, None if known is None else known[event])
             contrast, pairs = _contrast(viewings), self.ties.pairs(viewings, run, link)
-            contrast += self.returns.visitors * (1 - contrast)
         account, units = log.account[event], int(unit.max(initial=UNKNOWN)) + 1
         is_return = (
             previous(account, log.item[event]) != UNKNOWN if self.sittings else np.zeros(len(log), bool)
         )
-        seen = Observations(
-            Readings.of_events(log, event), account, unit, link, run, is_return, contrast, self.returns.runs
-        )
+        seen = Observations(Readings.of_events(log, event), account, unit, link, is_return, contrast, run)
         owner = np.zeros(units, np.int32)
         owner[unit] = account
         return Observed(
@@ -168,7 +163,6 @@ class Evidence:
             tuple(map(component, described["components"])),
             sittings and replace(sittings, chances=tuple(sittings.chances)),
             Ties(**described["ties"]),
-            Returns(**described["returns"]),
         )
 
 

@@ -7,12 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from ...data.vocabulary import UNKNOWN
-from .clock import DAY
+from .clock import DAY, day_of
 from .groups import chains, previous
 from .sittings import OVERLAP, Viewings
 
 CERTAIN = 0.99  # from this chance, a sitting goes on
 UNBROKEN = 4 * DAY  # a run that comes back to its screen within this is the same person's
+SCREEN_DAYS = 28
 CONCURRENT = 3  # how many later viewings each is checked against for an overlap
 
 
@@ -31,6 +32,11 @@ class Pairs(NamedTuple):
         return sparse.csr_array(once + once.T)
 
 
+def firmer(log_odds: np.ndarray, firmness: np.ndarray) -> np.ndarray:
+    """Ties' log odds in accounts with this `firmness`."""
+    return np.where(log_odds > 0, log_odds * firmness, log_odds / firmness)
+
+
 @dataclass(frozen=True)
 class Ties:
     """The log odds on one person's having made two viewings."""
@@ -39,6 +45,16 @@ class Ties:
     moved_run: float = 0.0  # the same, on another screen
     overlap: float = 0.0  # two viewings at once
     sitting: float = 0.0  # the power on the odds that a short gap gives
+    run_by: str | None = None  # "item"; "screen", for its viewings in four weeks; or None for no runs
+    # Households differ in how firmly these hold, and no log can say, for the ties have no likelihood of their own.
+    # So an account's are multiplied by a log-normal firmness with this spread, and its overlaps divided by it.
+    spread: float = 0.0
+
+    def runs(self, viewings: Viewings) -> np.ndarray:
+        """A key that the viewings of one run share. With no runs, that is all of an account's."""
+        if self.run_by == "screen":
+            return (day_of(viewings.start) // SCREEN_DAYS).astype(np.int64) * 2**32 + viewings.screen
+        return viewings.item * (self.run_by == "item")
 
     def of_sitting(self, link: np.ndarray) -> np.ndarray:
         """For a sitting that goes on with chance `link`. If it does not, the same person comes half the time."""
@@ -60,13 +76,15 @@ class Ties:
             found.append((first, second, self.overlap * at_once))
         return Pairs(*map(np.concatenate, zip(*found, strict=True)))
 
-    def units(self, viewings: Viewings, run: np.ndarray, link: np.ndarray, known: np.ndarray | None) -> np.ndarray:
+    def units(
+        self, viewings: Viewings, run: np.ndarray, link: np.ndarray, known: np.ndarray | None
+    ) -> np.ndarray:
         """Each viewing's unit, which one person makes: a certain sitting, or else an unbroken run.
 
         Units are numbered by their first viewings. None holds two persons of `known` [viewing].
         """
         before = np.where(link >= CERTAIN, viewings.before, UNKNOWN)
-        if self.run > 1 and viewings.visit is None:
+        if self.run_by and self.run and viewings.visit is None:
             # Where sittings can be certain, runs must not be too, or chains of both would join everyone.
             sure = np.bincount(viewings.account, link >= CERTAIN)[viewings.account] > 0
             last = previous(viewings.account, run, viewings.screen)
