@@ -137,7 +137,8 @@ def _train(
     if not traits.persons:
         return vars(run(job))
     sample = run(job)
-    posterior, scalars, curves, arrays = summarise(job.log, sample, numbers), sample.trace, sample.curves, {}
+    posterior = summarise(job.log, sample, numbers, job.anchors)
+    scalars, curves, arrays = sample.trace, sample.curves, {}
     del sample
     if traits.ranking_stage:
         # The checkpoint stays the first stage's, which takes far longer.

@@ -20,18 +20,21 @@ SEARCHED, STARTS = 40, 4  # the most draws that the search reads, and how many o
 BLOCK, BLOCK_EVENTS = 4_000_000, 250_000  # labels and events handled at once, which bounds the memory
 
 
-def estimate_partition(labels: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def estimate_partition(
+    labels: np.ndarray, starts: np.ndarray, anchors: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Each event's person, and the share of draws that agree once their persons are matched one to one.
 
     `labels` is [draw, event], counted from 0 in each account, and account `a` has the events
-    `starts[a]:starts[a + 1]`. The labels returned may have gaps.
+    `starts[a]:starts[a + 1]`. The labels returned may have gaps. Persons with `anchors` are never joined.
     """
+    pinned = np.zeros(starts[-1], bool) if anchors is None else anchors != UNKNOWN
     person, probability = np.zeros(starts[-1], np.int32), np.ones(starts[-1], np.float32)
     for first, last in spans(starts, min(max(BLOCK // len(labels), 1), BLOCK_EVENTS)):
         if labels[:, first:last].any():
             inside = starts[np.searchsorted(starts, first) : np.searchsorted(starts, last) + 1]
             few = labels[:: -(-len(labels) // SEARCHED), first:last]
-            person[first:last] = _Search(few, inside - first).run()
+            person[first:last] = _Search(few, inside - first).run(pinned[first:last])
             probability[first:last] = _Search(labels[:, first:last], inside - first).agreement(
                 person[first:last]
             )
@@ -68,12 +71,14 @@ class _Search:
         parts = (np.ones(self.cluster.size), self.cluster.ravel(), np.arange(len(first) + 1) * self.draws)
         self.memberships = sparse.csr_array(parts, shape=(len(first), self.slots * self.draws))
 
-    def run(self) -> np.ndarray:
-        """Each event's label in the best partition found."""
-        best = self.first_slot
+    def run(self, pinned: np.ndarray) -> np.ndarray:
+        """Each event's label in the best partition found. `pinned` events stay as a draw has them."""
+        best, held = self.first_slot, np.bincount(self.atom, pinned) > 0
         least = np.bincount(self.slot_account, self._slot_losses(self._overlaps(best)))
+        least[np.bincount(self.account, held, len(least)) > 1] = np.inf
         for start in np.unique(np.linspace(0, self.draws - 1, STARTS).astype(int)):
-            partition, losses = self._merge(self._vote(self.partitions[start]))
+            drawn = self.partitions[start]
+            partition, losses = self._merge(np.where(held, drawn, self._vote(drawn)), held)
             loss = np.bincount(self.slot_account, losses)
             best = np.where((loss < least - 1e-9)[self.account], partition, best)
             least = np.minimum(loss, least)
@@ -112,10 +117,10 @@ class _Search:
         votes = self.memberships @ self._moves(self._matched(partition)) + self._moves(partition, 0.5)
         return votes.indices[heaviest(owners(votes.indptr), votes.data, len(partition))].astype(np.int64)
 
-    def _merge(self, partition: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _merge(self, partition: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Merge each person into the larger one that draws most often join them to, while the loss falls.
 
-        Returns the partition, and each slot's part of its loss.
+        Returns the partition, and each slot's part of its loss. The atoms that are `held` do not move.
         """
         overlaps, slots = self._overlaps(partition), np.arange(self.slots)
         while True:
@@ -129,6 +134,7 @@ class _Search:
             apart = self._slot_losses(overlaps)
             joined = self._slot_losses(overlaps + self._moves(partner) @ overlaps)
             gains = (partner != UNKNOWN) & (joined < apart + apart[partner] - 1e-9)
+            gains[partition[held]] = False
             moving = gains & ~gains[partner]
             if not moving.any():
                 return partition, apart

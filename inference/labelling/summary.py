@@ -17,17 +17,21 @@ ENOUGH_DRAWS = 20  # whole ones, from which the numbers of persons are theirs
 LEAST_SHARE, LEAST_EVENTS = 0.05, 100
 
 
-def summarise(log: EventLog, sample: Sample, numbers: np.ndarray | None = None) -> Posterior:
+def summarise(
+    log: EventLog, sample: Sample, numbers: np.ndarray | None = None, anchors: np.ndarray | None = None
+) -> Posterior:
     """The draws, and who made each event. `numbers` [event] are persons' earlier numbers, to be kept."""
     release_memory()
     draws = Draws.of(log, align_topics(sample.draws))
-    return Posterior(sample.evidence, draws, labelling_of(log, draws, sample.labels, numbers))
+    return Posterior(sample.evidence, draws, labelling_of(log, draws, sample.labels, numbers, anchors))
 
 
-def labelling_of(log: EventLog, draws: Draws, labels: np.ndarray, numbers: np.ndarray | None) -> Labelling:
+def labelling_of(
+    log: EventLog, draws: Draws, labels: np.ndarray, numbers: np.ndarray | None, anchors: np.ndarray | None
+) -> Labelling:
     """One answer from `labels` [chain, draw, event], which stand in for whole `draws` where those are few."""
     labels = labels[:, :: -(-labels.shape[0] * labels.shape[1] // MOST_LABELS)]
-    label, probability = estimate_partition(labels.reshape(-1, len(log)), log.starts)
+    label, probability = estimate_partition(labels.reshape(-1, len(log)), log.starts, anchors)
     counted = draws.labels.T.reshape(len(labels), -1, len(log)) if len(draws) >= ENOUGH_DRAWS else labels
     counts = narrow(np.array([[count_persons(log, draw) for draw in chain] for chain in counted]))
     label, starts, number = number_persons(log, label, numbers)

@@ -52,7 +52,7 @@ def relabel(
                     draw, sites={name: drawn[name].values if name in drawn else usual[name] for name in usual}
                 )
     new = Draws.of(part, sample.draws)
-    found = labelling_of(part, new, sample.labels, numbers)
+    found = labelling_of(part, new, sample.labels, numbers, known)
     return Posterior(
         posterior.evidence, _draws(old, new, accounts, events), _labelling(labelling, found, accounts, events)
     )

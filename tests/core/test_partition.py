@@ -72,3 +72,11 @@ def test_blocks_and_accounts_without_events_change_nothing(monkeypatch):
 def test_matching_is_one_to_one_and_takes_the_heaviest_edge_first():
     left, right = np.array([0, 0, 1, 1, 2]), np.array([0, 1, 0, 1, 0])
     assert match(left, right, np.array([5, 4, 9, 1, 2]), 4).tolist() == [1, 0, -1, -1]
+
+
+def test_anchored_persons_stay_apart_however_unsure_the_other_events():
+    anchors = np.append(np.arange(3), np.full(60, -1))
+    labels = np.where(anchors < 0, np.random.default_rng(0).integers(3, size=(20, 63)), anchors)
+    free, anchored = (estimate_partition(labels, np.array([0, 63]), each) for each in (None, anchors))
+    assert len(set(free[0][:3])) == 1
+    assert len(set(anchored[0][:3])) == 3

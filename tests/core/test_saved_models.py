@@ -66,7 +66,7 @@ def test_every_verb_works_on_format_1(model, command, tmp_path):
     assert fit.method == "em" or fit.posterior.sizes["person"] == len(fit.people())
 
     events, (first, second) = fit.log.to_frame(), fit.log.accounts.ids[:2]
-    later = events[::8].assign(time=lambda each: each["time"] + pd.Timedelta(days=400))
+    later = events[::2].assign(time=lambda each: each["time"] + pd.Timedelta(days=400))
     later.drop(columns="visit").to_csv(tmp_path / "later.csv", index=False)
     for words in (
         ["people", old],
