@@ -67,9 +67,9 @@ class Observations(NamedTuple):
 class Power:
     """The power on each observation's likelihood. By default every one counts once.
 
-    A viewing counts for `opening` if it opens a sitting, and for `going_on` if it does not. An evening spent on
-    a series says little that the evening before did not, so from the second, a run's k-th viewing counts for
-    only `later` / k^`decay` of that.
+    A viewing counts for `opening` if it opens a sitting, and for `going_on` if it does not. An evening spent
+    on a series says little that the evening before did not, so from the second, a run's k-th viewing counts
+    for only `later` / k^`decay` of that.
     """
 
     opening: float = 1.0
