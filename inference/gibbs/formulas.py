@@ -54,7 +54,7 @@ def _log(x: Any) -> Any:
 
 @overload(arithmetic.log_rising, jit_options=INLINED)
 def _log_rising(start: Any, steps: Any) -> Any:
-    """To 2 · 10⁻⁵: Stirling's series two places up, stepped back by Γ(x + 1) = x Γ(x)."""
+    """To 3 · 10⁻⁵: Stirling's series two places up, stepped back by Γ(x + 1) = x Γ(x)."""
 
     def log_rising(start: Any, steps: Any) -> Any:
         if steps == 1:

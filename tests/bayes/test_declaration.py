@@ -1,41 +1,29 @@
 """The NumPyro declarations are the models that Gibbs samples, and Gibbs notices when they are not."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import housemates
 import numpy as np
 import pytest
 from housemates.data.errors import InputError
-from housemates.diagnostics.replicates import log_of, simulations
-from housemates.inference.declaration import check_density, for_gibbs, probe_log
+from housemates.diagnostics.replicates import replicates
+from housemates.inference.declaration import for_gibbs
 from housemates.inference.job import Job
-from housemates.inference.variational.layout import Layout
-from housemates.models import household, lda, shared_account
+from housemates.models import household, kit, lda, shared_account
 from housemates.models.priors import build
 
 
-def job_of(module, log, **priors):
-    return Job(log, module, module.Settings(topics=2), build(module.Priors(), priors))
+def checked(module, log, *components, **priors):
+    """The priors as Gibbs reads them."""
+    job = Job(log, module, module.Settings(topics=2), build(module.Priors(), priors))
+    evidence = module.evidence(log, job.settings)
+    return for_gibbs(job, replace(evidence, components=evidence.components + components)).priors
 
 
 @pytest.mark.parametrize("module", [lda, shared_account, household])
 def test_the_shipped_models_pass(module, small_log):
-    job = Job(small_log, module, module.Settings(), module.Priors())
-    assert for_gibbs(job).priors == job.priors
-
-
-def test_uncertain_visits_beside_certain_ones_match_the_enumeration():
-    log, priors = probe_log(), build(household.Priors(), {"discount": "Beta(1, 3)"})
-    observed = household.observe(log, household.Settings())
-    layout = Layout.of(log, replace(observed, link=np.array([0, 1, 0.3, 0.9, 0, 0, 0.99, 1], np.float32)))
-    check_density(household.model, priors, layout)
-
-    def unlinked(batch, priors):
-        household.model(replace(batch, link=None), priors)
-
-    with pytest.raises(InputError, match="site events"):
-        check_density(unlinked, priors, layout)
+    assert checked(module, small_log) == module.Priors()
 
 
 @pytest.mark.parametrize(
@@ -48,49 +36,78 @@ def test_uncertain_visits_beside_certain_ones_match_the_enumeration():
 )
 def test_a_prior_that_gibbs_sums_out_is_refused_by_name(prior, small_log):
     with pytest.raises(InputError, match=f"{next(iter(prior))}.*--method svi"):
-        for_gibbs(job_of(shared_account, small_log, **prior))
+        checked(shared_account, small_log, **prior)
 
 
 def test_a_symmetric_dirichlet_is_a_fixed_alpha(small_log):
-    priors = for_gibbs(job_of(lda, small_log, topic_weights="Dirichlet([0.25, 0.25])")).priors
+    priors = checked(lda, small_log, topic_weights="Dirichlet([0.25, 0.25])")
     assert (priors.alpha, priors.topic_weights) == (0.25, None)
+
+
+def test_a_component_with_other_sites_than_its_formulas_is_refused_by_name(small_log):
+    @dataclass(frozen=True)
+    class Doubled(kit.Hour):
+        def sites(self, batch, priors):
+            return 2 * super().sites(batch, priors)
+
+    with pytest.raises(InputError, match=r"'hour' has sites of its own.*--method svi"):
+        checked(shared_account, small_log, Doubled())
+
+
+def test_a_component_without_its_prior_is_refused_by_name(small_log):
+    with pytest.raises(InputError, match="needs a prior named hour_strength"):
+        checked(lda, small_log, kit.Hour())
+
+
+def edited(tmp_path, old, new):
+    source = Path(shared_account.__file__).read_text("utf-8")
+    assert old in source
+    (tmp_path / "mine.py").write_text("import numpyro\n" + source.replace(old, new), "utf-8")
+    return tmp_path / "mine.py"
 
 
 @pytest.mark.parametrize(
     ("old", "new", "site"),
     [
-        ("time=dist.Normal(", "time=dist.Laplace(", "events"),
-        ("rank * discount", "rank * discount + 0.01", "sticks"),
-        ('hyperparameter(priors, "alpha")', 'sample("alpha", dist.Exponential())', "alpha"),
-        (
-            'hyperparameter(priors, "beta")',
-            'hyperparameter(priors, "beta") * sample("extra", dist.Exponential())',
-            "extra",
-        ),
+        ("dist.Normal(center,", "dist.Laplace(center,", "time_mean"),
+        ("person, time, item)", "person, 0.9 * time, item)", "events"),
+        ("time, item)", 'time, item * numpyro.sample("extra", dist.Exponential()))', "extra"),
     ],
 )
 def test_an_edited_body_is_refused_by_name(old, new, site, small_log, tmp_path):
-    source = Path(shared_account.__file__).read_text("utf-8")
-    (tmp_path / "mine.py").write_text(source.replace(old, new), "utf-8")
     with pytest.raises(InputError, match=f"{site}.*--method svi"):
-        housemates.fit(small_log, tmp_path / "mine.py")
+        housemates.fit(small_log, edited(tmp_path, old, new))
+
+
+def test_an_edit_that_keeps_the_density_is_fitted(small_log, tmp_path):
+    path, quick = edited(tmp_path, "person, time, item)", "item, time + person)"), {"sweeps": 4, "topics": 2}
+    fits = [housemates.fit(small_log, model, **quick) for model in (path, "shared-account")]
+    assert fits[0].assign().equals(fits[1].assign())
+
+
+def test_an_edited_models_new_sites_are_in_its_posterior_and_trace(periods, tmp_path):
+    body = """level = numpyro.sample("level", dist.Normal(3.0, 0.1))
+    with batch.each_person():
+        numpyro.sample("mood", dist.Normal(level, 0.1))
+    with numpyro.plate("account", batch.accounts, dim=-2):
+        numpyro.sample("climate", dist.Normal(-level, 0.1))
+    events(batch,"""
+    path = edited(tmp_path, "events(batch,", body)
+    fit = housemates.fit(periods, path, method="svi", topics=3, chains=1, sweeps=150)
+    assert fit.trace["level"].mean() == pytest.approx(3, abs=0.2) and fit.trace["level"].std() > 0
+    for name, mean in {"level": 3, "mood": 3, "climate": -3}.items():
+        assert fit.posterior[name].mean() == pytest.approx(mean, abs=0.2)
+    assert fit.posterior["mood"].dims == ("chain", "draw", "person")
 
 
 def test_replicates_follow_pinned_sites_and_keep_visits_whole(small_log):
-    items, settings = (
-        len(small_log.items),
-        household.Settings(topics=1, calendar=False, clock=False, device=False),
+    settings = household.Settings(topics=1, calendar=False, clock=False, device=False, own_items=False)
+    evidence = household.evidence(small_log, settings)
+    evidence = replace(evidence, components=(kit.Seating(), kit.Tastes(topics=1)))
+    given = {"topic_items": np.eye(len(small_log.items))[[3, 3], None], "concentration": np.array([3, 1e-6])}
+    crowded, alone = (
+        run.log for run in replicates(household.model, household.Priors(), evidence, small_log, 2, 0, given)
     )
-    given = {
-        "topic_items": np.eye(items)[[3, 3], None],
-        "repeat_share": np.array([0.0, 1.0]),
-        "repeat_strength": np.full(2, 2.0),
-        "concentration": np.full(2, 3.0),
-    }
-    runs = simulations(household, household.Priors(), settings, small_log, 2, 0, given)
-    fresh, repeating = (log_of(sites, small_log, None) for sites in runs)
-    assert (fresh.item == 3).all() and fresh.person.max() > 0
-    assert len(np.unique([fresh.visit, fresh.person], axis=1).T) == len(np.unique(small_log.visit))
-    # An urn of strength 2 gives each person a few items of their own, and between them many.
-    own = np.unique([repeating.account, repeating.person, repeating.item], axis=1)
-    assert len(own.T) < len(small_log) / 3 and len(np.unique(repeating.item)) > items / 2
+    drawn = evidence.observe(small_log).drawn
+    assert (crowded.item[drawn] == 3).all() and crowded.person.max() > 0 and not alone.person.any()
+    assert len(np.unique([crowded.visit, crowded.person], axis=1).T) == len(np.unique(small_log.visit))

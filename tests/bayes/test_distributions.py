@@ -3,9 +3,8 @@
 import jax
 import numpy as np
 import pytest
-from housemates.models.persons.distributions import LogisticNormal
+from housemates.models.persons.distributions import LogisticNormal, LogitBeta, stick_breaking
 from housemates.models.persons.gamma import dirichlet_divergence, gamma_divergence, log_gamma_draw
-from housemates.models.persons.mixture import stick_breaking
 from scipy import integrate, special, stats
 
 SHAPES = np.array([0.001, 0.05, 0.5, 3.0, 400.0], np.float32)
@@ -55,7 +54,17 @@ def test_the_logistic_normal_density():
     assert jax.jit(LogisticNormal(loc, scale).log_prob)(value) == pytest.approx(exact, rel=1e-5)
 
 
-def test_a_person_who_takes_the_whole_stick_leaves_a_finite_gradient():
-    """A tiny concentration rounds a stick to exactly 1."""
-    gradient = jax.jit(jax.grad(lambda sticks: stick_breaking(sticks) @ np.arange(3.0)))(np.array([1.0, 0.5]))
-    assert np.isfinite(gradient).all()
+def test_the_logit_of_a_beta():
+    prior, logits = LogitBeta(np.float32(0.8), np.float32(2.5)), np.linspace(-6, 6, 7)
+    share, exact = special.expit(logits), stats.beta(0.8, 2.5)
+    densities, draws = jax.jit(lambda key: (prior.log_prob(logits), prior.sample(key, (20_000,))))(
+        jax.random.key(0)
+    )
+    np.testing.assert_allclose(densities, exact.logpdf(share) + np.log(share * (1 - share)), atol=1e-4)
+    assert stats.kstest(special.expit(draws), exact.cdf).pvalue > 1e-3
+
+
+def test_what_a_person_leaves_of_the_stick_has_no_floor():
+    """Under a tiny concentration the logits are in the hundreds."""
+    found = jax.jit(stick_breaking)(np.array([0.0, 300.0, 500.0]))
+    np.testing.assert_allclose(found, np.log(0.5) - np.array([0, 0, 300, 800]), rtol=1e-6)

@@ -1,30 +1,66 @@
-"""An accelerator sums over persons by associative scans, and a CPU by a loop."""
+"""The sum over who made each unit, against enumeration."""
+
+from itertools import product
 
 import jax
 import numpy as np
-from housemates.models.persons import mixture
-from housemates.models.persons.batch import Batch
+import pytest
+from housemates.inference.variational.compiling import compiled
+from housemates.models.persons.batch import Batch, TiedPairs
+from housemates.models.persons.mixture import draw_persons, events
+from numpyro import handlers
+from scipy import special, stats
+
+UNITS, PERSONS = 5, 3
+LABELS = np.array(list(product(range(PERSONS), repeat=UNITS)))
+PAIRS, FREE = np.array([(0, 1), (1, 2), (0, 2), (2, 3), (3, 4)]).T, np.full(UNITS, -1)
+UNUSED = dict.fromkeys(["tables", "rows", "components", "accounts", "items"])
 
 
-def test_the_scans_agree_with_the_loop(monkeypatch):
-    rng, shape, persons = np.random.default_rng(0), (4, 16), 3
-    present = np.arange(shape[1]) < np.array([16, 11, 1, 16])[:, None]
-    link = np.where(present, rng.choice([0, 0.5, 0.999], shape), 1).astype(np.float32)
-    link[[0, 2, 3], 0] = 0  # the first account fills two rows
-    batch = Batch(None, present, {}, {}, {}, None, link, None, None, 3, persons, 1, 1)
-    scores = rng.normal(0, 3, (*shape, persons)).astype(np.float32)
-    scores[0, 3, 1:] = scores[0, 4, :2] = -1e30  # neighbours anchored to different persons
-    scores[~present] = 0
+def _summed(scores, ties, known):
+    """The likelihood and the beliefs. One more unit is padding."""
+    present, known = np.arange(UNITS + 1) < UNITS, jax.numpy.append(known, -1)
+    batch = Batch(ties=ties, present=present, known=known, start=known.clip(0), persons=PERSONS, **UNUSED)
+    trace = handlers.trace(events).get_trace(batch, jax.numpy.pad(scores, ((0, 1), (0, 0))))
+    return trace["events"]["fn"].log_factor, trace["beliefs"]["value"][:UNITS]
 
-    def answers(parallel):
-        def run(scores):
-            summed = jax.value_and_grad(lambda each: mixture._sum_out(batch, each)[::-1], has_aux=True)
-            (likelihood, beliefs), gradient = summed(scores)
-            return likelihood, beliefs, gradient, mixture.draw_persons(jax.random.key(0), batch, beliefs)
 
-        monkeypatch.setattr(mixture, "_in_parallel", lambda: parallel)
-        return jax.jit(run)(scores)
+summed = compiled(_summed, brief=True)
 
-    for looped, scanned in zip(answers(False), answers(True), strict=True):
-        assert np.isfinite(looped).all()
-        np.testing.assert_allclose(scanned, looped, rtol=1e-4, atol=1e-5)
+
+def problem(seed, strength):
+    """Scores, ties, and the log density of each labelling."""
+    rng = np.random.default_rng(seed)
+    scores, odds = rng.normal(0, 2, (UNITS, PERSONS)), strength * rng.normal(0.5, 1, PAIRS.shape[1])
+    kept = slice(None if strength else 0)
+    ties = TiedPairs(PAIRS.ravel()[kept], PAIRS[::-1].ravel()[kept], np.tile(odds, 2)[kept])
+    return scores, ties, scores[np.arange(UNITS), LABELS].sum(1) + np.equal(*LABELS.T[PAIRS]).T @ odds
+
+
+@pytest.mark.parametrize("known", [FREE, np.array([2, -1, -1, 0, -1])])
+def test_without_ties_the_sum_is_exact(known):
+    scores, ties, density = problem(0, 0)
+    allowed = ((known < 0) | (known == LABELS)).all(1)
+    likelihood, beliefs = summed(scores, ties, known)
+    assert likelihood == pytest.approx(special.logsumexp(density[allowed]), abs=1e-4)
+    exact = np.tensordot(special.softmax(density[allowed]), np.eye(PERSONS)[LABELS[allowed]], 1)
+    np.testing.assert_allclose(beliefs, exact, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("strength", "gap"), [(0.2, 0.03), (2.0, np.inf)])
+def test_with_ties_it_is_the_bound_of_its_beliefs_and_close_where_they_are_weak(seed, strength, gap):
+    scores, ties, density = problem(seed, strength)
+    likelihood, beliefs = jax.device_get(summed(scores, ties, FREE))
+    chances = beliefs[np.arange(UNITS), LABELS].prod(1, dtype=float)
+    assert likelihood == pytest.approx(chances @ density + stats.entropy(chances), abs=1e-4)
+    assert 0 <= special.logsumexp(density) - likelihood < gap
+
+
+def test_persons_are_drawn_by_their_beliefs():
+    beliefs, draws = np.array([0.2, 0, 0.7, 0.1, 0], np.float32), 20_000
+    counts = np.bincount(
+        compiled(draw_persons, True)(jax.random.key(0), np.tile(beliefs, (draws, 1))), minlength=5
+    )
+    assert not counts[beliefs == 0].any()
+    assert stats.chisquare(counts[beliefs > 0], [4000, 14_000, 2000]).pvalue > 1e-3

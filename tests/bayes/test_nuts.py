@@ -7,10 +7,12 @@ import pytest
 from housemates.data.errors import InputError
 from housemates.data.reading import read_events
 from housemates.data.simulate import simulate_log
+from housemates.data.vocabulary import UNKNOWN
 from housemates.inference.gibbs import run as gibbs
 from housemates.inference.job import Job
 from housemates.inference.variational import nuts
-from housemates.models import shared_account
+from housemates.models import household, shared_account
+from housemates.models.persons.groups import known_labels
 
 DRAWS, BATCHES = 600, 12
 
@@ -19,7 +21,7 @@ def predictions(draw):
     """For the person of each account's first event: p(item), and the chance of making the last event too."""
     first, last = draw.event_person[[0, 5]], draw.event_person[[4, 8]]
     return [
-        *(draw.persons["topic_weights"][first] @ draw.topic_items).ravel(),
+        *(draw.tastes[first] @ draw.topic_items).ravel(),
         *(first == last),
         draw.hyperparameters["concentration"],
     ]
@@ -44,6 +46,17 @@ def test_gibbs_and_nuts_agree_on_a_tiny_log():
     error = np.sqrt(sum(variances))
     assert error[:6].max() < 0.025 and np.ptp(means[0][:6]) > 0.3
     assert (np.abs(means[0] - means[1]) < 4 * error).all()
+
+
+def test_household_keeps_its_anchors(misplaced):
+    log = simulate_log(accounts=3, events=90, items=12, genres=2)
+    anchors = known_labels(log.account, np.where(log.visit % 2, UNKNOWN, log.person))
+    settings = household.Settings(topics=2, chains=1, sweeps=30, truncation=8)
+    found = nuts.sample(Job(log, household, settings, household.Priors(), anchors=anchors))
+    known, log_joint = anchors != UNKNOWN, found.trace["log_joint"]
+    assert np.isfinite(log_joint).all() and len(np.unique(log_joint)) > 10
+    for labels in found.labels[0]:
+        assert misplaced(log.take(known), labels[known]) == 0
 
 
 def test_a_large_log_is_refused():

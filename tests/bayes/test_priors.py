@@ -72,9 +72,11 @@ def test_priors_come_back_from_json_with_the_same_density():
 
 def test_a_prior_on_the_simplex_stretches_to_the_topics_or_is_refused():
     stretched = build(lda.Priors(), {"topic_weights": "LogisticNormal(0, 2)"})
-    assert simplex_prior(stretched, "topic_weights", 5, 0.1).event_shape == (5,)
+    assert simplex_prior(stretched, "topic_weights", 5, "alpha").event_shape == (5,)
     with pytest.raises(InputError, match="over 2 weights, but this fit needs 5"):
-        simplex_prior(build(lda.Priors(), {"topic_weights": "Dirichlet([1, 2])"}), "topic_weights", 5, 0.1)
+        simplex_prior(
+            build(lda.Priors(), {"topic_weights": "Dirichlet([1, 2])"}), "topic_weights", 5, "alpha"
+        )
 
 
 @pytest.mark.parametrize(

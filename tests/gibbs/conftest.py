@@ -1,20 +1,24 @@
-"""Tiny problems, and their exact posteriors from the chain rule, written with no help from the sampler."""
+"""Tiny problems, and their exact posteriors in closed form, written with no help from the components."""
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, make_dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
-import jax
 import numpy as np
 import pytest
-from housemates.data.events import EventLog
+from housemates.data.events import Cue, EventLog
 from housemates.data.vocabulary import Vocabulary
-from housemates.inference.gibbs.chain import Sampler
-from housemates.inference.gibbs.layout import Plan, lay_out
-from housemates.models.persons.observed import Cue, Observed
-from scipy import special, stats
+from housemates.inference.gibbs.sampler import Sampler
+from housemates.models import kit
+from housemates.models.persons.categorical import ITEM_MASS
+from housemates.models.persons.component import Observations
+from housemates.models.persons.evidence import Observed
+from housemates.models.persons.seating import GROWTH, USUAL_SIZE
+from scipy import sparse, stats
+from scipy.special import gammaln, softmax
 
+DAY, MONDAY = 86400.0, 1_704_067_200.0
 VALUES = {
     "concentration": 0.9,
     "discount": 0.0,
@@ -24,12 +28,20 @@ VALUES = {
     "time_strength": 0.5,
     "time_dof": 3.0,
     "time_spread": 0.6,
-    "repeat_share": 0.4,
     "repeat_strength": 1.5,
     "week_strength": 0.8,
     "hour_strength": 2.0,
     "weekday_strength": 1.2,
     "device_strength": 0.6,
+}
+GIVEN = kit.Power(going_on=0)  # one less each event's link, which a problem sets
+COMPONENTS = {
+    "time": kit.Period(power=GIVEN, center=MONDAY, scale=DAY),
+    "hour": kit.Hour(power=GIVEN),
+    "weekday": kit.Weekday(power=GIVEN),
+    "week": kit.Week(power=GIVEN),
+    "own_items": kit.OwnItems(power=GIVEN),
+    "device": kit.Relative("device", GIVEN, weeks=2.0),
 }
 
 
@@ -45,125 +57,177 @@ def canonical(labels):
     return tuple(first.setdefault(label, len(first)) for label in labels)
 
 
+class Formulas:
+    """Log marginal likelihoods of one person, or for `seating` of one account."""
+
+    @staticmethod
+    def dirichlet(counts, masses):
+        whole = gammaln(np.sum(masses)) - gammaln(np.sum(masses) + np.sum(counts))
+        return whole + np.sum(gammaln(masses + counts) - gammaln(masses))
+
+    @staticmethod
+    def poisson(uses, exposures, strength):
+        before = strength * np.log(strength) - gammaln(strength)
+        return np.sum(before + gammaln(strength + uses) - (strength + uses) * np.log(strength + exposures))
+
+    @staticmethod
+    def normal(values, weights, center, strength, dof, spread):
+        count = weights.sum()
+        mean = weights @ values / count
+        after = spread + weights @ (values - mean) ** 2
+        after += strength * count / (strength + count) * (mean - center) ** 2
+        total = gammaln((dof + count) / 2) - gammaln(dof / 2) - count / 2 * np.log(np.pi)
+        total += dof / 2 * np.log(spread) - (dof + count) / 2 * np.log(after)
+        return total + np.log(strength / (strength + count)) / 2
+
+    @staticmethod
+    def seating(seats, concentration, discount):
+        total = np.log(concentration + discount * np.arange(len(seats))).sum()
+        total += np.sum(gammaln(seats - discount * np.minimum(seats, 1)) - gammaln(1 - discount))
+        return total + gammaln(concentration) - gammaln(concentration + seats.sum())
+
+
+@dataclass(frozen=True)
+class Dictated(kit.Evidence):
+    """The stock components, on whatever units, powers and ties a problem has."""
+
+    pairs: tuple = ()
+
+    def observe(self, log, known=None):
+        index, numbers = np.arange(len(log)), log.numbers
+        first, unit = np.unique(index - numbers["back"], return_inverse=True)
+        readings, ties = kit.Readings.of_events(log, index), sparse.csr_array((len(first), len(first)))
+        seen = Observations(readings, log.account, unit, 1 - numbers["power"], index < 0, 1 + 0 * index, 0.0)
+        for one, other, log_odds in self.pairs:
+            left, right = unit[numbers["place"] == one], unit[numbers["place"] == other]
+            ties += sparse.csr_array((np.full(len(left), log_odds), (left, right)), ties.shape)
+        starts = log.account[first.astype(int)].searchsorted(np.arange(len(log.accounts) + 1))
+        tables = {each.name: each.tables(seen) for each in self.components}
+        return Observed(unit.astype(np.int32), starts, (ties + ties.T).tocsr(), tables, index)
+
+
 @dataclass
 class Problem:
-    """One account's events, or several accounts' if `account` says so."""
+    """One account's events, or several accounts' if `account` says so. Times are days from a Monday."""
 
     item: list
     time: list
     account: list | None = None
-    link: list | None = None
-    weighed: list | None = None
-    timed: list | None = None
-    cues: dict = field(default_factory=dict)
-    popularity: list | None = None
-    values: dict = field(default_factory=lambda: dict(VALUES))
+    parts: tuple = ("time",)  # beside the seating and the tastes
+    power: list | None = None
+    first: list | None = None  # the first event of each one's unit
+    device: list | None = None
+    ties: tuple = ()  # two events, and the log odds on one person
+    charge: float = 0.0
+    values: dict = field(default_factory=dict)
     topics: int = 2
     items: int = 3
 
     def __post_init__(self):
-        size = len(self.item)
-        self.account, self.link = self.account or [0] * size, self.link or [0] * size
-        self.weighed, self.timed = self.weighed or [1] * size, self.timed or [1] * size
+        size, self.values = len(self.item), VALUES | self.values
+        usual = {"account": [0] * size, "power": [1.0] * size, "first": range(size), "device": [0] * size}
+        for name in ("item", "time", *usual):
+            given = getattr(self, name)
+            setattr(self, name, np.array(usual[name] if given is None else given))
 
     def log_density(self, person, topic):
-        """Each event given the ones before it."""
-        v, seen, times, total = self.values, Counter(), {}, 0.0
-
-        def urn(owner, outcome, mass, strength):
-            chance = (seen[owner, outcome] + mass) / (seen[owner] + strength)
-            seen.update([owner, (owner, outcome)])
-            return np.log(chance)
-
-        for event, (account, item, t) in enumerate(zip(self.account, self.item, self.time, strict=True)):
-            who, link = (account, person[event]), self.link[event]
-            same = event > 0 and person[event] == person[event - 1]
-            if link == 1 and not same:
-                return -np.inf
-            total -= np.log(1 - link) if link < 1 and same else 0
-            if self.weighed[event]:
-                opening = v["concentration"] + v["discount"] * seen["persons", account]
-                weight = seen["size", who] - v["discount"] if seen["size", who] else opening
-                total += np.log(weight / (seen["length", account] + v["concentration"]))
-                seen.update(
-                    [("size", who), ("length", account)] + [("persons", account)] * (not seen["size", who])
-                )
-            if self.timed[event]:
-                before = np.array(times.setdefault(who, []))
-                strength, dof = v["time_strength"] + len(before), v["time_dof"] + len(before)
-                center = (before.sum() + v["time_strength"] * v["time_center"]) / strength
-                spread = v["time_spread"] + before @ before + v["time_strength"] * v["time_center"] ** 2
-                scale = np.sqrt((spread - strength * center**2) * (strength + 1) / (strength * dof))
-                z = (t - center) / scale
-                total -= np.log(scale * np.sqrt(dof)) + special.betaln(dof / 2, 0.5)
-                total -= (dof + 1) / 2 * np.log1p(z * z / dof)
-                times[who].append(t)
-            for name, (bins, base) in self.cues.items():
-                if bins[event] >= 0:
-                    strength = v[f"{name}_strength"]
-                    total += urn((name, who), bins[event], strength * base[bins[event]], strength)
-            if topic[event] == self.topics:
-                total += np.log(v["repeat_share"])
-                total += urn(
-                    ("own", who), item, v["repeat_strength"] * self.popularity[item], v["repeat_strength"]
-                )
-                continue
-            total += np.log(1 - v["repeat_share"]) if self.popularity else 0
-            total += urn(("taste", who), topic[event], v["alpha"], v["alpha"] * self.topics)
-            total += urn(("topic", topic[event]), item, v["beta"], v["beta"] * self.items)
+        person, topic, v = np.array(person), np.array(topic), self.values
+        if (person != person[self.first]).any():
+            return -np.inf
+        total = sum(log_odds for one, other, log_odds in self.ties if person[one] == person[other])
+        for each in range(self.topics):
+            counts = np.bincount(self.item[topic == each], minlength=self.items)
+            total += Formulas.dirichlet(counts, np.full(self.items, v["beta"]))
+        for ours in (self.account == each for each in set(self.account)):
+            members = [ours & (person == each) for each in set(person[ours])]
+            concentration = v["concentration"] * np.exp(-self.charge * (ours.sum() / USUAL_SIZE) ** GROWTH)
+            total += Formulas.seating(np.dot(members, self.power), concentration, v["discount"])
+            for mine in members:
+                counts = np.bincount(topic[mine], minlength=self.topics)
+                total += Formulas.dirichlet(counts, np.full(self.topics, v["alpha"]))
+                total += sum(self._of_part(part, ours * self.power, mine * self.power) for part in self.parts)
         return total
+
+    def _of_part(self, part, ours, mine):
+        """`ours` and `mine` are each event's power for the account and for the person."""
+        v, week = self.values, self.time // 7
+        if part == "time":
+            prior = (v[f"time_{name}"] for name in ("center", "strength", "dof", "spread"))
+            return Formulas.normal(self.time, mine, *prior)
+        if part == "device":
+            used = self.device[:, None] == np.arange(self.device.max() + 1)
+            near = stats.norm.pdf(week[:, None], week, 2.0) * ours @ used
+            shares = near / near.sum(axis=1, keepdims=True) * used.any(axis=1, keepdims=True)
+            return Formulas.poisson(mine @ used, mine @ shares, v["device_strength"])
+        bins = {"hour": self.time * 24 % 24 // 1, "weekday": self.time % 7 // 1, "week": week}
+        bins = bins.get(part, self.item)
+        used = bins[:, None] == np.unique(bins[ours > 0])
+        if part != "own_items":
+            shares = ours @ used + 0.1
+            return Formulas.dirichlet(mine @ used, v[f"{part}_strength"] * shares / shares.sum())
+        mass = had = used.shape[1]
+        for _ in range(12):
+            mass = had / np.log1p(np.count_nonzero(ours) / mass)
+        masses = np.append(np.full(had, ITEM_MASS), mass - had * ITEM_MASS)
+        return Formulas.dirichlet(np.append(mine @ used, 0), v["repeat_strength"] * masses)
 
     def all_persons(self):
         sizes = Counter(self.account).values()
         return [sum(each, ()) for each in product(*map(partitions, sizes))]
 
     def all_topics(self):
-        return list(product(range(self.topics + bool(self.popularity)), repeat=len(self.item)))
+        return list(product(range(self.topics), repeat=len(self.item)))
 
     def posterior(self, persons, topics):
         """[person, topic] over the given states."""
-        return special.softmax([[self.log_density(person, topic) for topic in topics] for person in persons])
+        return softmax([[self.log_density(person, topic) for topic in topics] for person in persons])
 
     def canonical(self, person):
-        return sum((canonical(np.compress(np.equal(self.account, a), person)) for a in set(self.account)), ())
+        return canonical(person) if not self.account.any() else self._by_account(np.asarray(person))
 
-    def sampler(self, copies=1, shards=1, views=1, lanes=1, accelerated=False, pinned=None):
-        """A sampler for `copies` of the accounts, with every hyperparameter fixed.
+    def _by_account(self, person):
+        return sum((canonical(person[self.account == each]) for each in set(self.account)), ())
 
-        Its window is so short that visits cross it.
-        """
+    def log(self, copies=1):
+        def tiled(values, kind=np.int32):
+            return np.tile(np.array(values, kind), copies)
 
-        def tiled(values, dtype):
-            return np.tile(np.array(values, dtype), copies)
+        def names(count):
+            return Vocabulary(np.arange(count).astype(str).astype(object))
 
-        accounts, size = max(self.account) + 1, len(self.item) * copies
-        account = (np.array(self.account) + accounts * np.arange(copies)[:, None]).ravel().astype(np.int32)
-        names = (
-            Vocabulary(np.arange(count).astype(str).astype(object))
-            for count in (accounts * copies, self.items)
+        accounts, place = self.account.max() + 1, np.arange(len(self.item))
+        numbers = {"power": self.power, "back": place - self.first, "place": place}
+        return EventLog(
+            names(accounts * copies),
+            names(self.items),
+            (self.account + accounts * np.arange(copies)[:, None]).ravel().astype(np.int32),
+            tiled(self.item),
+            np.arange(len(place) * copies),
+            MONDAY + DAY * tiled(self.time, float),
+            cues={"device": Cue(tiled(self.device), names(self.device.max() + 1))},
+            numbers={name: tiled(each, float) for name, each in numbers.items()},
         )
-        log = EventLog(*names, account, tiled(self.item, np.int32), np.arange(size))
-        observed = Observed(
-            np.arange(size),
-            tiled(self.link, np.float32),
-            tiled(self.weighed, bool),
-            tiled(self.time, float),
-            tiled(self.timed, bool),
-            {name: Cue(tiled(bins, np.int32), np.array(base)) for name, (bins, base) in self.cues.items()},
-            self.popularity and np.array(self.popularity),
-        )
-        plan, devices = (
-            Plan(shards, views, shards // views, lanes, lanes, accelerated, window=2),
-            jax.devices()[:1] * shards,
-        )
-        layout = lay_out(log, observed, self.topics, plan, devices, pinned=pinned and tiled(pinned, bool))
-        priors = make_dataclass("Priors", self.values)(**self.values)
-        return Sampler(layout, priors, ThreadPoolExecutor(1))
+
+    def evidence(self, **swapped):
+        parts = ((COMPONENTS | swapped)[name] for name in self.parts)
+        seating = kit.Seating(power=GIVEN, charge=self.charge)
+        return Dictated((seating, kit.Tastes(topics=self.topics), *parts), pairs=self.ties)
+
+    def sampler(self, copies=1, evidence=None, anchors=None, lanes=1, **options):
+        """A sampler for `copies` of the accounts."""
+        anchors = anchors and np.tile(anchors, copies)
+        evidence, pool = evidence or self.evidence(), ThreadPoolExecutor(1)
+        return Sampler(self.log(copies), evidence, pool, anchors, lanes, **options)
 
 
 @pytest.fixture(scope="session")
 def problem():
     return Problem
+
+
+@pytest.fixture(scope="session")
+def formulas():
+    return Formulas
 
 
 @pytest.fixture(scope="session")
