@@ -9,7 +9,7 @@ from jax.scipy.special import gammaln
 from numpyro.distributions import biject_to
 
 from ...models.persons.component import Hint
-from ...models.persons.distributions import TINY
+from ...models.persons.distributions import TINY, LogitBeta
 from .sites import Drawn, Latent
 
 
@@ -25,14 +25,10 @@ def placed(site: Latent) -> Drawn:
         exposure, counts = site.hint or Hint(0.0, 0.0)
         logs, cost = _log_gammas(site, prior.concentration, site.shape, counts / (1 + exposure / prior.rate))
         return jnp.exp(logs) / prior.rate, cost
-    if site.shape and isinstance(prior, dist.Beta):
-        share, weight = site.hint or Hint(jnp.array(0.5), 0.0)
-        concentration = jnp.stack(
-            jnp.broadcast_arrays(site.prior.concentration1, site.prior.concentration0), axis=-1
-        )
-        counts = jnp.stack([share * weight, (1 - share) * weight], axis=-1)
+    if site.shape and isinstance(prior, dist.Beta | LogitBeta):
+        concentration, counts = site.as_dirichlet(0.0)
         logs, cost = _log_gammas(site, concentration, (*site.shape, 2), counts)
-        return jax.nn.softmax(logs)[..., 0], cost
+        return site.from_logs(logs), cost
     if site.shape and isinstance(prior, dist.Normal):
         # Centred for a person with many events, and not for one with none, who would make a funnel.
         value, weight = site.hint or Hint(0.0, 0.0)
@@ -51,9 +47,10 @@ def _log_gammas(site: Latent, concentration: Any, shape: tuple[int, ...], counts
     """Logs of Gamma(concentration, 1) numbers, whose shares are a Dirichlet's.
 
     With a small concentration a, such a log has a wall near 0 and a tail of length 1/a. The map
-    x − softplus(−x) / a stretches the left side alone, so that one step size serves both.
+    x − softplus(log a − x) / a stretches the left side alone, so that one step size serves both.
     """
-    free = site.take("value", shape) + jnp.log1p(counts)
-    logs = free - jax.nn.softplus(-free) / concentration
+    free = site.take("value", shape) + jnp.log(concentration + counts)
+    below = jnp.log(concentration) - free
+    logs = free - jax.nn.softplus(below) / concentration
     density = concentration * logs - jnp.exp(logs) - gammaln(concentration)
-    return logs, -density - jnp.log1p(jax.nn.sigmoid(-free) / concentration)
+    return logs, -density - jnp.log1p(jax.nn.sigmoid(below) / concentration)

@@ -20,7 +20,7 @@ from numpyro.distributions.transforms import ComposeTransform
 from numpyro.infer import ELBO
 
 from ...models.persons.component import Hint
-from ...models.persons.distributions import TINY, LogisticNormal
+from ...models.persons.distributions import TINY, LogisticNormal, LogitBeta
 from ...models.persons.gamma import (
     dirichlet_divergence,
     gamma_divergence,
@@ -79,7 +79,7 @@ def tilted_draw(site: Latent) -> Drawn:
         return _gamma(site)
     if prior.support is constraints.simplex:
         return _logistic_normal(site)
-    if site.shape and isinstance(prior, dist.Beta):
+    if site.shape and isinstance(prior, dist.Beta | LogitBeta):
         return _beta(site)
     if site.shape and isinstance(prior, dist.Normal):
         return _normal(site)
@@ -95,7 +95,8 @@ def tilted_draw(site: Latent) -> Drawn:
 def _dirichlet(site: Latent) -> Drawn:
     counts = _counts(site, LEAST_COUNT) * jnp.exp(site.offset("counts"))
     site.notes["concentration"] = site.prior.concentration + counts
-    return _tilted_shares(site, site.prior.concentration, counts)
+    shares = jax.nn.softmax(_log_gamma(site, site.notes["concentration"]))
+    return shares + TINY, dirichlet_divergence(site.prior.concentration, counts)
 
 
 def _gamma(site: Latent) -> Drawn:
@@ -107,14 +108,11 @@ def _gamma(site: Latent) -> Drawn:
 
 
 def _beta(site: Latent) -> Drawn:
-    share, weight = site.hint or Hint(jnp.array(0.5), 1.0)
-    counts = jnp.stack([share * weight, (1 - share) * weight], axis=-1) + LEAST_COUNT
-    counts = counts * jnp.exp(site.take("counts", (*site.shape, 2)))
-    concentration = jnp.stack(
-        jnp.broadcast_arrays(site.prior.concentration1, site.prior.concentration0), axis=-1
+    concentration, counts = site.as_dirichlet(1.0)
+    counts = (counts + LEAST_COUNT) * jnp.exp(site.take("counts", (*site.shape, 2)))
+    return site.from_logs(_log_gamma(site, concentration + counts)), dirichlet_divergence(
+        concentration, counts
     )
-    shares, divergence = _tilted_shares(site, concentration, counts)
-    return jnp.minimum(shares[..., 0], 1 - 1e-7), divergence
 
 
 def _transformed_gamma(site: Latent) -> Drawn:
@@ -153,11 +151,6 @@ def _unconstrained(site: Latent) -> Drawn:
     draw = transform(free)
     entropy = jnp.log(scale * jnp.sqrt(2 * jnp.pi * jnp.e)).sum(tuple(range(-site.prior.event_dim, 0)))
     return draw, -entropy - transform.log_abs_det_jacobian(free, draw) - site.prior.log_prob(draw)
-
-
-def _tilted_shares(site: Latent, concentration: Any, counts: Any) -> Drawn:
-    shares = jax.nn.softmax(_log_gamma(site, concentration + counts))
-    return shares + TINY, dirichlet_divergence(concentration, counts)
 
 
 def _counts(site: Latent, least: float) -> Any:

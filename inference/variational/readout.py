@@ -29,7 +29,7 @@ class Reading(NamedTuple):
 
 
 def read_trace(trace: Trace, batch: Batch, key: Any) -> Reading:
-    """Under `jit`. Where the guide of tastes or topics is a Dirichlet, its mean and total say more than its draw."""
+    """Under `jit`. A Dirichlet guide of tastes or topics gives its mean and total, not its draw."""
     if missing := [name for name in NEEDED if name not in trace]:
         raise InputError(
             f"The model has no site named {missing[0]}. Queries need the sites topic_items and "
@@ -65,9 +65,8 @@ def draw_of(job: Job, division: Division, readings: list[Reading]) -> tuple[Draw
     place[event_person] = person
     own = {}
     for name in readings[0].own:
-        stacked = np.stack(
-            [each.own[name] for each in readings]
-        )  # an edited model may give all persons one value
+        # An edited model may give all persons one value.
+        stacked = np.stack([each.own[name] for each in readings])
         own[name] = stacked[number[account], member[account] % stacked.shape[1], place % stacked.shape[2]]
     assert job.priors is not None
     fixed = {name: each for name, each in vars(job.priors).items() if isinstance(each, float)}

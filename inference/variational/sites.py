@@ -13,6 +13,7 @@ from numpyro.primitives import Messenger
 from ...data.errors import InputError
 from ...models.persons.batch import Batch
 from ...models.persons.component import Hint
+from ...models.persons.distributions import TINY, LogitBeta
 
 Trace = dict[str, dict[str, Any]]
 Drawn = tuple[Any, Any]  # a site's value, and its cost: what it takes from the bound or the log density
@@ -51,6 +52,17 @@ class Latent:
 
     def offset(self, role: str) -> Any:
         return self.take(role, self.shape)
+
+    def as_dirichlet(self, usual_weight: float) -> tuple[Any, Any]:
+        """A Beta's concentrations and its hint's counts, each [..., 2]."""
+        share, weight = self.hint or Hint(jnp.array(0.5), usual_weight)
+        concentration = jnp.broadcast_arrays(self.prior.concentration1, self.prior.concentration0)
+        return jnp.stack(concentration, axis=-1), jnp.stack([share * weight, (1 - share) * weight], axis=-1)
+
+    def from_logs(self, logs: Any) -> Any:
+        """A Beta's value, from the logs [..., 2] of two Gammas."""
+        logit = logs[..., 0] - logs[..., 1]
+        return logit if isinstance(self.prior, LogitBeta) else jax.nn.sigmoid(logit).clip(TINY, 1 - 1e-7)
 
     def free_start(self, transform: Any) -> tuple[Any, Any]:
         """The hint in unconstrained space, and its precision there. One outside the support is dropped."""
@@ -100,7 +112,7 @@ class Computed(Messenger):
 
 
 def _fitting(hint: Hint | None, shape: tuple[int, ...]) -> Hint | None:
-    """A hint with zeros for the padding at its end. An edited model may keep a site's name and change its shape."""
+    """A hint with zeros for the padding; or none, if an edited model has changed the site's shape."""
     given = () if hint is None else jnp.shape(hint.value)
     if hint is None or len(given) != len(shape) or given[1:] != shape[1:] or given > shape:
         return None

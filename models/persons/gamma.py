@@ -35,7 +35,8 @@ def log_gamma_draw(noise: Any, shape: Any) -> jax.Array:
 
 def log_gamma_sample(key: Any, shape: Any, size: tuple[int, ...]) -> jax.Array:
     """`log_gamma_draw` with enough steps for simulation: its CDF is off by under 0.001."""
-    return log_gamma_draw(jax.random.uniform(key, (9, *size), minval=1e-7), shape)
+    # Under this shape a draw is as good as 0, and its slope would overflow.
+    return log_gamma_draw(jax.random.uniform(key, (9, *size), minval=1e-7), jnp.maximum(shape, 1e-15))
 
 
 def dirichlet_divergence(prior: Any, counts: Any) -> jax.Array:

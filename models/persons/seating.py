@@ -73,19 +73,20 @@ class Seating(Component):
     def sites(self, batch: "Plates", priors: "CheckedPriors") -> Any:
         import jax.numpy as jnp
         import numpyro
-        import numpyro.distributions as dist
 
         from ..priors import hyperparameter
-        from .distributions import TINY, stick_breaking
+        from .distributions import LogitBeta, stick_breaking
 
         concentration, discount = hyperparameter(priors, "concentration"), hyperparameter(priors, "discount")
         (table,) = batch.tables[self.name]
         own = concentration * jnp.ones(batch.accounts).at[table.account].set(table.base, mode="drop")
         with numpyro.plate("account", batch.accounts, dim=-2), numpyro.plate("break", batch.persons - 1):
             onward = own[:, None] + discount * jnp.arange(1, batch.persons)
-            sticks = numpyro.sample("sticks", dist.Beta(1 - discount, onward))
-        weights = numpyro.deterministic(self.name, stick_breaking(sticks))
-        return batch.by_unit(table, table.amounts[0, :, None] * jnp.log(table.at_entries(weights) + TINY))
+            sticks = numpyro.sample("sticks", LogitBeta(1 - discount, onward))
+        # With a floor under a weight, a unit that takes little of a seat would go to an empty person.
+        log_weights = stick_breaking(sticks)
+        numpyro.deterministic(self.name, jnp.exp(log_weights))
+        return batch.by_unit(table, table.amounts[0, :, None] * table.at_entries(log_weights))
 
     def hints(self, tables: Sequence[Table], sums: Sequence[np.ndarray], values: Values) -> dict[str, Hint]:
         sizes = tables[0].by_account(sums[0][0]) + EMPTY
