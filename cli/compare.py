@@ -3,6 +3,7 @@
 import argparse
 
 from ..data.errors import printable
+from .common import add_model_file
 from .reading import add_reading_options, reading_options
 
 
@@ -16,6 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", metavar="OUT", help="write a row for each fit: CSV, Parquet or JSON Lines"
     )
     add_reading_options(parser)
+    add_model_file(parser)
 
 
 def add_events_option(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +34,11 @@ def run(arguments: argparse.Namespace) -> None:
 
     check_output(arguments.output, [*arguments.models, arguments.events], table=True)
     comparison = compare(
-        arguments.models, arguments.events, k=arguments.k, options=reading_options(arguments)
+        arguments.models,
+        arguments.events,
+        k=arguments.k,
+        options=reading_options(arguments),
+        model_file=arguments.model_file,
     )
     if arguments.output is None:
         print(printable(str(comparison)))

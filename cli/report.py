@@ -3,7 +3,7 @@
 import argparse
 import logging
 
-from .common import add_titles
+from .common import add_model_file, add_titles
 from .compare import add_events_option
 from .reading import add_reading_options, reading_options
 
@@ -31,11 +31,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_events_option(parser)
     add_reading_options(parser)
+    add_model_file(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from ..diagnostics.report.page import report
 
-    chosen = {name: getattr(arguments, name) for name in ("accounts", "titles", "events", "checks")}
+    chosen = {
+        name: getattr(arguments, name) for name in ("accounts", "titles", "events", "checks", "model_file")
+    }
     report(arguments.models, arguments.output, options=reading_options(arguments), **chosen)
     logging.getLogger("housemates").info(f"Wrote {arguments.output}.")

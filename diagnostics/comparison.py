@@ -18,6 +18,7 @@ from ..data.queries import Queries
 from ..data.summary import counted
 from ..data.vocabulary import UNKNOWN, Vocabulary
 from ..data.writing import PathLike
+from ..inference.configuration import import_model_file
 from ..inference.evaluation.held_out import next_item_queries, occasions
 from ..inference.evaluation.intervals import Estimate, estimate, rate, sign_test
 from ..inference.evaluation.metrics import (
@@ -43,7 +44,7 @@ CELLS = 1 << 21  # scores held at once
 ROWS_FOR_ONE_ACCOUNT = {"persons_per_account": "persons", "shared_accounts": "probability_shared"}
 
 
-def named_fits(fits: Fits) -> dict[str, Fitted]:
+def named_fits(fits: Fits, model_file: PathLike | None = None) -> dict[str, Fitted]:
     """Fits by distinct names: those given, or their files', or their models'. Files are loaded."""
     if isinstance(fits, Mapping):
         names, given = list(map(str, fits)), list(fits.values())
@@ -54,11 +55,11 @@ def named_fits(fits: Fits) -> dict[str, Fitted]:
         ]
     if not given:
         raise InputError("Give at least one fit.")
-    uses = Counter(names)
+    uses, module = Counter(names), None if model_file is None else import_model_file(model_file)
     return {
         name if uses[name] == 1 else f"{name} #{place + 1}": each
         if isinstance(each, Fitted)
-        else load_fitted(each)
+        else load_fitted(each, module)
         for place, (name, each) in enumerate(zip(names, given, strict=True))
     }
 
@@ -109,7 +110,14 @@ def _text(figure: Estimate | float | str) -> str:
     return "-" if np.isnan(figure) else f"{figure:.3g}"
 
 
-def compare(fits: Fits, events: Any = None, *, k: int = 10, options: ReadOptions | None = None) -> Comparison:
+def compare(
+    fits: Fits,
+    events: Any = None,
+    *,
+    k: int = 10,
+    options: ReadOptions | None = None,
+    model_file: PathLike | None = None,
+) -> Comparison:
     """Score fits on events that none of them saw. What would be unfair is refused.
 
     Args:
@@ -117,6 +125,7 @@ def compare(fits: Fits, events: Any = None, *, k: int = 10, options: ReadOptions
         events: Later events to test on. The default is those that `hold_out` set aside.
         k: The length of list that counts as a hit.
         options: How to read `events`.
+        model_file: As for `load`, for the fits that are given as files.
 
     Returns:
         A `Comparison`: print it, or use its `table`.
@@ -128,7 +137,7 @@ def compare(fits: Fits, events: Any = None, *, k: int = 10, options: ReadOptions
     """
     if k < 1:
         raise InputError(f"k must be a whole number from 1, not {k}.")
-    fits = named_fits(fits)
+    fits = named_fits(fits, model_file)
     trained = read_by_all(next(iter(fits.values())).log)
     tested = fair_events(fits, events, options)
     queries, asked = next_item_queries(tested, MOST_EVENTS)

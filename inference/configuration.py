@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Union
 from ..data.errors import InputError
 from ..data.options import ReadOptions
 from ..data.writing import PathLike
-from ..models.catalog import DEFAULT_MODEL, MODELS, method_of, resolve, traits_of
+from ..models.catalog import BAYESIAN, DEFAULT_MODEL, MODELS, method_of, resolve, traits_of
 from ..models.settings import CheckedSettings
 
 if TYPE_CHECKING:
@@ -194,9 +194,15 @@ def _model(model: PathLike) -> tuple[str, ModuleType, str | None]:
     if not _is_file(model):
         return str(model), resolve(traits_of(str(model)).module), None
     module = import_model_file(model)
-    # The copy is scored as the model that it differs least from.
-    originals = {name: resolve(traits.module) for name, traits in MODELS.items() if traits.persons}
-    nearest = min(originals, key=lambda name: len(_field_names(originals[name]) ^ _field_names(module)))
+    # The copy is scored as the model that it differs least from, of those that seat persons if it does.
+    differences = {
+        name: _field_names(resolve(traits.module)) ^ _field_names(module)
+        for name, traits in MODELS.items()
+        if traits.methods == BAYESIAN
+    }
+    nearest = min(
+        differences, key=lambda name: ("concentration" in differences[name], len(differences[name]))
+    )
     return nearest, module, Path(model).name
 
 

@@ -1,6 +1,7 @@
 """All that a model's file imports from housemates. These names stay here, wherever their code moves."""
 
 from ..data.events import EventLog
+from ..data.vocabulary import UNKNOWN
 from .persons.arithmetic import log, log_rising
 from .persons.batch import Batch
 from .persons.categorical import Categorical, Hour, OwnItems, Week, Weekday
@@ -28,6 +29,7 @@ from .priors import (
 )
 
 __all__ = [
+    "UNKNOWN",
     "Batch",
     "Categorical",
     "CheckedPriors",

@@ -106,7 +106,7 @@ def simplex_prior(priors: CheckedPriors, name: str, size: int, concentration: st
 
     `concentration` names that Dirichlet's prior, which is not sampled if it is not used.
     """
-    prior = getattr(priors, name)
+    prior = priors.named(name)
     if prior is None:
         return dist.Dirichlet(jnp.full(size, hyperparameter(priors, concentration)))
     if isinstance(prior, LogisticNormal) and prior.event_shape == (1,):

@@ -34,6 +34,7 @@ def report(
     events: Any = None,
     checks: bool = True,
     options: ReadOptions | None = None,
+    model_file: PathLike | None = None,
 ) -> None:
     """Write an HTML page that works offline, and whose size does not grow with the log.
 
@@ -45,13 +46,14 @@ def report(
         events: Later events to compare the fits on.
         checks: Run the predictive checks, which take most of the time.
         options: How to read `events`.
+        model_file: As for `load`, for the fits that are given as files.
 
     Example:
         >>> housemates.report(housemates.fit(events, "unigram"), "report.html", accounts=[])
     """
     sources = fits.values() if isinstance(fits, dict) else fits if isinstance(fits, list | tuple) else [fits]
-    check_output(path, [*sources, titles, events])
-    fits = named_fits(fits)
+    check_output(path, [*sources, titles, events, model_file])
+    fits = named_fits(fits, model_file)
     chosen = choose_accounts(list(fits.values()), accounts)
     names = {name: item_names(fit.log, titles) for name, fit in fits.items()}
     parts = {}

@@ -101,9 +101,7 @@ class Lanes:
         lane = observed.starts[account] // max(
             np.diff(observed.starts).max(), -(-observed.units // MOST_LANES)
         )
-        unit = np.full(
-            (places(lane).max() + 1, lane.max() + 1), observed.units
-        )  # a spare one, which is pinned
+        unit = np.full((places(lane).max() + 1, lane.max() + 1), observed.units)  # a spare, which is pinned
         unit[places(lane), lane] = np.arange(observed.units)
         ties = (owners(observed.ties.indptr), observed.ties.indices, observed.ties.data[None])
         stepped = [_by_step(lane, each.unit, each.cell, each.amounts) for each in tables] + [
@@ -139,7 +137,7 @@ class Lanes:
 
 
 def _by_step(lane: np.ndarray, unit: np.ndarray, target: np.ndarray, amounts: np.ndarray) -> Stepped:
-    """A unit's amounts for one target are added up. The shapes are those from before, so no draw changes them."""
+    """A unit's amounts for one target are added up. The shapes are from before, so no draw changes them."""
     step, width = places(lane), np.int64(target.max(initial=0)) + 1
     shape = (step.max() + 1, np.bincount(step[unit]).max(initial=1))
     keys, entry = np.unique(unit * width + target, return_inverse=True)
@@ -158,8 +156,8 @@ def _by_step(lane: np.ndarray, unit: np.ndarray, target: np.ndarray, amounts: np
 
 @partial(jax.jit, static_argnums=(6, 7))
 def _person_pass(
-    person: Array, stepped: list[Stepped], bases: list[Array], fixed: tuple[Array, ...], values: Values, seed: int,
-    terms: Sequence[Term], room: int,
+    person: Array, stepped: list[Stepped], bases: list[Array], fixed: tuple[Array, ...], values: Values,
+    seed: int, terms: Sequence[Term], room: int,
 ) -> tuple[Array, Array]:  # fmt: skip
     """Equations 3 and 4. Also says whether an account ran out of room."""
     units, accounts, pinned, openness = fixed

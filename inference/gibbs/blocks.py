@@ -1,8 +1,8 @@
 """One account in Numba: its persons' sums, and blocks of units that move between persons together.
 
 A block's units are joined by Swendsen-Wang bonds. Each positive tie within a person becomes a bond with
-probability 1 − exp(−bonding · its log odds), and only the rest of its log odds then counts. With a bonding of 0,
-every unit is a block. Nothing here allocates, so Numba counts no references.
+probability 1 − exp(−bonding · its log odds), and only the rest of its log odds then counts. With a bonding
+of 0, every unit is a block. Nothing here allocates, so Numba counts no references.
 """
 
 # `_nrt` is missing from Numba's stubs, and an intrinsic is called without its first parameter.

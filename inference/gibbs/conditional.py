@@ -69,7 +69,7 @@ def sample_given(
 
 
 def _topics_of(item: np.ndarray, masses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A topic for each event, by its item's `masses` [item, topic], so that the topics keep their meanings."""
+    """A topic for each event, by its item's `masses` [item, topic], so that topics keep their meanings."""
     running = masses.cumsum(axis=1)
     parts = (running[each] for each in np.split(item, range(CHUNK, len(item), CHUNK)))
     return np.concatenate(

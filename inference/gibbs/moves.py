@@ -100,7 +100,7 @@ def _draw_blocks(
 
 @inlined
 def _pick(scratch: Scratch, account: Account, by_person: bool, crowd: int) -> int:
-    """A unit: evenly, which favours large persons, or of a person who is picked evenly, which finds small ones."""
+    """A unit: evenly, which favours large persons, or of an evenly picked person, which finds small ones."""
     if not by_person:
         return int(uniform(scratch) * account.units)
     person, rank = -1, int(uniform(scratch) * crowd)

@@ -86,7 +86,7 @@ class Run:
     def start(self, number: int) -> State:
         job, sampler, wanted = self.job, self.sampler, SPARSE
         if not self.schedule.has_persons:
-            # Whole accounts need a smoother β than persons do, or items settle in topics that mean nothing yet.
+            # Whole accounts need a smoother β than persons do, or items settle in meaningless topics.
             mean_count = len(job.log) / len(job.log.items) / sampler.topics
             wanted = SPARSE | {
                 "beta": float(np.clip(BETA_SHARE * mean_count, SPARSE["beta"], SMOOTHEST_BETA))

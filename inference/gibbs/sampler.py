@@ -110,9 +110,7 @@ class Sampler:
             1 if exact else lanes or usual,
             1 if exact else min(len(self.shards), MOST_GROUPS),
         )
-        passed = sum(
-            np.bincount(each.drawing.item, minlength=len(log.items)) for each in self.shards
-        ).cumsum()  # pyright: ignore[reportAttributeAccessIssue]
+        passed = np.cumsum(sum(np.bincount(each.drawing.item, None, len(log.items)) for each in self.shards))
         self.cuts = np.append(passed.searchsorted(np.arange(groups) * passed[-1] / groups), len(log.items))
 
     @property
@@ -125,9 +123,9 @@ class Sampler:
         return np.concatenate([shard.events.start + shard.drawn.astype(np.int64) for shard in self.shards])
 
     def start(self, person: np.ndarray, topic: np.ndarray, values: Values, others: Any = 0) -> State:
-        """A state from each event's `person`, of which a unit takes the greatest, and each drawn event's `topic`.
+        """A state from each event's `person` and each drawn event's `topic`.
 
-        `others` [item, topic] are the counts of events that are not in this log.
+        A unit takes its greatest person. `others` [item, topic] count events that are not in this log.
         """
         width, labels = -(-self.topics // WIDTH) * WIDTH, []
         for shard in self.shards:
