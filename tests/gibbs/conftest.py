@@ -97,7 +97,8 @@ class Dictated(kit.Evidence):
         index, numbers = np.arange(len(log)), log.numbers
         first, unit = np.unique(index - numbers["back"], return_inverse=True)
         readings, ties = kit.Readings.of_events(log, index), sparse.csr_array((len(first), len(first)))
-        seen = Observations(readings, log.account, unit, 1 - numbers["power"], index < 0, 1 + 0 * index, 0.0)
+        link, contrast = 1 - numbers["power"], np.ones(len(log))
+        seen = Observations(readings, log.account, unit, link, index < 0, contrast, log.item)
         for one, other, log_odds in self.pairs:
             left, right = unit[numbers["place"] == one], unit[numbers["place"] == other]
             ties += sparse.csr_array((np.full(len(left), log_odds), (left, right)), ties.shape)

@@ -15,7 +15,7 @@ from housemates.models.persons.gaussian import student
 from scipy.special import softmax
 
 LIMIT = -np.log(1e-4)  # a right sampler fails one seed in 10,000
-COPIES = 600
+COPIES = {False: 1500, True: 600}  # of an account, by whether JAX draws; it is slow on a CPU
 DRAWS, SPLITS = [Round()], [Round(draws=False, proposals=3)]
 
 
@@ -92,23 +92,25 @@ def five_events(problem, case):
     return problem(**usual | {"parts": (), "power": [1, 0.4, 1.3, 0.25, 0.8]} | CASES[case])
 
 
-def many_chains(sampler, person, topic, values, rounds):
+def many_chains(sampler, person, topic, values, rounds, firmness=None):
     """Given the topics, copies of an account are independent chains. [chain and time, event]"""
     copies, rng, ends = len(sampler.log.accounts), np.random.default_rng(1), []
     state = sampler.start(np.tile(person, copies), np.tile(topic, copies), values)
     for _ in range(4):
         for _ in range(8 if sampler.on_device else 1):
-            state = sampler.draw_persons(state, rng, rounds if sampler.on_device else rounds * 15)
+            state = sampler.draw_persons(state, rng, rounds if sampler.on_device else rounds * 30, firmness)
         ends.append(sampler.labels(state).reshape(copies, -1))
     return np.concatenate(ends)
 
 
 @pytest.fixture(scope="module")
 def partition_surprise(surprise):
-    def measure(tiny, rounds, sampled=None, **options):
+    def measure(tiny, rounds, sampled=None, on_device=False):
         """Of the partitions of `sampled`, which should be those of `tiny`."""
         sampled, states = sampled or tiny, tiny.all_persons()
-        ends = many_chains(sampled.sampler(COPIES, **options), [0] * 5, TOPIC, sampled.values, rounds)
+        ends = many_chains(
+            sampled.sampler(COPIES[on_device], on_device=on_device), [0] * 5, TOPIC, sampled.values, rounds
+        )
         seen = [states.index(tiny.canonical(each)) for each in ends.tolist()]
         return surprise(seen, tiny.posterior(states, [TOPIC])[:, 0])
 
@@ -130,6 +132,17 @@ def test_ties_under_each_move_and_bonding(problem, partition_surprise, case, bon
 
 def test_an_accelerator_draws_persons_from_the_same_posterior(problem, partition_surprise):
     assert partition_surprise(five_events(problem, "everything"), DRAWS, on_device=True) < LIMIT
+
+
+@pytest.mark.parametrize("on_device", [False, True])
+def test_each_accounts_ties_have_its_own_firmness(problem, surprise, on_device):
+    tiny, firmness = five_events(problem, "everything"), np.resize([1.4, 0.4], COPIES[on_device])
+    sampler, states = tiny.sampler(len(firmness), on_device=on_device), tiny.all_persons()
+    ends = many_chains(sampler, [0] * 5, TOPIC, tiny.values, [Round(0.5 * (not on_device))], firmness)
+    for place, factor in enumerate(firmness[:2]):
+        ties = tuple((one, other, odds * factor ** np.sign(odds)) for one, other, odds in TIES)
+        seen = [states.index(tiny.canonical(each)) for each in ends[place::2].tolist()]
+        assert surprise(seen, replace(tiny, ties=ties).posterior(states, [TOPIC])[:, 0]) < LIMIT
 
 
 @pytest.mark.parametrize(
@@ -154,7 +167,7 @@ def test_a_sampler_of_a_slightly_different_model_is_caught(problem, partition_su
 )
 def test_known_persons_stay_and_the_rest_follow_the_posterior(problem, surprise, rounds, on_device):
     tiny = five_events(problem, "everything")
-    sampler = tiny.sampler(COPIES, anchors=[1, -1, -1, 0, -1], on_device=on_device)
+    sampler = tiny.sampler(COPIES[on_device], anchors=[1, -1, -1, 0, -1], on_device=on_device)
     ends = many_chains(sampler, [1, 0, 0, 0, 0], TOPIC, tiny.values, rounds)
     assert (ends[:, [0, 3]] == [1, 0]).all()
     states = [each for each in tiny.all_persons() if each[0] != each[3]]
@@ -241,7 +254,9 @@ def test_the_household_model_on_its_own_units_and_ties(problem, formulas, surpri
     tiny = problem(item=[0] * observed.units, time=[0] * observed.units)
     states, first = tiny.all_persons(), np.unique(observed.unit, return_index=True)[1]
     exact = softmax([log_density(each) for each in states])
-    sampler = Sampler(evenings(COPIES), evidence, ThreadPoolExecutor(1), lanes=1, on_device=on_device)
+    sampler = Sampler(
+        evenings(COPIES[on_device]), evidence, ThreadPoolExecutor(1), lanes=1, on_device=on_device
+    )
     rounds = [Round(), Round(0.5, proposals=2), Round(1.0, proposals=2)]
     ends = many_chains(sampler, [0] * len(log), [topic] * len(observed.drawn), values, rounds)
     assert exact.max() < 0.9
