@@ -28,6 +28,7 @@ STOCK = {
     for kind in (Seating, Tastes, Hour, Weekday, Week, OwnItems, Relative, Gaussian, Period)
 }
 NEIGHBOURS, NEAR, SAME_HOUR = (2, 3, 5, 8), 10 * DAY, 2 * HOUR  # viewings away, and seconds
+CONTRAST = (0.25, 0.6)  # shares that count for nothing, as when one series gives way to the next, and in full
 Kind = TypeVar("Kind", bound=Component)
 
 
@@ -191,7 +192,7 @@ def _contrast(viewings: Viewings) -> np.ndarray:
         for side in (slice(step, None), slice(None, -step)):
             unlike[side] += differs
             compared[side] += near
-    return (unlike + 0.5) / (compared + 0.5)
+    return np.interp((unlike + 0.5) / (compared + 0.5), CONTRAST, (0, 1))
 
 
 def accounts_of(log: EventLog, accounts: np.ndarray, events: np.ndarray | slice) -> EventLog:
