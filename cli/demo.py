@@ -20,17 +20,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="MODEL.nc", help="keep the fit, to try the other commands on")
     add("--events", metavar="OUT", help="keep the simulated log, as .csv, .parquet or .jsonl")
     add("--model", choices=[name for name, each in MODELS.items() if each.persons], default=DEFAULT_MODEL)
-    add("--accounts", type=int, default=200, metavar="N", help="households to simulate (default: 200)")
+    add("--accounts", type=int, default=60, metavar="N", help="households to simulate (default: 60)")
     add("--sweeps", type=int, metavar="N", help="sweeps of each chain, warm-up included")
     add("--seed", type=int, default=0, metavar="S", help="for the simulation and the fit (default: 0)")
 
 
 def run(arguments: argparse.Namespace) -> None:
     from ..api import fit
-    from ..data.simulate import simulate
+    from ..data.viewing import simulate_viewing
 
     check_output(arguments.output)
-    events = simulate(arguments.accounts, seed=abs(arguments.seed))
+    events = simulate_viewing(arguments.accounts, seed=abs(arguments.seed))
     if arguments.events:
         write_table(events, arguments.events)
     options = {"sweeps": arguments.sweeps, "seed": arguments.seed, "progress": not arguments.quiet}

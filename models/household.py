@@ -107,39 +107,46 @@ class Weights(NamedTuple):
     charge: float  # nats for each person, in an account of 500 viewings
     seat: Power
     ties: Ties
-    cue: Power = Power(1.1, 1.1, later=1.1, decay=0.5, by_contrast=True)
-    hour: Power = Power(0.45, 0.45, later=1.2, by_contrast=True)
-    weekday: Power = Power(0.1, 0.1, by_contrast=True)
+    cue: Power
+    hour: Power
+    weekday: Power
+
+
+def _in_runs(first: float, later: float, decay: float = 0) -> Power:
+    return Power(first, first, later / first, decay, by_contrast=True)
+
+
+def _by_sitting(power: float, by_contrast: bool = True) -> Power:
+    return Power(power, 0, by_contrast=by_contrast)
 
 
 # Those for runs were chosen on ten real households, and the others on single users merged into accounts.
-RUNS = Ties(run=5, moved_run=3, overlap=-3, sitting=0.35, run_by="item", spread=0.4)
-SITTING = Power(1, 0, by_contrast=True)
-WEIGHTS = {
-    "runs": Weights(5, Power(0.88, 0.88, later=0.6, decay=1.2), RUNS),
-    "runs with no screen": Weights(
-        3,
-        Power(0.96, 0.96, later=0.25, decay=1.2),
-        replace(RUNS, run=6.5, sitting=0.05),
-        hour=Power(0.36, 0.36, later=3, by_contrast=True),
-        weekday=Power(0.2, 0.2, later=1.5, by_contrast=True),
-    ),
-    # With no item to follow, a screen's viewings of a few weeks stand in for a run.
-    "one-offs": Weights(12, Power(later=0.8, decay=0.5), replace(RUNS, run_by="screen")),
-    "habits": Weights(
-        25,
-        Power(1, 0.02),
-        Ties(overlap=-3, sitting=1),
-        SITTING,
-        replace(SITTING, opening=0.6),
-        replace(SITTING, opening=0.3),
-    ),
-    "visits": Weights(
-        3, Power(1, 0.06), Ties(overlap=-3, sitting=2.5), Power(1, 0), Power(0.8, 0), Power(0.4, 0)
-    ),
-}
-UNMARKED_CHARGE, UNMARKED_SEAT = 45, Power(1, 0.2)  # for habits, where sittings are only guessed
-PERIOD = Power(1, 0.28)
+RUNS = Weights(
+    charge=7,
+    seat=Power(0.9, 0.9, later=0.6, decay=1.2),
+    ties=Ties(run=12, moved_run=3.4, overlap=-2.6, sitting=0.4, run_by="item", spread=0.6),
+    cue=_in_runs(1.1, 1.05, decay=0.5),
+    hour=_in_runs(0.4, 0.4),
+    weekday=_in_runs(0.1, 0.08),
+)
+# The clock must then do a screen's work, and a short gap is as likely to be a housemate's.
+RUNS_WITHOUT_SCREENS = RUNS._replace(
+    charge=10,
+    seat=Power(later=0.15, decay=1.2),
+    ties=replace(RUNS.ties, overlap=-3, sitting=0.05),
+    hour=_in_runs(0.35, 1.3),
+    weekday=_in_runs(0.2, 0.25),
+)
+# With no item to follow, a screen's viewings of a few weeks stand in for a run.
+ONE_OFFS = RUNS._replace(
+    charge=12, seat=Power(later=0.75, decay=0.5), ties=replace(RUNS.ties, run_by="screen")
+)
+HABITS = Weights(30, Power(1, 0.02), Ties(overlap=-3, sitting=1), *map(_by_sitting, (1, 0.5, 0.25)))
+UNMARKED_HABITS = HABITS._replace(charge=44, seat=Power(1, 0.2))
+VISITS = Weights(
+    40, Power(1, 0.06), Ties(overlap=-3, sitting=2.5), *(_by_sitting(each, False) for each in (1, 0.8, 0.4))
+)
+PERIOD = Power(1, 0.25)
 LEAST_CONTRAST = 0.4  # for a viewing to say anything of taste
 
 
@@ -152,12 +159,12 @@ def evidence(log: EventLog, settings: Settings) -> Evidence:
     )
     viewings = sittings.viewings(log)
     kind, is_marked = kind_of(viewings), viewings.visit is not None
-    if (kind == "one-offs" and (is_marked or not screen)) or (kind == "runs" and not settings.runs):
-        weights = WEIGHTS["habits"]
+    if kind == "runs" and settings.runs:
+        weights = RUNS if screen else RUNS_WITHOUT_SCREENS
+    elif kind == "one-offs" and screen and not is_marked:
+        weights = ONE_OFFS
     else:
-        weights = WEIGHTS["runs with no screen" if kind == "runs" and not screen else kind]
-    if weights is WEIGHTS["habits"] and not is_marked:
-        weights = weights._replace(charge=UNMARKED_CHARGE, seat=UNMARKED_SEAT)
+        weights = VISITS if kind == "visits" else HABITS if is_marked else UNMARKED_HABITS
 
     topics, least_contrast = topic_count(log, settings.topics), LEAST_CONTRAST * (kind != "visits")
     found: list[Component] = [

@@ -12,7 +12,7 @@ from .alignment import align_topics, match_persons
 from .partition import estimate_partition
 
 MOST_LABELS = 100  # draws of the labels that are summarised, over all chains
-ENOUGH_DRAWS = 20  # whole ones, from which the numbers of persons are theirs
+ENOUGH_DRAWS = 10  # whole ones, from which the numbers of persons are theirs
 # A Dirichlet process always holds a few stray events apart. A cluster counts as a person from either size.
 LEAST_SHARE, LEAST_EVENTS = 0.05, 100
 

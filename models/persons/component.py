@@ -59,7 +59,7 @@ class Observations(NamedTuple):
     unit: np.ndarray  # one person makes a whole unit
     link: np.ndarray  # the chance that it goes on with a sitting
     is_return: np.ndarray  # whether the account has had its item before
-    contrast: np.ndarray  # from 0 to 1: how unlike it the account's other viewings of those days are
+    contrast: np.ndarray  # from 0 to 1: how far its account has several things going on at a time
     run: np.ndarray  # a key that the viewings of one run share
 
 
@@ -76,7 +76,7 @@ class Power:
     going_on: float = 1.0
     later: float = 1.0
     decay: float = 0.0
-    by_contrast: bool = False  # whether `later` holds only as far as something else is going on in those days
+    by_contrast: bool = False  # whether `later` holds only as far as the account has contrast
 
     def of(self, seen: Observations, *keys: np.ndarray) -> np.ndarray:
         """The power of each observation. k counts those of its run that have the same `keys`."""

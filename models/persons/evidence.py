@@ -28,7 +28,7 @@ STOCK = {
     for kind in (Seating, Tastes, Hour, Weekday, Week, OwnItems, Relative, Gaussian, Period)
 }
 NEIGHBOURS, NEAR, SAME_HOUR = (2, 3, 5, 8), 10 * DAY, 2 * HOUR  # viewings away, and seconds
-CONTRAST = (0.25, 0.6)  # shares that count for nothing, as when one series gives way to the next, and in full
+CONTRAST = (0.2, 0.45)  # shares that count for nothing, as when one series gives way to the next, and in full
 Kind = TypeVar("Kind", bound=Component)
 
 
@@ -177,22 +177,20 @@ def _names(kind: type[Component]) -> set[str]:
 
 
 def _contrast(viewings: Viewings) -> np.ndarray:
-    """The share of the viewings around each that differ from it in item, and in screen or hour.
+    """For each viewing, how far its account has several things going on at a time.
 
-    Someone who watches one series after another has no contrast: all that changes, changes with the date.
+    That is the share of viewings a few apart that differ in item, and in screen or hour. Someone who watches
+    one series after another has none: all that changes, changes with the date.
     """
-    unlike, compared = np.zeros(len(viewings.start)), np.zeros(len(viewings.start))
+    unlike, compared = np.ones((2, viewings.account.max(initial=0) + 1))
     for step in NEIGHBOURS:
-        account, item, screen, gap = (
-            each[step:] - each[:-step]
-            for each in (viewings.account, viewings.item, viewings.screen, viewings.start)
-        )
+        columns = (viewings.account, viewings.item, viewings.screen, viewings.start)
+        account, item, screen, gap = (each[step:] - each[:-step] for each in columns)
         near = (account == 0) & (gap <= NEAR)
-        differs = near & (item != 0) & ((screen != 0) | (np.abs((gap + DAY / 2) % DAY - DAY / 2) > SAME_HOUR))
-        for side in (slice(step, None), slice(None, -step)):
-            unlike[side] += differs
-            compared[side] += near
-    return np.interp((unlike + 0.5) / (compared + 0.5), CONTRAST, (0, 1))
+        differs = (item != 0) & ((screen != 0) | (np.abs((gap + DAY / 2) % DAY - DAY / 2) > SAME_HOUR))
+        unlike += np.bincount(viewings.account[step:], near & differs, len(unlike))
+        compared += np.bincount(viewings.account[step:], near, len(unlike))
+    return np.interp(unlike / compared, CONTRAST, (0, 1))[viewings.account]
 
 
 def accounts_of(log: EventLog, accounts: np.ndarray, events: np.ndarray | slice) -> EventLog:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .plates import Plates
 
 EMPTY = 1e-9  # seats; less is what rounding leaves of a person who has gone
-USUAL_SIZE, GROWTH = 500, 0.35  # observations in an account, and the power of their number in its charge
+USUAL_SIZE = 500  # observations in an account
 
 
 def seats(sums: Any, amounts: Any, base: Real, prior: Any) -> Real:
@@ -40,7 +40,7 @@ class Seating(Component):
     """An account's persons have stick-breaking weights, and each observation picks one by them.
 
     Whatever the model misses about one person adds up with the length of their history, and looks like a
-    second. So an account's concentration is γ · exp(−`charge` · (observations / 500)^0.35), its base.
+    second. So an account's concentration is γ · exp(−`charge` · √(observations / 500)), its base.
     """
 
     name: str = "weight"
@@ -56,7 +56,7 @@ class Seating(Component):
     def tables(self, seen: Observations) -> list[Table]:
         (table,) = super().tables(seen)
         sizes = np.bincount(seen.account)[table.account]
-        return [replace(table, base=np.exp(-np.minimum(self.charge * (sizes / USUAL_SIZE) ** GROWTH, 60)))]
+        return [replace(table, base=np.exp(-np.minimum(self.charge * np.sqrt(sizes / USUAL_SIZE), 60)))]
 
     def log_partition(self, cell: np.ndarray, sizes: np.ndarray, base: np.ndarray, values: Values) -> float:
         """What the marginal has beside `seats`, from each person's `cell` and seats. Cells are sorted."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from .categorical import in_all_bins, in_bin
 from .component import Component, Entries, Observations, Table, Term, Values, cell_keys
-from .groups import distinct
+from .groups import distinct, previous
 
 if TYPE_CHECKING:
     from ..priors import CheckedPriors
@@ -27,7 +27,7 @@ class Tastes(Component):
     name: str = "topic_weights"
     topics: int = 1
     returns: bool = True  # whether a return to an item draws a topic too, or only its first viewing does
-    least_contrast: float = 0.0  # and under this, a viewing draws none
+    least_contrast: float = 0.0  # in an account with less, only the first viewing of a run draws one
 
     @property
     def terms(self) -> Sequence[Term]:
@@ -35,7 +35,10 @@ class Tastes(Component):
 
     def drawn(self, seen: Observations) -> np.ndarray:
         """The observations that draw a topic."""
-        return np.flatnonzero((self.returns | ~seen.is_return) & (seen.contrast >= self.least_contrast))
+        is_told = seen.contrast >= self.least_contrast
+        if not is_told.all():
+            is_told |= previous(seen.account, seen.run) < 0
+        return np.flatnonzero((self.returns | ~seen.is_return) & is_told)
 
     def tables(self, seen: Observations) -> list[Table]:
         """Each account has a cell for every topic. The entries are in that of topic 0, until one is drawn."""
