@@ -167,7 +167,7 @@ def give(
     cells: int,
     sums: Any,
     room: int,
-    person: int,
+    person: Any,
     sign: int,
 ) -> None:
     """Add the block in hand to a person's `sums`, or with a `sign` of -1 take it away."""

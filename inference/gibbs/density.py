@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -49,11 +50,10 @@ class Density:
                         else _of_sums(term, sums, base)
                     )
             sums, _, account = found[shard.packing.seats]
-            given = (np.asarray(account), sums[0], shard.packing.packed.openness)
-            names = seating.terms[0].hyperparameters
-            self.factors.append(
-                Factor(names, lambda values, given=given: seating.log_partition(*given, values))
+            partition = partial(
+                seating.log_partition, np.asarray(account), sums[0], shard.packing.packed.openness
             )
+            self.factors.append(Factor(seating.terms[0].hyperparameters, partition))
             self.factors.append(Factor((), lambda _, ties=ties: ties))
             self.persons += sums.shape[1]
 

@@ -27,7 +27,7 @@ from ...models.persons.component import Predictive
 
 LANES = 4  # persons that one vector instruction weighs
 MOST_SUMS, MOST_PRIORS = 3, 4
-INLINED = {"fastmath": True, "error_model": "numpy", "forceinline": True}
+INLINED: Any = {"fastmath": True, "error_model": "numpy", "forceinline": True}
 ROOT_HALF, MANTISSA, LOG_2 = 0x3FE6A09E667F3BCD, 52, 0.6931471805599453  # the bits of √½, and a shift
 NUMBERS = types.CPointer(types.float64)
 # sums, the distance between two of a cell's, persons, amounts, base, prior, and the scores to add to

@@ -1,7 +1,7 @@
 """Every component's tables as one set of flat arrays, which the CPU's sampler walks an account at a time."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -52,7 +52,8 @@ class Packing:
         rows, offsets = starts_of(sizes.sum(axis=0)), sizes.cumsum(axis=0) - sizes
         row_term, row_place, row_base = *np.zeros((2, rows[-1]), np.uint8), np.zeros(rows[-1])
         shape = (observed.units, int(np.diff(rows).max()))
-        fixed, taste_rows = sparse.csr_array(shape), np.zeros(0)
+        fixed: Any = sparse.csr_array(shape)
+        taste_rows = np.zeros(0)
         for number, table in enumerate(tables):
             first = offsets[number, table.account] + places(table.account) * widths[number]
             for place, amounts in enumerate(table.amounts):
@@ -61,9 +62,7 @@ class Packing:
                 if table is tastes:
                     taste_rows = first[table.cell]
                 else:
-                    fixed = fixed + sparse.csr_array(
-                        (amounts, (table.unit, first[table.cell] + place)), shape
-                    )
+                    fixed += sparse.csr_array((amounts, (table.unit, first[table.cell] + place)), shape)
 
         # Topics change from sweep to sweep, so each event that draws one keeps a slot of its own.
         unit = np.append(owners(fixed.indptr), tastes.unit)

@@ -24,7 +24,7 @@ def placed(site: Latent) -> Drawn:
     if site.shape and isinstance(prior, dist.Gamma):
         exposure, counts = site.hint or Hint(0.0, 0.0)
         logs, cost = _log_gammas(site, prior.concentration, site.shape, counts / (1 + exposure / prior.rate))
-        return jnp.exp(logs) / prior.rate, cost
+        return jnp.exp(logs) / jnp.asarray(prior.rate), cost
     if site.shape and isinstance(prior, dist.Beta | LogitBeta):
         concentration, counts = site.as_dirichlet(0.0)
         logs, cost = _log_gammas(site, concentration, (*site.shape, 2), counts)
