@@ -29,7 +29,7 @@ class Chain:
     def advance(
         self, sampler: Sampler, schedule: Schedule, sweep: int, key: list[int]
     ) -> np.random.Generator:
-        """Draw the topics, and then the persons. Returns the sweep's generator, which the chain's `key` seeds.
+        """Draw the topics, then the persons. Returns the sweep's generator, seeded by the chain's `key`.
 
         The ties' firmness comes from its prior, and is held while the persons settle to it.
         """

@@ -80,10 +80,10 @@ ALL = ("time", "hour", "weekday", "week", "own_items", "device")
 CASES = {name: {"parts": (name,)} for name in ALL} | {
     "seats": {},
     "discount": {"values": {"discount": 0.4}},
-    "charge": {"charge": 6.0},
+    "charge": {"charge": 12.0},
     "units": {"parts": ("time", "device"), "first": [0, 1, 0, 3, 3]},
     "ties": {"ties": TIES},
-    "everything": {"parts": ALL, "ties": TIES, "charge": -2.0, "values": {"discount": 0.3}},
+    "everything": {"parts": ALL, "ties": TIES, "charge": -4.0, "values": {"discount": 0.3}},
 }
 
 
