@@ -46,7 +46,7 @@ class Settings(CheckedSettings):
     """Each switch, if false, takes one kind of signal away."""
 
     own_items: bool = True  # what the customer has bought, and in which baskets
-    recency: bool = True  # and when
+    recency: bool = False  # and when
     cycle: bool = True  # how soon, and how surely, this customer and others come back for the item
     association: bool = True  # what is bought together
     partners: bool = True  # which items of the basket still lack their usual partners
@@ -56,7 +56,7 @@ class Settings(CheckedSettings):
     season: bool = True  # what sold at this time of earlier years
     price: bool = True
     category: bool = True
-    taste: bool = True  # topics of the customer and of the basket
+    taste: bool = False  # topics of the customer and of the basket
     attention: bool = False  # the attention FM's terms
     topics: int = 32
     dimensions: int = 16

@@ -60,8 +60,8 @@ class Settings(PersonSettings):
     rank_repeats: bool = True
     rank_runs: bool = True
     rank_device: bool = True
-    rank_duration: bool = True
-    rank_season: bool = True
+    rank_duration: bool = False
+    rank_season: bool = False
     rank_recent: bool = True
     rank_association: bool = True
     rank_popularity: bool = True

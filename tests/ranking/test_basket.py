@@ -43,7 +43,7 @@ def events():
 
 @pytest.fixture(scope="module")
 def fit(events):
-    return housemates.fit(events, "basket", **SMALL, attention=True)
+    return housemates.fit(events, "basket", **SMALL, attention=True, taste=True, recency=True)
 
 
 def untrained(events, **settings):
@@ -123,7 +123,7 @@ def test_switches_take_their_signals_away(events):
 
 
 def test_every_switch_names_real_signals(fit):
-    recipe = basket.recipe_of(asdict(basket.Settings()), fit.log)
+    recipe = basket.recipe_of(dict.fromkeys(basket.SWITCHES, True), fit.log)
     named = {name for each in basket.SWITCHES.values() for name in each} | set(basket.MEANINGLESS)
     assert named <= {*recipe.names, *recipe.more_facts}
 

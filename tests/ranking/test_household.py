@@ -87,7 +87,7 @@ def test_no_count_holds_an_examples_event(parts, visits):
 
 def test_every_switch_names_real_signals(parts):
     named = {name for each in SWITCHES.values() for name in each} | set(MISLEADING)
-    assert named <= set(recipe_of(SETTINGS, parts[0]).names)
+    assert named <= set(recipe_of(dict.fromkeys(SWITCHES, True), parts[0]).names)
 
 
 def test_with_every_signal_off_all_accounts_get_one_list(parts):
