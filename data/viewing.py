@@ -1,8 +1,8 @@
 """Simulated viewing in households whose persons are known.
 
 A person follows a series or two for some weeks, mostly on one screen and at one hour, and then drops it for
-another. Everyone shares the television, most have a phone or a tablet, and those get replaced. Nobody watches two
-screens at once, but housemates do.
+another. Everyone shares the television, most have a phone or a tablet, and those get replaced. Nobody
+watches two screens at once, but housemates do.
 """
 
 from dataclasses import dataclass
@@ -125,5 +125,5 @@ class _Viewer:
         genre = rng.choice(self.genres) if rng.random() < 0.9 else rng.integers(world.genres)
         titles = (world.items - genre + world.genres - 1) // world.genres
         place = int(min(3 * (1 + titles / 3) ** rng.random() - 3, titles - 1))
-        habits = rng.random() < self.own_share, rng.normal(self.peak, 2)
-        return _Series(place * world.genres + genre, *habits, episodes or int(rng.integers(8, 40)))
+        screen, hour = bool(rng.random() < self.own_share), rng.normal(self.peak, 2)
+        return _Series(int(place * world.genres + genre), screen, hour, episodes or int(rng.integers(8, 40)))

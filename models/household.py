@@ -2,7 +2,7 @@
 
 A viewing picks a person, who picks a device among those in use at the time, an hour and a weekday, and for an
 item that is new to the account a topic. Ties then pull the viewings of one run or sitting towards one person,
-and push overlapping ones apart. A return to a series repeats what its last evening said, so it counts for less.
+and push overlapping ones apart. A return to a series repeats what its last evening said, and counts for less.
 """
 
 from dataclasses import dataclass, replace
@@ -72,7 +72,7 @@ class Settings(PersonSettings):
 class Priors(CheckedPriors):
     """A number is fixed and a distribution is learned. The symbols are those of the shared-account model.
 
-    All that bears on persons alone is fixed, so that one account needs no others, and no odd one moves the rest.
+    All that bears on persons alone is fixed, so one account needs no others, and no odd one moves the rest.
     """
 
     concentration: Positive = 1.0  # γ: how readily an account gains a person, before its charge

@@ -1,4 +1,4 @@
-"""What kind of log this is: how its accounts come back to items. That decides what counts as fresh evidence."""
+"""What kind of log this is: how its accounts come back to items. That decides what is fresh evidence."""
 
 from typing import Literal
 

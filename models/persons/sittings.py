@@ -50,8 +50,8 @@ class Sittings:
     def learn(cls, log: EventLog, screen: str | None) -> Self:
         """Two people also act close together by chance, so each gap is held against chance.
 
-        Chance is the same screen a week later, or a day later in a short log, which keeps its rhythm. If a gap
-        is seen r times as often as chance, a sitting goes on across it with probability 1 − 1/r.
+        Chance is the same screen a week later, or a day later in a short log, which keeps its rhythm. If a
+        gap is seen r times as often as chance, a sitting goes on across it with probability 1 − 1/r.
         """
         from scipy.optimize import isotonic_regression  # queries import this module, and never come here
 
@@ -73,7 +73,7 @@ class Sittings:
 
         seen = gaps(np.arange(len(item)) + 1, 0)
         chance = gaps(start.searchsorted(end + lag), lag) / (1 - lag / (length or 1))
-        # A longer gap never says more. Bins that disagree are pooled, so a sparse one cannot overrule the rest.
+        # A longer gap never says more. Bins that disagree are pooled, so no sparse one overrules the rest.
         ratio = isotonic_regression(seen / chance, weights=chance, increasing=False).x
         return cls(screen, chances=(*np.round(1 - 1 / np.clip(ratio, 1, 1e4), 4).tolist(), 0.0))
 
@@ -120,7 +120,7 @@ class Sittings:
         return follows * self.going_on(viewings.start - viewings.end[viewings.before])
 
     def of_persons(self, log: EventLog, person: np.ndarray) -> np.ndarray:
-        """Each event's sitting, once its `person` is known. Any gap that a sitting may span is then in one."""
+        """Each event's sitting, once its `person` is known. It then spans any gap that a sitting may."""
         assert log.time is not None
         if (visit := self.visits(log)) is not None:
             return visit

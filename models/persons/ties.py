@@ -46,8 +46,8 @@ class Ties:
     overlap: float = 0.0  # two viewings at once
     sitting: float = 0.0  # the power on the odds that a short gap gives
     run_by: str | None = None  # "item"; "screen", for its viewings in four weeks; or None for no runs
-    # Households differ in how firmly these hold, and no log can say, for the ties have no likelihood of their own.
-    # So an account's are multiplied by a log-normal firmness with this spread, and its overlaps divided by it.
+    # Households differ in how firmly these hold, and no log can say, for ties have no likelihood of their
+    # own. So an account's are multiplied by a log-normal firmness with this spread, and overlaps divided.
     spread: float = 0.0
 
     def runs(self, viewings: Viewings) -> np.ndarray:
@@ -57,7 +57,7 @@ class Ties:
         return viewings.item * (self.run_by == "item")
 
     def of_sitting(self, link: np.ndarray) -> np.ndarray:
-        """For a sitting that goes on with chance `link`. If it does not, the same person comes half the time."""
+        """For a sitting that goes on with chance `link`. If not, the same person comes half the time."""
         return self.sitting * np.log1p(2 * link / np.maximum(1 - link, 1e-4))
 
     def pairs(self, viewings: Viewings, run: np.ndarray, link: np.ndarray) -> Pairs:
