@@ -29,8 +29,9 @@ def first_state(
 ) -> State:
     """Persons, and topics that suit them. `earlier` and `anchors` are labels, `UNKNOWN` where there is none.
 
-    `topic` and `others` are as in `Sampler.start`. Where persons have periods, each account is cut at its longest gaps. Otherwise each screen starts as a
-    person, or units are dealt at random, and the density is flattened and slowly restored.
+    `topic` and `others` are as in `Sampler.start`. Where persons have periods, each account is cut at its
+    longest gaps. Otherwise each screen starts as a person, or units are dealt at random, and the density is
+    flattened and slowly restored.
     """
     log, evidence = sampler.log, sampler.evidence
     topic = rng.integers(sampler.topics, size=len(sampler.drawn)) if topic is None else topic

@@ -53,7 +53,7 @@ def count_persons(log: EventLog, labels: np.ndarray) -> np.ndarray:
 
 
 def number_persons(log: EventLog, labels: np.ndarray, earlier: np.ndarray | None) -> tuple[np.ndarray, ...]:
-    """Number each account's persons from 1, the busiest first. Returns a `Labelling`'s label, starts and number.
+    """Number each account's persons from 1, the busiest first: a `Labelling`'s label, starts and number.
 
     `earlier` gives events the numbers that they had, or 0. A person keeps the one that most of their events
     had, and a new person gets one that the account has not used.
