@@ -128,11 +128,12 @@ def load_fitted(path: PathLike, module: ModuleType | None = None) -> Fitted:
         elif traits_of(header["model"]).persons:
             if version > 1:
                 raise damaged(path)
-            from .migration import from_format_1
+            from .migration import from_format_1, priors_from_format_1
 
             header["person_posterior"], arrays = from_format_1(
                 header["model"], header["settings"], log, arrays
             )
+            header["priors"] = priors_from_format_1(header["model"], header["priors"])
         if "person_posterior" in header and not header["person_posterior"].goes_with(log):
             raise damaged(path)
         header["settings"], arrays = with_named_signals(header["model"], header["settings"], arrays)

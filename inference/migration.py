@@ -15,6 +15,13 @@ from ..models.scorer import Arrays
 from .expectation import CLOSED
 from .posterior import Draws, Labelling, Posterior
 
+KEPT = {"alpha", "beta"}  # the priors of a `household` that mean what they did
+
+
+def priors_from_format_1(model: str, priors: dict[str, Any]) -> dict[str, Any]:
+    """The priors that still describe the migrated posterior."""
+    return {name: each for name, each in priors.items() if model != "household" or name in KEPT}
+
 
 def from_format_1(
     model: str, settings: dict[str, Any], log: EventLog, arrays: Arrays
@@ -38,7 +45,7 @@ def from_format_1(
         known = {each.name: settings[each.name] for each in fields(module.Settings) if each.name in settings}
         evidence = module.evidence(log, module.Settings(**known | {"topics": tastes.topics}))
         defaults |= {name: each for name, each in vars(module.Priors()).items() if isinstance(each, float)}
-        values = {name: values[name] for name in values.keys() & {"alpha", "beta"}}
+        values = {name: values[name] for name in values.keys() & KEPT}
     elif "row_time_mean" in arrays:
         center, scale = arrays["calendar"].tolist()
         evidence = Evidence((Seating(), replace(Period.of(log), center=center, scale=scale), tastes))

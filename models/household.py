@@ -3,6 +3,7 @@
 A viewing picks a person, who picks a device among those in use at the time, an hour and a weekday, and for an
 item that is new to the account a topic. Ties then pull the viewings of one run or sitting towards one person,
 and push overlapping ones apart. A return to a series repeats what its last evening said, and counts for less.
+Each new person pays a charge. With the ties and powers, it makes this a density and not a forward story.
 """
 
 from dataclasses import dataclass, replace

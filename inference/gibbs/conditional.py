@@ -34,10 +34,12 @@ def sample_given(
     seed: int,
     earlier: np.ndarray,
     anchors: np.ndarray | None,
+    pieces: int,
 ) -> Sample:
     """The sampler of a fit, run on `log`. Events with an `earlier` label are in the topics' counts already.
 
     Every other chain starts from those labels. The rest start as a fit does, so a wrong reading can be left.
+    `pieces` is as in `first_state`.
     """
     settings = replace(settings, sweeps=max(SWEEPS, 2 * settings.keep_draws), topic_passes=TOPIC_PASSES)
 
@@ -50,9 +52,8 @@ def sample_given(
             _topics_of(item, given.topic_items.T * given.topic_strength, rng),
             None if number % 2 else earlier,
         )
-        chain = Chain(
-            first_state(sampler, given.values, rng, start, anchors, topic, others + rng.random(others.shape))
-        )
+        others += rng.random(others.shape)
+        chain = Chain(first_state(sampler, given.values, rng, start, anchors, topic, others, pieces))
         for sweep in range(schedule.sweeps):
             chain.advance(sampler, schedule, sweep, [seed, len(log), number])
             chain.keep(sampler, schedule, sweep)

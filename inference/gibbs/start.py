@@ -26,19 +26,20 @@ def first_state(
     anchors: np.ndarray | None = None,
     topic: np.ndarray | None = None,
     others: np.ndarray | int = 0,
+    pieces: int = PERIODS,
 ) -> State:
     """Persons, and topics that suit them. `earlier` and `anchors` are labels, `UNKNOWN` where there is none.
 
-    `topic` and `others` are as in `Sampler.start`. Where persons have periods, each account is cut at its
-    longest gaps. Otherwise each screen starts as a person, or units are dealt at random, and the density is
-    flattened and slowly restored.
+    `topic` and `others` are as in `Sampler.start`. Where persons have periods, or some labels are earlier,
+    an account with none is cut into `pieces` at its longest gaps. Otherwise each screen starts as a person,
+    or units are dealt at random, and the density is flattened and slowly restored.
     """
     log, evidence = sampler.log, sampler.evidence
     topic = rng.integers(sampler.topics, size=len(sampler.drawn)) if topic is None else topic
     if not evidence.seating:
         return sampler.start(np.zeros(len(log), np.int32), topic, values, others)
     searches = evidence.find(Period) is None and earlier is None
-    label = _by_screen(sampler, rng) if searches else cut_at_gaps(log, PERIODS)
+    label = _by_screen(sampler, rng) if searches else cut_at_gaps(log, pieces)
     if earlier is not None:
         has_some = np.bincount(log.account, earlier != UNKNOWN)[log.account] > 0
         label = np.where(has_some, np.maximum(earlier, 0), label)

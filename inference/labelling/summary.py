@@ -56,7 +56,7 @@ def number_persons(log: EventLog, labels: np.ndarray, earlier: np.ndarray | None
     """Number each account's persons from 1, the busiest first: a `Labelling`'s label, starts and number.
 
     `earlier` gives events the numbers that they had, or 0. A person keeps the one that most of their events
-    had, and a new person gets one that the account has not used.
+    had, and a new person gets one above all of those.
     """
     person, account = numbered(log.account, labels)
     sizes = np.bincount(person)

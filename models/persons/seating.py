@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 EMPTY = 1e-9  # seats; less is what rounding leaves of a person who has gone
 USUAL_SIZE = 500  # observations in an account
+LEAST_CHARGE = 2.5  # nats, so that a few events, which cannot tell, are one person's
 
 
 def seats(sums: Any, amounts: Any, base: Real, prior: Any) -> Real:
@@ -56,7 +57,8 @@ class Seating(Component):
     def tables(self, seen: Observations) -> list[Table]:
         (table,) = super().tables(seen)
         sizes = np.bincount(seen.account)[table.account]
-        return [replace(table, base=np.exp(-np.minimum(self.charge * np.sqrt(sizes / USUAL_SIZE), 60)))]
+        nats = np.clip(self.charge * np.sqrt(sizes / USUAL_SIZE), min(self.charge, LEAST_CHARGE), 60)
+        return [replace(table, base=np.exp(-nats))]
 
     def log_partition(self, cell: np.ndarray, sizes: np.ndarray, base: np.ndarray, values: Values) -> float:
         """What the marginal has beside `seats`, from each person's `cell` and seats. Cells are sorted."""

@@ -8,6 +8,7 @@ from ...data.baskets import gather
 from ...data.events import EventLog
 from ...data.vocabulary import UNKNOWN
 from ...inference.gibbs.conditional import Given, sample_given
+from ...inference.gibbs.start import PERIODS
 from ...inference.labelling.summary import labelling_of
 from ...inference.parameters import person_parameters
 from ...inference.posterior import OF_PERSONS, Draws, Labelling, Posterior
@@ -21,11 +22,12 @@ def relabel(
     added: np.ndarray,
     seed: int,
     anchors: np.ndarray | None,
-    closed: bool,
+    most: int | None,
+    split_merge: bool,
 ) -> Posterior:
     """`posterior`, which is in `log`'s codes, with the events at the mask `added` taken in.
 
-    Persons keep the numbers that most of their events had. If `closed`, nobody is split or merged.
+    Persons keep the numbers that most of their events had. `most` is a model's fixed number of persons.
     """
     accounts, old, labelling = np.unique(log.account[added]), posterior.draws, posterior.labelling
     events = gather(log.starts, accounts)[1]
@@ -35,9 +37,9 @@ def relabel(
     chains = [
         _given(old, np.flatnonzero(old.chain == chain)[-1], len(log)) for chain in range(old.chain.max() + 1)
     ]
-    settings = PersonSettings(keep_draws=len(old) // len(chains), split_merge=not closed)
+    settings = PersonSettings(keep_draws=len(old) // len(chains), split_merge=split_merge and not most)
     known = None if anchors is None else anchors[events]
-    sample = sample_given(part, posterior.evidence, chains, settings, seed, earlier, known)
+    sample = sample_given(part, posterior.evidence, chains, settings, seed, earlier, known, most or PERIODS)
     if old.sites:
         observed, rng = posterior.evidence.observe(part, known), np.random.default_rng(seed)
         for chain in sample.draws:

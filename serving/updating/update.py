@@ -123,7 +123,8 @@ def _with_persons(fit: Fitted, log: EventLog, posterior: Posterior, added: np.nd
         if evidence.hyperparameters <= posterior.draws.hyperparameters.keys():
             posterior = replace(posterior, evidence=evidence)
     anchors = known_labels(log.account, log.person) if fit.anchored and log.person is not None else None
-    posterior = relabel(log, posterior, added, fit.seed, anchors, closed=fit.method == "em")
+    most = fit.settings["persons"] if fit.method == "em" else None
+    posterior = relabel(log, posterior, added, fit.seed, anchors, most, fit.settings.get("split_merge", True))
     logger.info(f"Persons: {len(posterior.labelling.number):,}, from {len(fit.labelling.number):,}.")
     return posterior
 

@@ -225,3 +225,9 @@ def test_a_log_of_one_account_speaks_of_this_account(pair):
     text = f"{describe_persons(fit)} {fit.score_persons()} {axes.get_ylabel()} {compare(fit, later)}"
     assert "clustered by visit" in text
     assert "this account is shared is over 99%" in text and "accounts" not in text
+
+
+def test_a_few_plays_are_probably_one_persons():
+    times = pd.to_datetime(["2024-03-01 20:00", "2024-03-02 10:00", "2024-03-03 21:00", "2024-03-06 19:00"])
+    events = pd.DataFrame({"account": "home", "item": ["kite", "fox", "kite", "owl"], "time": times})
+    assert (housemates.fit(events).posterior["persons"] > 1).mean() < 0.5

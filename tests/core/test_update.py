@@ -10,6 +10,7 @@ import pytest
 from housemates.data.building import compact
 from housemates.data.options import ReadOptions
 from housemates.data.reading import read_events
+from housemates.data.simulate import simulate
 from housemates.inference.gibbs.sampler import Sampler
 from housemates.inference.storage import read_file
 
@@ -197,3 +198,10 @@ def test_a_return_cancels_a_purchase_that_the_model_has(before, tmp_path):
     assert len(after.recommend(shared, per_person=True)) and counts_agree(after)
     again = after.update(pd.concat([events[KEY].assign(quantity=1), returns]))
     assert (again.updates[-1]["returned"], again.updates[-1]["events"]) == (0, 0)
+
+
+def test_a_new_account_gets_no_more_than_the_fixed_number_of_persons():
+    events = simulate(12, seed=3)
+    is_new = events.account.isin(events.account.unique()[:6])
+    fit = housemates.fit(events[~is_new], "fixed-persons", persons=2, topics=4, sweeps=20)
+    assert fit.update(events[is_new]).people().groupby("account").size().max() == 2

@@ -14,7 +14,7 @@ from housemates.models import kit
 from housemates.models.persons.categorical import ITEM_MASS
 from housemates.models.persons.component import Observations
 from housemates.models.persons.evidence import Observed
-from housemates.models.persons.seating import USUAL_SIZE
+from housemates.models.persons.seating import LEAST_CHARGE, USUAL_SIZE
 from scipy import sparse, stats
 from scipy.special import gammaln, softmax
 
@@ -141,7 +141,8 @@ class Problem:
             total += Formulas.dirichlet(counts, np.full(self.items, v["beta"]))
         for ours in (self.account == each for each in set(self.account)):
             members = [ours & (person == each) for each in set(person[ours])]
-            concentration = v["concentration"] * np.exp(-self.charge * np.sqrt(ours.sum() / USUAL_SIZE))
+            nats = max(self.charge * np.sqrt(ours.sum() / USUAL_SIZE), min(self.charge, LEAST_CHARGE))
+            concentration = v["concentration"] * np.exp(-nats)
             total += Formulas.seating(np.dot(members, self.power), concentration, v["discount"])
             for mine in members:
                 counts = np.bincount(topic[mine], minlength=self.topics)
