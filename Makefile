@@ -11,10 +11,12 @@ demo: $(VENV)/.base
 test: $(VENV)/.test
 	$(VENV)/bin/pytest -q -n $(WORKERS) --dist loadfile
 
+# Model files import the package by name, which pyright cannot follow through an editable install.
 lint: $(VENV)/.lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
-	$(VENV)/bin/pyright --pythonpath $(VENV)/bin/python
+	mkdir -p $(VENV)/source && ln -sfn "$(CURDIR)" $(VENV)/source/housemates
+	PYTHONPATH=$(VENV)/source $(VENV)/bin/pyright --pythonpath $(VENV)/bin/python
 
 $(VENV)/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=...")'
