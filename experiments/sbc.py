@@ -26,7 +26,6 @@ from ..inference.job import Job
 from ..inference.methods import METHODS
 from ..inference.parameters import person_parameters
 from ..inference.runtime import exclusive_runtime
-from ..models import shared_account
 from ..models.catalog import method_of, resolve
 from ..models.persons.evidence import Evidence, Observed
 from ..models.persons.gaussian import Period
@@ -36,6 +35,7 @@ from ..models.persons.tastes import Tastes
 from ..models.priors import build
 from .person_studies import Study
 
+shared_account = resolve("models.shared_account")
 DRAWS, BINS = 19, 10  # ranks run from 0 to 19, and 1 to 18 are the central 90%
 ITEMS, TOPICS = 6, 2
 # Time is in days. Standardising by each simulated log would change the prior.
