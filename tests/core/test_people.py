@@ -165,7 +165,7 @@ def test_no_array_grows_with_accounts_times_their_own_devices(plant, small_event
     fit = plant(read_events(events, ReadOptions(person_column="person")), habits=True)
     devices, most = events["device"].nunique(), events.groupby("account")["device"].nunique().max()
     tables = fit.evidence.observe(fit.log).tables["device"]
-    assert len(tables[0].keys) == devices
+    assert most < len(tables[0].keys) <= devices  # one seen only in the middle of sittings has no cell
     assert sum(each.size for each in fit.draws.sites.values()) == 0
     shares = fit.posterior["device"]
     assert shares.shape[2:] == (len(fit.labelling.number), most)
