@@ -260,6 +260,27 @@ class Fit(Fitted):
         self._require_draws()
         return trace_of(self.scalars)
 
+    def to_arviz(self, accounts: Any = None, draws: int | None = None, seed: int = 0) -> Any:
+        """Gather all that ArviZ reads, for a bounded sample of accounts.
+
+        Args:
+            accounts: An id or a list of ids; a sample if None.
+            draws: How many to make for each chain. None makes enough for `arviz.loo`.
+            seed: Fits of one log get the same sample from the same seed, so `arviz.compare` takes them.
+
+        Returns:
+            The installed ArviZ's own container, with the groups `posterior`, `sample_stats`, `prior`,
+            `log_likelihood`, `posterior_predictive` and `observed_data`.
+
+        Example:
+            >>> "alpha" in fit.to_arviz("home-01", draws=8).posterior
+            True
+        """
+        from .diagnostics.groups import to_arviz
+
+        self._require_draws()
+        return to_arviz(self, accounts, draws, seed)
+
     def _require_draws(self) -> None:
         if self.method not in BAYESIAN:
             raise InputError(f"{self.model} is not fitted by a Bayesian method, so it has no draws.")

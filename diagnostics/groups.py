@@ -1,0 +1,168 @@
+"""All the groups that ArviZ reads, for a bounded sample of a fit's accounts."""
+
+import logging
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+from numpyro.distributions import Distribution
+
+from ..data.baskets import count_pairs, gather
+from ..data.errors import InputError
+from ..data.events import EventLog
+from ..data.vocabulary import UNKNOWN
+from ..inference.fitted import Fitted
+from ..inference.posterior import Posterior
+from ..models.persons.evidence import accounts_of
+from ..models.priors import read_prior
+from ..serving.people import account_codes
+from .inference_data import SAMPLE, indexed, posterior_of, repeated, trace_of
+from .pointwise import Points
+
+logger = logging.getLogger("housemates")
+
+USUAL_DRAWS, MOST_DRAWS = 400, 20_000  # over all chains
+USUAL_ACCOUNTS, USUAL_EVENTS = 50, 10_000
+MOST_VALUES = 10**8  # draws × events
+SHOWN_ITEMS = 100
+PANELS = 40  # ArviZ 1 refuses to draw more
+
+
+def to_arviz(fit: Fitted, accounts: Any, draws: int | None, seed: int) -> Any:
+    """The work of `Fit.to_arviz`."""
+    import arviz
+
+    whole = fit.require_persons("draws")
+    whole.evidence.require_code("ArviZ")
+    chains = int(whole.draws.chain.max()) + 1
+    draws = -(-USUAL_DRAWS // chains) if draws is None else draws
+    if not isinstance(draws, Integral) or not 1 <= draws <= MOST_DRAWS // chains:
+        raise InputError(f"`draws` must be a whole number from 1 to {MOST_DRAWS // chains:,}, not {draws!r}.")
+    if not isinstance(seed, Integral) or not 0 <= seed < 2**31:
+        raise InputError(f"The seed must be a whole number from 0 to {2**31 - 1}, not {seed!r}.")
+    codes = _sample(fit.log, seed) if accounts is None else account_codes(fit.log, accounts)
+    codes = codes[np.diff(fit.log.starts)[codes] > 0]
+    if not len(codes):
+        raise InputError("ArviZ needs an account with events. Name one, or leave `accounts` out.")
+    log, posterior = _of_accounts(fit.log, whole, codes)
+    if chains * draws * len(log) > MOST_VALUES:
+        raise InputError(
+            f"{chains * draws:,} draws for {len(log):,} events are too many. Ask for fewer accounts or draws."
+        )
+    kept = len(posterior.draws) // chains
+    repeats = np.tile(np.bincount(np.arange(draws) * kept // draws, minlength=kept), chains)
+    shown = np.sort(np.argsort(-np.bincount(log.item), kind="stable")[:SHOWN_ITEMS])
+    trace = _trace(fit, chains, draws)
+    full = posterior_of(log, posterior, repeats, shown)
+    full = full.assign({name: trace[name] for name in trace if name in full and name != "persons"})
+    groups = {
+        "posterior": _readable(full, posterior, is_chosen=accounts is not None),
+        "full_posterior": full,
+        "sample_stats": trace.drop_vars(posterior.draws.hyperparameters, errors="ignore"),
+        "prior": _prior(fit, chains * draws, seed),
+        **_pointwise(fit, log, posterior, repeats, seed),
+    }
+    # `from_dict` differs between the versions, and on 0.23 the new form gives wrong data with no error.
+    return arviz.InferenceData(**groups) if arviz.__version__ < "1" else xr.DataTree.from_dict(groups)
+
+
+def _sample(log: EventLog, seed: int) -> np.ndarray:
+    """Accounts by lot, as many as there is room for, or else the shortest. It depends on the log alone."""
+    sizes = np.diff(log.starts)
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(sizes))
+    order = order[sizes[order] <= max(USUAL_EVENTS, sizes[order].min(initial=len(log)))][:USUAL_ACCOUNTS]
+    return np.sort(order[: max(sizes[order].cumsum().searchsorted(USUAL_EVENTS, "right"), 1)])
+
+
+def _of_accounts(log: EventLog, posterior: Posterior, accounts: np.ndarray) -> tuple[EventLog, Posterior]:
+    draws, events = posterior.draws, gather(log.starts, accounts)[1]
+    rows = gather(draws.row_starts[:: len(draws)], accounts)[1]
+    starts, persons = gather(posterior.labelling.starts, accounts)
+    labelling = replace(posterior.labelling.at(event=events, person=persons, account=accounts), starts=starts)
+    return accounts_of(log, accounts, events), replace(
+        posterior, draws=draws.at(account=accounts, event=events, row=rows), labelling=labelling
+    )
+
+
+def _trace(fit: Fitted, chains: int, draws: int) -> xr.Dataset:
+    """The fit's trace, evenly thinned or repeated, under ArviZ's names."""
+    names = {"log_joint": "lp", "log_likelihood": "total_log_likelihood"}
+    found = {
+        names.get(name, name): each[:, np.arange(draws) * each.shape[1] // draws]
+        for name, each in fit.scalars.items()
+        if len(each) == chains
+    }
+    return trace_of({name: each > 0 if name == "diverging" else each for name, each in found.items()})
+
+
+def _readable(full: xr.Dataset, posterior: Posterior, is_chosen: bool) -> xr.Dataset:
+    """What ArviZ can show at once: no table of topics or bins, and the persons of only a few accounts."""
+    own = {*posterior.draws.hyperparameters, *posterior.draws.sites}
+    names = [
+        name
+        for name, each in full.items()
+        if name in own or (each.dims == (*SAMPLE, "person") and each.std(SAMPLE).any())
+    ]
+    found = full[names or ["topic_weights"]]
+    if is_chosen or "person" not in found.dims:
+        return found
+    shared = sum(each[0, 0].size for each in found.values() if "person" not in each.dims)
+    each_person = sum(each[0, 0, 0].size for each in found.values() if "person" in each.dims)
+    ends = posterior.labelling.starts[1:]
+    return found.isel(person=slice(ends[shared + each_person * ends <= PANELS].max(initial=ends[0])))
+
+
+def _prior(fit: Fitted, draws: int, seed: int) -> xr.Dataset:
+    priors = {
+        name: read_prior(each) for name, each in fit.priors.items() if name in fit.draws.hyperparameters
+    }
+    priors = {
+        name: each for name, each in priors.items() if isinstance(each, Distribution) and not each.shape()
+    }
+    keys = jax.random.split(jax.random.key(seed), len(priors))
+    return trace_of(
+        {
+            name: np.asarray(each.sample(key, (1, draws)), float)
+            for (name, each), key in zip(priors.items(), keys, strict=True)
+        }
+    )
+
+
+def _pointwise(
+    fit: Fitted, log: EventLog, posterior: Posterior, repeats: np.ndarray, seed: int
+) -> dict[str, xr.Dataset]:
+    """The groups that have a value for each point. An item is shown by its rank, from 0 to 1."""
+    observed, rng = posterior.evidence.observe(log, posterior.labelling.label), np.random.default_rng(seed)
+    known = log.person if fit.anchored and log.person is not None else np.full(len(log), UNKNOWN)
+    overridden = frozenset(name for name in ("topic_weights", "topic_items") if fit.priors.get(name))
+    pinned, is_whole = observed.per_unit(known) != UNKNOWN, len(log) == len(fit.log)
+    points = Points(log, posterior.evidence, observed, pinned, is_whole, overridden)
+    pairs = count_pairs(fit.log.account, fit.log.item, (len(fit.log.accounts), len(log.items)))
+    popularity, account = np.bincount(pairs.indices, minlength=len(log.items)), log.account[points.event]
+    is_open = np.bincount(account)[account] < np.count_nonzero(popularity)
+    if not is_open.any():
+        logger.warning(
+            "Each account has had every item of the log, as when there is only one. No item can then be "
+            "foreseen, so ArviZ gets no log_likelihood, posterior_predictive or observed_data."
+        )
+        return {}
+    likelihoods, predictions, event = [], [], points.event[is_open]
+    for draw, count in repeated(log, posterior, repeats):
+        likelihoods.append(points.log_likelihoods(draw, count, rng)[:, is_open])
+        predictions.append(points.predictions(draw, count, rng)[:, is_open])
+    rank = np.argsort(np.argsort(-popularity, kind="stable")) / len(popularity)
+    shape, rows = (posterior.draws.chain.max() + 1, -1, len(event)), log.row[event]
+    found = {
+        "log_likelihood": ((*SAMPLE, "row"), np.concatenate(likelihoods).reshape(shape)),
+        "posterior_predictive": ((*SAMPLE, "row"), rank[np.concatenate(predictions)].reshape(shape)),
+        "observed_data": (("row",), rank[log.item[event]]),
+    }
+    groups = {name: indexed(xr.Dataset({"item_rank": each}, {"row": rows})) for name, each in found.items()}
+    named = {
+        "account": ("row", log.accounts.labels(log.account[event])),
+        "item": ("row", log.items.labels(log.item[event])),
+    }
+    return groups | {"constant_data": xr.Dataset(named, {"row": rows})}

@@ -1,0 +1,197 @@
+"""The pointwise likelihood for leave-one-out, and its predictive.
+
+A point is one of an account's items: which item it was, given that the account had no other event with it.
+Every model of persons has that datum, whatever else it reads, and a return to it cannot give it away.
+
+The likelihood of a point is conditional on the other events' persons and topics. Its own person and topic,
+and the Dirichlet weights, are summed out. Any such conditional has p(point | the rest) as its harmonic mean
+over the posterior, and this one varies little enough for importance sampling.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+from ..data.events import EventLog
+from ..data.vocabulary import UNKNOWN
+from ..inference.draws import Draw
+from ..inference.parameters import dirichlet
+from ..models.persons.component import Table, Values
+from ..models.persons.evidence import Evidence, Observed
+from ..models.persons.groups import numbered, owners, places
+from ..models.persons.seating import opening
+
+HELD = 1e8  # the strength of a Dirichlet that stands for weights which cannot be summed out
+TINY = 1e-30
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """The points of some accounts of a fit."""
+
+    log: EventLog
+    evidence: Evidence
+    observed: Observed
+    pinned: np.ndarray  # [unit]: whether its person was given to the fit
+    is_whole: bool  # whether the fit has no other accounts
+    overridden: frozenset[str]  # the sites whose conjugate priors were replaced
+
+    @cached_property
+    def of_event(self) -> np.ndarray:
+        return numbered(self.log.account, self.log.item)[0]
+
+    @cached_property
+    def event(self) -> np.ndarray:
+        """[point]: its first."""
+        return np.unique(self.of_event, return_index=True)[1]
+
+    @cached_property
+    def items(self) -> np.ndarray:
+        """The items that the accounts have. All others share one more column."""
+        return np.unique(self.log.item)
+
+    @cached_property
+    def column(self) -> np.ndarray:
+        """[event]"""
+        return self.items.searchsorted(self.log.item)
+
+    @cached_property
+    def had(self) -> sparse.csr_array:
+        """[account, column]"""
+        at = (self.log.account[self.event], self.column[self.event])
+        return sparse.csr_array((np.ones(len(self.event)), at), (len(self.log.accounts), len(self.items) + 1))
+
+    def log_likelihoods(self, draw: Draw, count: int, rng: np.random.Generator) -> np.ndarray:
+        """[count, point]. A draw keeps no event's topic, so each row draws them anew from its weights."""
+        drawn, values, topics = self.observed.drawn, draw.hyperparameters, self.evidence.tastes.topics
+        label = places(draw.person_account)[draw.event_person]
+        person, width = self.observed.per_unit(label), int(label.max()) + 2
+        scores, topic_items = self._person_scores(person, width, values), lumped(draw.topic_items, self.items)
+        tastes = np.full((len(self.log.accounts), width, topics), float(np.mean(values["alpha"])))
+        if "topic_weights" in self.overridden:
+            tastes[:] = HELD * draw.tastes.mean(axis=0) + TINY
+            tastes[draw.person_account, places(draw.person_account)] = HELD * draw.tastes + TINY
+        items, found = self._item_masses(draw, topic_items), np.empty((count, len(self.event)))
+        for row in found:
+            chances = dirichlet(draw.tastes, draw.taste_strength, rng)[draw.event_person[drawn]]
+            chances = chances * dirichlet(topic_items, draw.topic_strength, rng).T[self.column[drawn]]
+            row[:] = self._given_topics(label, person, scores, _pick(chances, rng), tastes, items)
+        return found
+
+    def predictions(self, draw: Draw, count: int, rng: np.random.Generator) -> np.ndarray:
+        """[count, point]: an item that its person might have had in its place."""
+        person, item = draw.event_person[self.event], self.log.item[self.event]
+        found = np.tile(item, (count, 1))
+        for own, taste in enumerate(draw.tastes):
+            points, chances = np.flatnonzero(person == own), (taste @ draw.topic_items).astype(float)
+            same = chances[item[points]]
+            chances[self.items[self.had[[draw.person_account[own]]].indices]] = 0
+            running = chances.cumsum()
+            mass = rng.random((count, len(points))) * (running[-1] + same)
+            found[:, points] = np.where(mass < running[-1], running.searchsorted(mass, "right"), item[points])
+        return found
+
+    def _person_scores(self, person: np.ndarray, width: int, values: Values) -> np.ndarray:
+        """[unit, person]: the log odds on who made each unit, given the others, from all but its items."""
+        observed, account = self.observed, owners(self.observed.starts)
+        is_own = person[:, None] == np.arange(width)
+        if self.evidence.seating is None:
+            return np.where(is_own, 0.0, -np.inf)
+        scores = observed.ties @ is_own.astype(float)
+        for name, tables in observed.tables.items():
+            if name != self.evidence.tastes.name:
+                scores += sum(_unit_scores(table, person, width, values) for table in tables)
+        members = np.zeros((len(self.log.accounts), width))
+        np.add.at(members, (account, person), 1)
+        taken, seats = members[account] > is_own, observed.tables[self.evidence.seating.name][0]
+        is_new = ~taken & ((~taken).cumsum(axis=1) == 1)
+        concentration = values["concentration"] * seats.by_account(seats.base)[account]
+        scores += is_new * opening(concentration, values["discount"], taken.sum(axis=1))[:, None]
+        return np.where(np.where(self.pinned[:, None], is_own, taken | is_new), scores, -np.inf)
+
+    def _item_masses(self, draw: Draw, topic_items: np.ndarray) -> np.ndarray:
+        """[topic, column]: each topic's Dirichlet without these accounts' events."""
+        if "topic_items" in self.overridden or (draw.topic_strength is None and not self.is_whole):
+            return HELD * topic_items + TINY
+        prior = np.append(np.ones(len(self.items)), len(self.log.items) - len(self.items))
+        prior = np.tile(np.mean(draw.hyperparameters["beta"]) * prior, (len(topic_items), 1))
+        if self.is_whole or draw.topic_strength is None:
+            return prior
+        # The counts do not say whose they are, so each event takes back its likeliest share of them.
+        counts, drawn = np.maximum(topic_items * draw.topic_strength[:, None] - prior, 0), self.observed.drawn
+        shares = draw.tastes[draw.event_person[drawn]] * counts.T[self.column[drawn]] / draw.topic_strength
+        own = np.zeros(counts.T.shape)
+        np.add.at(own, self.column[drawn], shares / (shares.sum(axis=1, keepdims=True) + TINY))
+        others, left = np.maximum(counts - own.T, 0), np.maximum(counts.sum(axis=0) - own.sum(axis=1), 0)
+        return prior + others * left / (others.sum(axis=0) + TINY)
+
+    def _given_topics(
+        self,
+        label: np.ndarray,
+        person: np.ndarray,
+        scores: np.ndarray,
+        topic: np.ndarray,
+        tastes: np.ndarray,
+        items: np.ndarray,
+    ) -> np.ndarray:
+        """`topic` is of the drawn events. `tastes` and `items` are the Dirichlets before their counts."""
+        drawn, (_, width, topics), points = self.observed.drawn, tastes.shape, len(self.event)
+        account, unit, column = (
+            each[self.event] for each in (self.log.account, self.observed.unit, self.column)
+        )
+        tastes = tastes + _counts((self.log.account[drawn], label[drawn], topic), tastes.shape)
+        items = items + _counts((topic, self.column[drawn]), items.shape)
+        own = _counts((self.of_event[drawn], label[drawn], topic), (points, width, topics))
+        left_out = own.sum(axis=1)
+
+        # The unit's other items go with it to whoever made it, and say who that was.
+        in_unit = _counts((self.observed.unit[drawn], topic), (len(person), topics))[unit]
+        inside = self.observed.unit[drawn] == unit[self.of_event[drawn]]
+        beside = in_unit - _counts((self.of_event[drawn][inside], topic[inside]), (points, topics))
+        masses, scores = np.maximum(tastes[account] - own, TINY), scores[unit]
+        if beside.any():
+            masses[np.arange(points), person[unit]] -= beside
+            masses, (point, used) = np.maximum(masses, TINY), beside.nonzero()
+            in_bin, in_all = (term.predictive for term in self.evidence.tastes.terms)
+            np.add.at(scores, point, in_bin([0], [beside[point, used, None]], masses[point, :, used], [1]))
+            scores += in_all([0], [beside.sum(axis=1, keepdims=True)], masses.sum(axis=2), [1])
+            masses += beside[:, None]
+        weights = np.einsum("lp,lpk->lk", softmax(scores, axis=1) / masses.sum(axis=2), masses)
+
+        totals, this = items.sum(axis=1), np.maximum(items.T[column] - left_out, TINY)
+        unseen = np.maximum(totals - self.had @ items.T, 0)[account]
+        weights /= totals - left_out
+        return np.log((weights * this).sum(axis=1) / (weights * (this + unseen)).sum(axis=1))
+
+
+def lumped(topic_items: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """[topic, item + 1]: some items, and all the others together. Of a Dirichlet, that is one too."""
+    others = np.ones(topic_items.shape[1], topic_items.dtype)
+    others[items] = 0
+    return np.column_stack([topic_items[:, items], topic_items @ others]).astype(float)
+
+
+def _unit_scores(table: Table, person: np.ndarray, width: int, values: Values) -> np.ndarray:
+    """[unit, person]: the log predictive of each unit's entries, given the other units'."""
+    entry, unit = numbered(table.unit, table.cell)
+    cell, amounts = np.full(len(unit), UNKNOWN), table.sums(entry, len(unit))[..., None]
+    cell[entry] = table.cell
+    sums = table.by_person(person, width)[:, cell] - amounts * (person[unit, None] == np.arange(width))
+    scores = np.zeros((len(person), width))
+    np.add.at(
+        scores, unit, table.term.predictive(sums, amounts, table.base[cell, None], table.term.prior(values))
+    )
+    return scores
+
+
+def _counts(at: tuple[np.ndarray, ...], shape: tuple[int, ...]) -> np.ndarray:
+    return np.bincount(np.ravel_multi_index(at, shape), minlength=np.prod(shape)).reshape(shape)
+
+
+def _pick(chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A column for each row."""
+    running = chances.cumsum(axis=1)
+    return (running[:, :-1] < running[:, -1:] * rng.random((len(running), 1))).sum(axis=1)
