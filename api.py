@@ -270,10 +270,11 @@ class Fit(Fitted):
 
         Returns:
             The installed ArviZ's own container, with the groups `posterior`, `sample_stats`, `prior`,
-            `log_likelihood`, `posterior_predictive` and `observed_data`.
+            `log_likelihood`, `posterior_predictive` and `observed_data`. `posterior` is small enough to
+            plot whole, and `full_posterior` has the rest. `arviz.loo` leaves out one item of an account.
 
         Example:
-            >>> "alpha" in fit.to_arviz("home-01", draws=8).posterior
+            >>> "weight" in fit.to_arviz("home-01", draws=8).posterior
             True
         """
         from .diagnostics.groups import to_arviz

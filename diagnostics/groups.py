@@ -58,7 +58,7 @@ def to_arviz(fit: Fitted, accounts: Any, draws: int | None, seed: int) -> Any:
     trace = _trace(fit, chains, draws)
     full = posterior_of(log, posterior, repeats, shown)
     full = full.assign({name: trace[name] for name in trace if name in full and name != "persons"})
-    groups = {
+    groups: dict[str, Any] = {
         "posterior": _readable(full, posterior, is_chosen=accounts is not None),
         "full_posterior": full,
         "sample_stats": trace.drop_vars(posterior.draws.hyperparameters, errors="ignore"),
