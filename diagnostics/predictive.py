@@ -127,7 +127,10 @@ def planned_checks(
 
     module, log, evidence = resolve(fit.traits.module), _some_accounts(fit.log), fit.evidence
     priors = module.Priors()
-    priors = build(priors, {name: each for name, each in fit.priors.items() if name in vars(priors)})
+    known = {*vars(priors), *(f"{cue}_strength" for cue in log.cues)}
+    priors = build(priors, {name: each for name, each in fit.priors.items() if name in known}).for_cues(
+        log.cues
+    )
     draws = np.arange(copies) * len(fit.draws) // copies
     shared = fit.draws.hyperparameters | {"topic_items": fit.draws.topic_items}
     # Lists of views, since a draw of the topics can be 100 MB.

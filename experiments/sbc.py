@@ -124,7 +124,7 @@ def ranks_of(
         }
     )
     learned = [
-        name for name, each in vars(priors).items() if each is not None and not isinstance(each, float)
+        name for name, each in priors.by_name().items() if each is not None and not isinstance(each, float)
     ]
     ranks = defaultdict(list)
     runs = simulated(shared_account.model, priors, EVIDENCE, like, replicates, seed, persons=24)

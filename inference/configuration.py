@@ -1,6 +1,7 @@
 """What to fit and how: arguments override the config file, then the preset, then the model's own file."""
 
 import importlib.util
+import logging
 import sys
 import tomllib
 import uuid
@@ -14,12 +15,15 @@ from typing import TYPE_CHECKING, Any, Union
 
 from ..data.errors import InputError
 from ..data.options import ReadOptions
+from ..data.vocabulary import one_or_many
 from ..data.writing import PathLike
 from ..models.catalog import BAYESIAN, DEFAULT_MODEL, MODELS, method_of, resolve, traits_of
 from ..models.settings import CheckedSettings
 
 if TYPE_CHECKING:
     from ..models.priors import CheckedPriors
+
+logger = logging.getLogger("housemates")
 
 GivenPriors = Union[Mapping[str, Any], "CheckedPriors", None]  # numbers, distributions or their text, by name
 
@@ -58,8 +62,12 @@ class FitPlan:
 
     @property
     def described_priors(self) -> dict[str, Any]:
-        """The priors as JSON."""
-        return {} if self.priors is None else resolve("models.priors:describe")(self.priors)
+        """The priors as JSON, with those of the cues that were named."""
+        if self.priors is None:
+            return {}
+        given = [name.removesuffix("_strength") for name, _ in self.priors.of_cues or ()]
+        cues = [*given, *map(str, one_or_many(self.reading.cues or ()))]
+        return resolve("models.priors:describe")(self.priors.for_cues(cues))
 
 
 def plan_fit(
@@ -83,6 +91,8 @@ def plan_fit(
     if preset and not (hasattr(module, "PAPER") or hasattr(module, "PAPER_PRIORS")):
         raise InputError(f"{model} has no published settings to take. Leave the preset out.")
     reading = {name: given.pop(name) for name in READING if name in given}
+    if reading.get("cues") and model_file is None and "cue_strength" not in _field_names(module):
+        logger.warning(f"{model} does not tell persons apart by cues. household does.")
     return FitPlan(
         model=model,
         model_is_default="model" not in choices,
@@ -176,7 +186,7 @@ def _priors(
     from ..models.priors import build
 
     if given is not None and not isinstance(given, Mapping):
-        given = vars(given)
+        given = given.by_name()
     return build(module.Priors(), configured | dict(given or {}))
 
 

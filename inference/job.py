@@ -32,6 +32,10 @@ class Job(Generic[Settings]):
     anchors: np.ndarray | None = None  # [event] known persons, counted from 0 in each account, or `UNKNOWN`
     checkpoint: PathLike | None = None  # where a long fit keeps its progress
 
+    def __post_init__(self) -> None:
+        if self.priors is not None:
+            object.__setattr__(self, "priors", self.priors.for_cues(self.log.cues))
+
 
 @dataclass(frozen=True, eq=False)
 class Outcome:

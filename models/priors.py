@@ -9,10 +9,10 @@ import ast
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
 from numbers import Real
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -57,38 +57,55 @@ SimplexOverride = Annotated[Distribution | None, Support("the simplex", simplex=
 class CheckedPriors:
     """Priors that are read and checked against their annotations as they are made."""
 
+    # `COLUMN_strength` and its prior, for the cues that no field names. A column's name can be any text.
+    of_cues: tuple[tuple[str, Any], ...] | None = field(default=None, kw_only=True)
+
     def __post_init__(self) -> None:
-        for field in fields(self):
-            try:
-                prior = read_prior(getattr(self, field.name))
-                for support in getattr(field.type, "__metadata__", ()):
-                    _check_support(prior, support)
-            except InputError as error:
-                raise InputError(f"The prior on {field.name}: {error}") from None
-            object.__setattr__(self, field.name, prior)
+        for each in fields(self):
+            if each.name != "of_cues":
+                object.__setattr__(self, each.name, _checked(each.name, getattr(self, each.name), each.type))
+
+    def by_name(self) -> dict[str, Any]:
+        return {name: each for name, each in vars(self).items() if name != "of_cues"} | dict(
+            self.of_cues or ()
+        )
 
     def named(self, name: str) -> Any:
-        """The prior of that name, or None. A cue without a strength of its own has `cue_strength`."""
-        return vars(self).get(name, vars(self).get("cue_strength") if name.endswith("_strength") else None)
+        """The prior of that name, or None."""
+        return vars(self)[name] if name in vars(self) else dict(vars(self).get("of_cues") or ()).get(name)
+
+    def for_cues(self, cues: Iterable[str]) -> Self:
+        """With a prior for each of a log's cues and for no other: its own, or else `cue_strength`."""
+        names, given = [f"{cue}_strength" for cue in cues], dict(self.of_cues or ())
+        for name in given:
+            if name not in names:
+                raise _unknown(
+                    name, [*(self.by_name().keys() - given), *names], "Give a cue's column with --cue."
+                )
+        if (usual := self.named("cue_strength")) is None:
+            return self
+        return build(self, {name: usual for name in names if name not in self.by_name()})
 
 
 AnyPriors = TypeVar("AnyPriors", bound=CheckedPriors)
 
 
 def build(priors: AnyPriors, overrides: Mapping[str, Any]) -> AnyPriors:
-    """The same priors, but for those named."""
-    names = [field.name for field in fields(priors)]
-    for name in overrides:
+    """The same priors, but for those named. `for_cues` checks the names of cues, once the log is read."""
+    of_cues = dict(priors.of_cues or ())
+    names = priors.by_name().keys() - of_cues
+    for name, prior in overrides.items():
         if name not in names:
-            raise InputError(
-                f"This model has no prior named {name!r}.{_suggest(name, names)} It has {', '.join(names)}."
-            )
-    return replace(priors, **overrides)
+            if "cue_strength" not in names or not name.endswith("_strength"):
+                raise _unknown(name, names)
+            of_cues[name] = _checked(name, prior, Positive)
+    own = {name: prior for name, prior in overrides.items() if name in names}
+    return replace(priors, **own, of_cues=tuple(of_cues.items()) or None)
 
 
 def describe(priors: CheckedPriors) -> dict[str, Any]:
     """Every prior as names and arguments, which `build` reads back."""
-    return {field.name: _write(getattr(priors, field.name)) for field in fields(priors)}
+    return {name: _write(prior) for name, prior in priors.by_name().items()}
 
 
 def hyperparameter(priors: CheckedPriors, name: str) -> Any:
@@ -127,6 +144,22 @@ def read_prior(given: Any) -> float | Distribution | None:
     if prior is None or isinstance(prior, Distribution):
         return prior
     raise InputError(f'{given!r} is neither a number nor a distribution such as "Gamma(2, 4)".')
+
+
+def _unknown(name: str, known: Iterable[str], advice: str = "") -> InputError:
+    known = sorted(set(known))
+    has = f"It has {', '.join(known)}. {advice}".strip()
+    return InputError(f"This model has no prior named {name!r}.{_suggest(name, known)} {has}")
+
+
+def _checked(name: str, given: Any, kind: Any) -> float | Distribution | None:
+    try:
+        prior = read_prior(given)
+        for support in getattr(kind, "__metadata__", ()):
+            _check_support(prior, support)
+    except InputError as error:
+        raise InputError(f"The prior on {name}: {error}") from None
+    return prior
 
 
 def _check_support(prior: float | Distribution | None, support: Support) -> None:

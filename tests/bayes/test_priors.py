@@ -1,13 +1,18 @@
 """Priors are read from Python, tables and text, checked, and written back."""
 
 import json
+from functools import partial
 
+import housemates
+import jax
 import numpy as np
 import numpyro.distributions as dist
 import pytest
 from housemates.data.errors import InputError
 from housemates.models import household, lda, shared_account
+from housemates.models.persons.batch import Batch
 from housemates.models.priors import build, describe, simplex_prior
+from numpyro import handlers
 
 
 @pytest.mark.parametrize(
@@ -68,6 +73,48 @@ def test_priors_come_back_from_json_with_the_same_density():
     assert describe(back) == describe(priors)
     for name, value in (("alpha", 0.3), ("beta", 0.3), ("topic_weights", np.array([0.3, 0.7]))):
         assert getattr(back, name).log_prob(value) == pytest.approx(getattr(priors, name).log_prob(value))
+
+
+def test_each_cue_has_a_prior_of_its_own_and_a_misspelt_one_has_none():
+    priors = build(household.Priors(), {"cue_strength": 3, "Room/Floor_strength": "Gamma(2, 4)"})
+    bound = priors.for_cues(["device", "Room/Floor", "mood"])
+    assert bound.named("Room/Floor_strength").rate == 4
+    assert [bound.named(f"{each}_strength") for each in ("device", "mood", "huor")] == [1, 3, None]
+    assert describe(build(household.Priors(), describe(bound))) == describe(bound)
+    with pytest.raises(InputError, match=r"no prior named 'Room/Floor_strength'. Did you mean room/floor_"):
+        priors.for_cues(["room/floor"])
+    with pytest.raises(InputError, match=r"mood_strength: .*positive"):
+        build(priors, {"mood_strength": -1})
+    with pytest.raises(InputError, match="no prior named 'mood_strength'"):
+        build(shared_account.Priors(), {"mood_strength": 1})
+
+
+def test_a_cues_prior_is_sampled_and_saved(small_events, quick_fit, tmp_path):
+    events, priors = small_events.rename(columns={"device": "Room 1"}), {"Room 1_strength": "Gamma(9, 1)"}
+    quick_fit(events.assign(mood=events.index % 2), "household", cues=["Room 1", "mood"], priors=priors).save(
+        tmp_path / "fit.nc"
+    )
+    fit = housemates.load(tmp_path / "fit.nc")
+    assert fit.priors["Room 1_strength"]["concentration"] == 9 and fit.priors["mood_strength"] == 1
+    assert fit.scalars["Room 1_strength"].std() > 0 and "mood_strength" not in fit.scalars
+
+
+@pytest.mark.parametrize(
+    ("override", "unused"),
+    [
+        ({"topic_weights": "LogisticNormal(0, 2)"}, {"alpha"}),
+        ({"topic_items": "LogisticNormal(0, 2)"}, {"beta"}),
+        ({"time_scale": "LogNormal(0, 1)"}, {"time_dof", "time_spread"}),
+    ],
+)
+def test_a_prior_that_an_override_leaves_unused_is_not_sampled(override, unused, small_log):
+    evidence = shared_account.evidence(small_log, shared_account.Settings(topics=2))
+    batch, sites = Batch.of(small_log, evidence, evidence.observe(small_log), 2), []
+    for priors in (shared_account.Priors(), build(shared_account.Priors(), override)):
+        traced = handlers.trace(handlers.seed(partial(shared_account.model, batch, priors), 0))
+        jax.eval_shape(traced)
+        sites.append(set(traced.trace))
+    assert sites[0] - sites[1] == unused
 
 
 def test_a_prior_on_the_simplex_stretches_to_the_topics_or_is_refused():
