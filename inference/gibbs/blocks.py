@@ -13,116 +13,194 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
-from .formulas import MOST_PRIORS, add_scores
+from ...models.persons.ties import firmer
+from .luck import STRIDE, uniform_at
 from .packing import Packed
+from .symbols import LANES
+from .vectors import add_to_lanes, call, lined, pointer
 
+register_jitable(forceinline=True)(firmer)
 inlined = njit(_nrt=False, error_model="numpy", forceinline=True)
 index = np.uintp  # unsigned indices spare Numba its test for negative ones
-END = -1
+END = NOBODY = -1
 
 
 class Scratch(NamedTuple):
-    """One thread's room for the account in hand. A block is named by its first unit."""
+    """One thread's room for the account in hand. A group is `LANES` persons, who are weighed at once."""
 
-    sums: np.ndarray  # [row × person]
-    sides: np.ndarray  # [row × 4] of a split: left, right, both, and a spare for the vector's sake
-    members: np.ndarray  # [person] units
+    sums: np.ndarray  # [group × row × lane]
+    sides: np.ndarray  # [row × lane] of a split: left, right, and both
     scores: np.ndarray  # [person]
-    added: np.ndarray  # [row] the amounts of the block in hand
-    cells: np.ndarray  # the first rows of the cells that it touches
-    touched: np.ndarray  # [row]
+    welcome: np.ndarray  # [person] 0; the log factor for opening, for the first empty one; or else −∞
+    members: np.ndarray  # [person] units
+    place: np.ndarray  # [row] its latest slot
     person: np.ndarray  # [unit]
     block: np.ndarray  # [unit]
     following: np.ndarray  # [unit] the next of its block, or `END`
-    side: np.ndarray  # [unit]
-    order: np.ndarray  # [unit]
-    luck: np.ndarray  # [1] the state of SplitMix64 (Steele, Lea and Flood)
+    label: np.ndarray  # [block] its person
+    size: np.ndarray  # [block] units
+    pinned: np.ndarray  # [block]
+    side: np.ndarray  # [block]
+    order: np.ndarray  # [block]
+    slots: np.ndarray  # [block + 1]
+    ties: np.ndarray  # [block + 1]
+    slot_row: np.ndarray  # [slot]
+    slot_amount: np.ndarray  # [slot]
+    tie_block: np.ndarray  # [tie]
+    tie_odds: np.ndarray  # [tie] what its bond leaves
+    luck: np.ndarray  # [1] the latest key
 
     @classmethod
-    def of(cls, units: int, rows: int, sums: int, room: int) -> "Scratch":
-        per_person = np.zeros(room, np.int64), np.zeros(room)
-        per_row = np.zeros(rows), np.zeros(rows, np.uint32), np.zeros(rows, np.uint8)
-        per_unit = np.empty((5, units), np.int32)
-        return cls(
-            np.empty(sums), np.empty(4 * rows), *per_person, *per_row, *per_unit, np.zeros(1, np.uint64)
+    def of(cls, units: int, rows: int, slots: int, ties: int, room: int) -> "Scratch":
+        """With `room` for so many persons. There is one more block than units, to hold a whole person."""
+        vectors = np.split(
+            lined((rows + 2) * room + rows * LANES, float), np.cumsum([rows * room, rows * LANES, room])
         )
+        per_person, per_row = np.empty(room, np.int64), np.empty(rows, np.int32)
+        per_unit, edges = np.empty((8, units + 1), np.int32), np.empty((2, units + 2), np.uint32)
+        entries = (
+            np.empty(size, kind) for size in (slots + rows + 1, ties + 1) for kind in (np.uint32, float)
+        )
+        return cls(*vectors, per_person, per_row, *per_unit, *edges, *entries, np.zeros(1, np.uint64))
 
 
 class Account(NamedTuple):
+    number: Any
     unit: Any  # its first
     units: Any
     row: Any  # its first
     rows: Any
-    room: Any  # for persons
+    firmness: Any
+    concentration: Any
+    discount: Any
 
 
 @inlined
 def uniform(scratch: Scratch) -> float:
-    bits = scratch.luck[0] = scratch.luck[0] + np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return (np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) + 0.5) * 2.0**-53
-
-
-@inlined
-def enter(packed: Packed, scratch: Scratch, number: int, room: int, person: np.ndarray) -> Account:
-    """Take an account in hand, and count its persons' sums."""
-    first, row = packed.units[number], packed.rows[number]
-    account = Account(first, packed.units[number + 1] - first, row, packed.rows[number + 1] - row, room)
-    for place in range(account.rows * room):
-        scratch.sums[index(place)] = 0
-    for each in range(room):
-        scratch.members[each] = 0
-    for unit in range(account.units):
-        own = scratch.person[index(unit)] = person[index(first + unit)]
-        scratch.members[index(own)] += 1
-        for slot in range(packed.slots[index(first + unit)], packed.slots[index(first + unit + 1)]):
-            scratch.sums[index(packed.slot_row[slot] * room + own)] += packed.slot_amount[slot]
-    return account
+    key = scratch.luck[0] = scratch.luck[0] + STRIDE
+    return uniform_at(key)
 
 
 @inlined
 def bond(packed: Packed, scratch: Scratch, account: Account, bonding: float) -> None:
-    """Draw the bonds, and list each block's units."""
+    """Draw the bonds. Each unit's `block` is then its first unit, and `following` lists the others."""
     block, following, person = scratch.block, scratch.following, scratch.person
     for unit in range(account.units):
-        block[unit], following[unit] = unit, END
-        for tie in range(packed.ties[account.unit + unit], packed.ties[account.unit + unit + 1]):
-            other, odds = np.int64(packed.tie_unit[tie]), bonding * packed.tie_odds[tie]
-            if (
-                other < unit
-                and odds > 0
-                and person[other] == person[unit]
-                and uniform(scratch) > math.exp(-odds)
-            ):
-                mine, theirs = np.int64(unit), other
-                while block[mine] != mine:
-                    mine = np.int64(block[mine])
-                while block[theirs] != theirs:
-                    theirs = np.int64(block[theirs])
-                block[max(mine, theirs)] = block[other] = block[unit] = min(mine, theirs)
+        block[index(unit)], following[index(unit)] = unit, END
+    first, last = packed.ties[account.unit], packed.ties[account.unit + account.units]
+    if bonding == 0 or first == last:
+        return
     for unit in range(account.units):
-        head = block[unit] = block[block[unit]]
+        for tie in range(
+            packed.ties[index(account.unit + unit)], packed.ties[index(account.unit + unit + 1)]
+        ):
+            other, odds = (
+                np.int64(packed.tie_unit[tie]),
+                bonding * firmer(packed.tie_odds[tie], account.firmness),
+            )
+            may_bond = (other < unit) & (odds > 0) & (person[index(other)] == person[index(unit)])
+            if may_bond and uniform(scratch) > math.exp(-odds):
+                mine, theirs = np.int64(unit), other
+                while block[index(mine)] != mine:
+                    mine = np.int64(block[index(mine)])
+                while block[index(theirs)] != theirs:
+                    theirs = np.int64(block[index(theirs)])
+                block[index(max(mine, theirs))] = block[index(other)] = block[index(unit)] = min(mine, theirs)
+    for unit in range(account.units):
+        head = block[index(unit)] = block[index(block[index(unit)])]
         if head != unit:
-            following[unit], following[head] = following[head], unit
+            following[index(unit)], following[index(head)] = following[index(head)], unit
 
 
 @inlined
-def take(packed: Packed, scratch: Scratch, account: Account, block: int) -> tuple[int, int, bool]:
-    """Add up a block's amounts. Returns how many cells they touch, its size, and whether it is pinned."""
-    cells, size, pinned, unit = 0, 0, False, np.int64(block)
-    while unit != END:
-        at = index(account.unit + unit)
-        for slot in range(packed.slots[at], packed.slots[at + index(1)]):
-            row = packed.slot_row[slot]
-            cell = index(row - packed.row_place[index(account.row + row)])
-            scratch.added[row] += packed.slot_amount[slot]
-            if not scratch.touched[cell]:
-                scratch.touched[cell], scratch.cells[index(cells)] = 1, cell
-                cells += 1
-        size, pinned, unit = size + 1, pinned or packed.pinned[at], np.int64(scratch.following[index(unit)])
-    return cells, size, pinned
+def sums_at(account: Account, person: Any) -> Any:
+    """Where a person's sum for row 0 lies. Those of later rows are `LANES` apart."""
+    return index(person) // index(LANES) * index(account.rows * LANES) + index(person) % index(LANES)
+
+
+@inlined
+def clear(scratch: Scratch, account: Account, first: int, last: int) -> None:
+    """Empty the persons from `first` to before `last`, who make whole groups."""
+    for place in range(first * account.rows, last * account.rows):
+        scratch.sums[index(place)] = 0
+    for person in range(first, last):
+        scratch.members[index(person)] = 0
+
+
+@inlined
+def _append(scratch: Scratch, row: Any, amount: float, first: Any, end: Any) -> Any:
+    """Add to the block whose slots are from `first` to before `end`, with no branch. Returns its new end."""
+    latest = np.int64(scratch.place[row])
+    slot = end if latest < np.int64(first) else index(latest)
+    scratch.slot_row[end], scratch.slot_amount[end], scratch.place[row] = row, 0, slot
+    scratch.slot_amount[slot] += amount
+    return end + index(slot == end)
+
+
+@inlined
+def gather(packed: Packed, scratch: Scratch, account: Account, topic: np.ndarray, bonding: float) -> int:
+    """Number the blocks, list their slots and ties, and count their persons' sums. Returns how many."""
+    for row in range(account.rows):
+        scratch.place[index(row)] = END
+    blocks, end, tie_end, one = index(0), index(0), index(0), index(1)
+    topic_row = index(packed.topic_row[account.number])
+    for head in range(account.units):
+        if scratch.block[index(head)] != head:
+            continue
+        first, unit, size, pinned = end, np.int64(head), 0, False
+        scratch.slots[blocks], scratch.ties[blocks] = end, tie_end
+        while unit != END:
+            at = index(account.unit + unit)
+            if size == 0:
+                for slot in range(index(packed.slots[at]), index(packed.slots[at + one])):
+                    row = scratch.slot_row[end] = packed.slot_row[slot]
+                    scratch.slot_amount[end], scratch.place[row] = packed.slot_amount[slot], end
+                    end += one
+            else:
+                for slot in range(index(packed.slots[at]), index(packed.slots[at + one])):
+                    end = _append(scratch, packed.slot_row[slot], packed.slot_amount[slot], first, end)
+            for draw in range(index(packed.draws[at]), index(packed.draws[at + one])):
+                end = _append(scratch, topic_row + index(topic[packed.draw_event[draw]]), 1.0, first, end)
+            for tie in range(index(packed.ties[at]), index(packed.ties[at + one])):
+                other, odds = packed.tie_unit[tie], firmer(packed.tie_odds[tie], account.firmness)
+                left = odds - bonding * max(odds, 0.0)
+                scratch.tie_block[tie_end], scratch.tie_odds[tie_end] = other, left
+                tie_end += index((scratch.block[other] != head) & (left != 0))
+            size, pinned, unit = (
+                size + 1,
+                pinned | packed.pinned[at],
+                np.int64(scratch.following[index(unit)]),
+            )
+        own = scratch.label[blocks] = scratch.person[index(head)]
+        scratch.size[blocks], scratch.pinned[blocks], scratch.order[index(head)] = size, pinned, blocks
+        scratch.members[index(own)] += size
+        mine = sums_at(account, own)
+        for slot in range(first, end):
+            scratch.sums[mine + scratch.slot_row[slot] * index(LANES)] += scratch.slot_amount[slot]
+        blocks += one
+    scratch.slots[blocks], scratch.ties[blocks] = end, tie_end
+    if blocks < index(account.units):
+        for unit in range(account.units):
+            scratch.block[index(unit)] = scratch.order[index(scratch.block[index(unit)])]
+        for tie in range(tie_end):
+            scratch.tie_block[tie] = scratch.block[scratch.tie_block[tie]]
+    return np.int64(blocks)
+
+
+@inlined
+def as_block(packed: Packed, scratch: Scratch, account: Account, person: int, block: int) -> None:
+    """Make all of a person's sums the slots of a spare `block`."""
+    end, mine, row = index(scratch.slots[block]), sums_at(account, person), index(0)
+    while row < index(account.rows):
+        width, is_used = index(packed.widths[packed.row_term[index(account.row) + row]]), False
+        for place in range(width):
+            amount = scratch.sums[mine + (row + place) * index(LANES)]
+            scratch.slot_row[end + place], scratch.slot_amount[end + place] = row + place, amount
+            is_used |= amount != 0
+        row, end = row + width, end + width * index(is_used)
+    scratch.slots[block + 1] = end
 
 
 @inlined
@@ -130,80 +208,37 @@ def weigh(
     packed: Packed,
     scratch: Scratch,
     account: Account,
-    cells: int,
+    block: int,
     priors: Any,
     sums: Any,
-    room: int,
-    persons: int,
+    last: int,
+    own: int,
 ) -> None:
-    """Set `scores` to the log predictive of the block in hand, for the first so many `persons` of `sums`."""
-    for person in range(persons):
-        scratch.scores[index(person)] = 0
-    for place in range(cells):
-        cell = scratch.cells[index(place)]
-        at = index(account.row + cell)
-        term, base = packed.row_term[at], packed.row_base[at]
-        address, prior = packed.addresses[term], term * MOST_PRIORS
-        add_scores(
-            address,
-            sums,
-            cell * room,
-            room,
-            persons,
-            scratch.added,
-            cell,
-            base,
-            priors,
-            prior,
-            scratch.scores,
+    """Set `scores` to a block's log predictive, up to the `last` person. Only `own` has it in `sums`."""
+    first = index(scratch.slots[index(block)])
+    count = index(scratch.slots[index(block + 1)]) - first
+    for person in range(0, last + 1, LANES):
+        slots = pointer(scratch.slot_row, first), pointer(scratch.slot_amount, first), np.int64(count)
+        rows = (
+            pointer(packed.row_term, account.row),
+            pointer(packed.row_base, account.row),
+            pointer(priors, 0),
         )
+        group = pointer(sums, person * account.rows), own - person, pointer(scratch.scores, person)
+        call(packed.scorer, slots + rows + group)
 
 
 @inlined
-def give(
-    packed: Packed,
-    scratch: Scratch,
-    account: Account,
-    cells: int,
-    sums: Any,
-    room: int,
-    person: Any,
-    sign: int,
-) -> None:
-    """Add the block in hand to a person's `sums`, or with a `sign` of -1 take it away."""
-    for place in range(cells):
-        cell = scratch.cells[index(place)]
-        for row in range(cell, cell + packed.widths[packed.row_term[index(account.row + cell)]]):
-            sums[index(row * room + person)] += sign * scratch.added[index(row)]
+def pull(scratch: Scratch, block: int, labels: Any) -> None:
+    """Add a block's ties to the `scores` of the other blocks' `labels`."""
+    for tie in range(index(scratch.ties[index(block)]), index(scratch.ties[index(block + 1)])):
+        scratch.scores[index(labels[scratch.tie_block[tie]])] += scratch.tie_odds[tie]
 
 
 @inlined
-def drop(packed: Packed, scratch: Scratch, account: Account, cells: int) -> None:
-    """Be done with the block in hand."""
-    for place in range(cells):
-        cell = scratch.cells[index(place)]
-        scratch.touched[cell] = 0
-        for row in range(cell, cell + packed.widths[packed.row_term[index(account.row + cell)]]):
-            scratch.added[index(row)] = 0
-
-
-@inlined
-def pull(packed: Packed, scratch: Scratch, account: Account, block: int, bonding: float, labels: Any) -> None:
-    """Add a block's ties to the `scores` of the other units' `labels`. A negative label is nobody's."""
-    unit = np.int64(block)
-    while unit != END:
-        for tie in range(
-            packed.ties[index(account.unit + unit)], packed.ties[index(account.unit + unit + 1)]
-        ):
-            other, odds = packed.tie_unit[tie], packed.tie_odds[tie]
-            if scratch.block[other] != block and labels[other] >= 0:
-                scratch.scores[index(labels[other])] += odds - bonding * max(odds, 0)
-        unit = np.int64(scratch.following[index(unit)])
-
-
-@inlined
-def mark(scratch: Scratch, block: int, labels: Any, label: int) -> None:
-    """Give a block's units a label."""
-    unit = np.int64(block)
-    while unit != END:
-        labels[index(unit)], unit = label, np.int64(scratch.following[index(unit)])
+def give(scratch: Scratch, block: int, sums: Any, group: Any, lanes: int, sign: float) -> None:
+    """Add a block to the persons of the group at `sums[group:]` whose bits are set in `lanes`."""
+    for slot in range(index(scratch.slots[index(block)]), index(scratch.slots[index(block + 1)])):
+        add_to_lanes(
+            sums, group + scratch.slot_row[slot] * index(LANES), lanes, sign * scratch.slot_amount[slot]
+        )

@@ -9,14 +9,16 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import ndtri
 
 from ...models.persons.groups import compact
 from ..draws import Draw
 from ..posterior import Draws
+from .luck import new_seed, uniform_at
 from .sampler import Sampler, State
 from .schedule import Schedule
 
-HELD_SWEEPS = 3
+HELD_SWEEPS = 9
 
 
 @dataclass
@@ -36,8 +38,10 @@ class Chain:
         rng, spread, firmness = np.random.default_rng([*key, sweep + 1]), sampler.evidence.ties.spread, None
         self.state = sampler.draw_topics(self.state, rng, schedule.topic_passes)
         if spread:
-            held = np.random.default_rng([*key, (schedule.sweeps - 1 - sweep) // HELD_SWEEPS, 1])
-            firmness = held.lognormal(0, spread, len(sampler.log.accounts))
+            held = np.random.default_rng(
+                [*key, (schedule.sweeps - 1 - sweep) // HELD_SWEEPS, schedule.sweeps]
+            )
+            firmness = np.exp(spread * ndtri(uniform_at(sampler.keys + new_seed(held))))
         if schedule.has_persons:
             self.state = sampler.draw_persons(self.state, rng, schedule.rounds(sweep), firmness)
         return rng

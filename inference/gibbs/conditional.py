@@ -10,11 +10,12 @@ from ...models.persons.evidence import Evidence
 from ...models.persons.settings import PersonSettings
 from ..draws import Sample
 from .chain import Chain, threads
-from .sampler import Sampler
+from .luck import new_seed, uniforms
+from .sampler import Sampler, State
 from .schedule import Schedule
-from .start import first_state
+from .start import PERIODS, first_state
 
-SWEEPS, TOPIC_PASSES, CHUNK = 40, 2, 4096
+SWEEPS, TOPIC_PASSES, APART_LABELS, CHUNK = 90, 1, 15, 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,10 @@ class Given:
     topic_items: np.ndarray  # [topic, item] posterior means
     topic_strength: np.ndarray  # [topic]
     values: dict[str, float]
+
+    def counts(self) -> np.ndarray:
+        """[item, topic]"""
+        return np.maximum(self.topic_items.T * self.topic_strength - self.values["beta"], 0)
 
 
 def sample_given(
@@ -43,36 +48,86 @@ def sample_given(
     """
     settings = replace(settings, sweeps=max(SWEEPS, 2 * settings.keep_draws), topic_passes=TOPIC_PASSES)
 
-    def run(number: int) -> Chain:
-        given, rng = chains[number], np.random.default_rng([seed, number, len(log)])
-        counts = np.maximum(given.topic_items.T * given.topic_strength - given.values["beta"], 0)
-        counted = np.bincount(item[earlier[drawn] >= 0], minlength=len(counts))
+    def start(sampler: Sampler, number: int) -> State:
+        given, rng, item = chains[number], np.random.default_rng([seed, number]), log.item[sampler.drawn]
+        counts = given.counts()
+        counted = np.bincount(item[earlier[sampler.drawn] >= 0], minlength=len(counts))
         others = counts * np.clip(1 - counted / (counts.sum(axis=1) + 1e-9), 0, 1)[:, None]
-        topic, start = (
-            _topics_of(item, given.topic_items.T * given.topic_strength, rng),
-            None if number % 2 else earlier,
+        topic, others = (
+            _topics_of(sampler, counts + given.values["beta"], rng),
+            others + rng.random(others.shape),
         )
-        others += rng.random(others.shape)
-        chain = Chain(first_state(sampler, given.values, rng, start, anchors, topic, others, pieces))
-        for sweep in range(schedule.sweeps):
-            chain.advance(sampler, schedule, sweep, [seed, len(log), number])
-            chain.keep(sampler, schedule, sweep)
-        return chain
+        return first_state(
+            sampler, given.values, rng, None if number % 2 else earlier, anchors, topic, others, pieces
+        )
 
     with threads(usable_cores()) as shard_pool, threads(usable_cores()) as pool:
         sampler = Sampler(log, evidence, shard_pool, anchors)
-        schedule, drawn = replace(Schedule.of(settings, sampler), every_sweep=True), sampler.drawn
-        item = log.item[drawn]
-        found = list(pool.map(run, range(len(chains))))
+        schedule = replace(Schedule.of(settings, sampler), every_sweep=True)
+        found = pool.map(
+            lambda number: _run(sampler, schedule, start(sampler, number), [seed, len(log), number]),
+            range(len(chains)),
+        )
+        return _sample_of(evidence, list(found))
+
+
+def sample_apart(
+    log: EventLog,
+    evidence: Evidence,
+    chains: list[Given],
+    seed: int,
+    keep_draws: int = 5,
+    pieces: int = PERIODS,
+    split_merge: bool = True,
+) -> Sample:
+    """The sampler of a fit, on one thread and with the topics held, so that each account is on its own.
+
+    An account's luck comes from the seed and its id. `log.items` begins with the fit's items. The draws'
+    topics are those `given`, and give any later item nothing.
+    """
+    fitted, found = chains[0].topic_items.shape[1], []
+    more = len(log.items) - fitted
+    schedule = Schedule(
+        SWEEPS, TOPIC_PASSES, split_merge, bool(evidence.seating), keep_draws, APART_LABELS, every_sweep=True
+    )
+    with threads(1) as pool:
+        sampler = Sampler(log, evidence, pool, fitted_items=fitted)
+        for number, given in enumerate(chains):
+            rng = np.random.default_rng([seed, number])
+            counts = np.pad(
+                given.counts() + rng.random(given.topic_items.T.shape), ((0, more), (0, 0))
+            ).astype(np.int32)
+            topic = _topics_of(sampler, counts + given.values["beta"], rng)
+            state = first_state(sampler, given.values, rng, None, None, topic, counts, pieces)
+            chain, topic_items = (
+                _run(sampler, schedule, state, [seed, number]),
+                np.pad(given.topic_items, ((0, 0), (0, more))),
+            )
+            chain.draws = [
+                replace(each, topic_items=topic_items, topic_strength=given.topic_strength)
+                for each in chain.draws
+            ]
+            found.append(chain)
+    return _sample_of(evidence, found)
+
+
+def _run(sampler: Sampler, schedule: Schedule, state: State, key: list[int]) -> Chain:
+    chain = Chain(state)
+    for sweep in range(schedule.sweeps):
+        chain.advance(sampler, schedule, sweep, key)
+        chain.keep(sampler, schedule, sweep)
+    return chain
+
+
+def _sample_of(evidence: Evidence, chains: list[Chain]) -> Sample:
     return Sample(
-        evidence, [chain.draws for chain in found], np.array([chain.labels for chain in found]), {}, {}
+        evidence, [chain.draws for chain in chains], np.array([chain.labels for chain in chains]), {}, {}
     )
 
 
-def _topics_of(item: np.ndarray, masses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A topic for each event, by its item's `masses` [item, topic], so that topics keep their meanings."""
-    running = masses.cumsum(axis=1)
-    parts = (running[each] for each in np.split(item, range(CHUNK, len(item), CHUNK)))
-    return np.concatenate(
-        [(each[:, :-1] < each[:, -1:] * rng.random((len(each), 1))).sum(axis=1) for each in parts]
-    )
+def _topics_of(sampler: Sampler, masses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each drawn event's, by its item's `masses` [item, topic], so that topics keep their meanings."""
+    running, item = masses.cumsum(axis=1), sampler.log.item[sampler.drawn]
+    lots = uniforms(sampler.keys + new_seed(rng), sampler.log.account[sampler.drawn]) * running[item, -1]
+    parts = (slice(first, first + CHUNK) for first in range(0, len(item) + 1, CHUNK))
+    return np.concatenate([(running[item[each], :-1] < lots[each, None]).sum(axis=1) for each in parts])

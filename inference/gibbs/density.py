@@ -1,76 +1,62 @@
 """The log density of a state, with everything conjugate summed out, as a function of the hyperparameters."""
 
-import math
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
-
-import numpy as np
+from collections.abc import Iterator
+from functools import cached_property
 
 from ...models.persons.component import Term, Values
 from ...models.persons.tastes import ITEMS
+from .formulas import Marginal
 from .sampler import Sampler, State
 
-
-class Factor(NamedTuple):
-    hyperparameters: tuple[str, ...]
-    log_density: Callable[[Values], float]
+Factor = tuple[Term, Marginal]
 
 
 class Density:
-    """It is the product of the components' marginals, the topics' own, the partition's and the ties."""
+    """It is the product of the components' marginals, the topics' own, the partition's and the ties.
 
-    def __init__(self, sampler: Sampler, state: State) -> None:
-        counts, seating = state.item_topics[:, : sampler.topics], sampler.evidence.seating
-        self.factors = [
-            _of_counts(ITEMS[0], counts[counts > 0], 1),
-            _of_counts(ITEMS[1], counts.sum(0), len(counts)),
-        ]
-        self.persons = 0
-        if seating is None:
-            for shard, topic in zip(sampler.shards, state.topic, strict=True):
-                cells = np.bincount(shard.drawing.account * np.int64(sampler.topics) + topic)
-                found = zip(
-                    sampler.evidence.tastes.terms,
-                    (cells, np.diff(shard.drawing.starts)),
-                    (1, sampler.topics),
-                    strict=True,
-                )
-                self.factors += [_of_counts(*each) for each in found]
-            return
-        tastes = sampler.evidence.tastes.terms
-        for shard, (found, ties) in zip(sampler.shards, sampler.statistics(state), strict=True):
-            assert shard.packing is not None
-            for term, (sums, base, _) in zip(shard.packing.terms, found, strict=True):
-                if len(base):
-                    whole = term in tastes
-                    self.factors.append(
-                        _of_counts(term, sums[0].astype(int), base[0])
-                        if whole
-                        else _of_sums(term, sums, base)
-                    )
-            sums, _, account = found[shard.packing.seats]
-            partition = partial(
-                seating.log_partition, np.asarray(account), sums[0], shard.packing.packed.openness
-            )
-            self.factors.append(Factor(seating.terms[0].hyperparameters, partition))
-            self.factors.append(Factor((), lambda _, ties=ties: ties))
-            self.persons += sums.shape[1]
+    With `topics_only`, it has just the factors that depend on the topics.
+    """
+
+    def __init__(self, sampler: Sampler, state: State, topics_only: bool = False) -> None:
+        self.factors = list(_of_topics(sampler, state))
+        self.factors += [] if topics_only else _of_persons(sampler, state)
+        self.persons = sum(int(each.persons.sum()) for each in state.tallies)
+        self.ties = sum(float(each.ties[0]) for each in state.tallies)
+
+    @cached_property
+    def by_name(self) -> dict[str, list[Factor]]:
+        found: dict[str, list[Factor]] = {}
+        for factor in self.factors:
+            for name in factor[0].hyperparameters:
+                found.setdefault(name, []).append(factor)
+        return found
 
     def __call__(self, name: str | None, values: Values) -> float:
         """The sum of the factors that depend on the named hyperparameter, or of all."""
-        return math.fsum(
-            each.log_density(values) for each in self.factors if name in (None, *each.hyperparameters)
-        )
+        total, factors = (self.ties, self.factors) if name is None else (0.0, self.by_name.get(name, ()))
+        for term, marginal in factors:
+            total += marginal(term.prior(values))
+        return total
 
 
-def _of_sums(term: Term, sums: np.ndarray, base: np.ndarray) -> Factor:
-    return Factor(term.hyperparameters, lambda values: float(term.marginal(sums, base, values).sum()))
+def _of_topics(sampler: Sampler, state: State) -> Iterator[Factor]:
+    """Counts are whole numbers, and few of them are distinct."""
+    topics, items = sampler.topics, len(state.item_topics)
+    terms, bases = (*sampler.evidence.tastes.terms, ITEMS[0]), (1, topics, 1)
+    for term, base, events in zip(terms, bases, sampler.topic_tallies(state), strict=True):
+        (size,) = events.nonzero()
+        yield term, Marginal(term.predictive, size[None], base, events[size] / size)
+    yield ITEMS[1], Marginal(ITEMS[1].predictive, state.totals[None, :topics], items)
 
 
-def _of_counts(term: Term, counts: np.ndarray, base: float) -> Factor:
-    """Whole numbers with one base. Few of them are distinct."""
-    times = np.bincount(counts)
-    found = np.flatnonzero(times)
-    sums, times = found[None].astype(float), times[found]
-    return Factor(term.hyperparameters, lambda values: float(term.marginal(sums, base, values) @ times))
+def _of_persons(sampler: Sampler, state: State) -> Iterator[Factor]:
+    seating = sampler.evidence.seating
+    for shard, tallies in zip(sampler.shards, state.tallies, strict=False):
+        assert shard.packing is not None and seating is not None
+        packed = shard.packing.packed
+        for number, term in enumerate(shard.packing.terms):
+            cells = tallies.cells[: 1 + packed.widths[number], tallies.starts[number] : tallies.ends[number]]
+            if cells.size:
+                yield term, Marginal(term.predictive, cells[1:], cells[0])
+        for term, sums, base in seating.partition(*tallies.seats(packed), packed.openness):
+            yield term, Marginal(term.predictive, sums, base)

@@ -1,142 +1,153 @@
-"""Components' formulas in Numba. Each is compiled on its own, and the sampler calls it by its address.
+"""Components' formulas as machine code. The sampler knows none of them, and calls them by their address.
 
-So the sampler knows no formula, and a new component costs one small compilation.
+Numba's own back end compiles them in milliseconds, so a new component costs next to nothing.
 """
 
-# An intrinsic is called without its first parameter.
-# pyright: reportCallIssue=false
-
-import hashlib
-import inspect
+import ctypes
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
-from types import FunctionType
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core.ccallback import CFunc
-from numba.extending import intrinsic, overload, register_jitable
+from llvmlite import binding, ir
 
 from ...data.errors import InputError
-from ...models.compiling import cached
-from ...models.persons import arithmetic
 from ...models.persons.component import Predictive
+from .symbols import FEATURES, LANES, REAL, REALS, WHOLE, WHOLES, Symbol, spread
 
-LANES = 4  # persons that one vector instruction weighs
 MOST_SUMS, MOST_PRIORS = 3, 4
-INLINED: Any = {"fastmath": True, "error_model": "numpy", "forceinline": True}
-ROOT_HALF, MANTISSA, LOG_2 = 0x3FE6A09E667F3BCD, 52, 0.6931471805599453  # the bits of √½, and a shift
-NUMBERS = types.CPointer(types.float64)
-# sums, the distance between two of a cell's, persons, amounts, base, prior, and the scores to add to
-SIGNATURE = (NUMBERS, types.intp, types.intp, NUMBERS, types.float64, NUMBERS, NUMBERS)
+Formula = tuple[Predictive, int]  # and the number of sums in its cell
 
-_lock, _jitable = threading.Lock(), {arithmetic.log, arithmetic.log_rising}
+_lock, _engines = threading.Lock(), []  # code lives as long as its engine
 
 
-@overload(arithmetic.log, jit_options=INLINED)
-def _log(x: Any) -> Any:
-    """To 10⁻¹¹, and with no call, so that it is vectorised. x = 2ⁿm with m near 1, and log m is an artanh."""
+class _Function:
+    """A function of whole numbers, among them addresses, while it is written."""
 
-    def log(x: Any) -> Any:
-        bits = np.float64(x).view(np.int64)
-        power = (bits - ROOT_HALF) >> MANTISSA
-        rest = np.int64(bits - (power << MANTISSA)).view(np.float64)
-        ratio = (rest - 1) / (rest + 1)
-        square = ratio * ratio
-        series = 2 / 3 + square * (2 / 5 + square * (2 / 7 + square * (2 / 9 + square * (2 / 11))))
-        return np.float64(np.int32(power)) * LOG_2 + ratio * (2 + square * series)
+    def __init__(self, returns: Any, *kinds: Any) -> None:
+        self.function = ir.Function(ir.Module(), ir.FunctionType(returns, kinds), "formula")
+        self.builder, self.arguments = ir.IRBuilder(self.function.append_basic_block()), self.function.args
 
-    return log
+    def at(self, address: Any, kind: Any, place: Any, offset: int = 0) -> Any:
+        builder = self.builder
+        return builder.gep(builder.inttoptr(address, kind.as_pointer()), [builder.add(place, WHOLE(offset))])
+
+    def whole(self, address: Any, bits: int, place: Any) -> Any:
+        return self.builder.zext(self.builder.load(self.at(address, ir.IntType(bits), place)), WHOLE)
+
+    def reals(self, address: Any, kind: Any, place: Any, offset: int = 0) -> Symbol:
+        return Symbol(self.builder, self.builder.load(self.at(address, kind, place, offset), align=8))
+
+    @contextmanager
+    def summing(self, count: Any) -> Iterator[tuple[Any, Symbol, Callable[[int, Symbol], None]]]:
+        """A loop up to `count`: its place, its total, and how to end a turn with a step and a summand."""
+        builder, before = self.builder, self.builder.block
+        head, body, after = (builder.append_basic_block() for _ in range(3))
+        builder.branch(head)
+        builder.position_at_end(head)
+        place, total = builder.phi(WHOLE), builder.phi(REALS)
+        place.add_incoming(WHOLE(0), before)
+        total.add_incoming(REALS(0.0), before)
+        builder.cbranch(builder.icmp_signed("<", place, count), body, after)
+
+        def end_turn(step: int, summand: Symbol) -> None:
+            place.add_incoming(builder.add(place, WHOLE(step)), builder.block)
+            total.add_incoming((Symbol(builder, total) + summand).value, builder.block)
+            builder.branch(head)
+
+        builder.position_at_end(body)
+        yield place, Symbol(builder, total), end_turn
+        builder.position_at_end(after)
+
+    def address(self) -> int:
+        with _lock:
+            binding.initialize_native_target()
+            binding.initialize_native_asmprinter()
+            target = binding.Target.from_triple(binding.get_process_triple())
+            machine = target.create_target_machine(binding.get_host_cpu_name(), FEATURES, jit=True)
+            _engines.append(
+                binding.create_mcjit_compiler(binding.parse_assembly(str(self.function.module)), machine)
+            )
+            _engines[-1].finalize_object()
+            return _engines[-1].get_function_address("formula")
 
 
-@overload(arithmetic.log_rising, jit_options=INLINED)
-def _log_rising(start: Any, steps: Any) -> Any:
-    """To 3 · 10⁻⁵: Stirling's series two places up, stepped back by Γ(x + 1) = x Γ(x)."""
-
-    def log_rising(start: Any, steps: Any) -> Any:
-        if steps == 1:
-            return arithmetic.log(start)
-        end = start + steps
-        inverse = 1 / ((start + 2) * (end + 2))
-        low, high = inverse * (end + 2), inverse * (start + 2)
-        leading = (end + 1.5) * arithmetic.log(end + 2) - (start + 1.5) * arithmetic.log(start + 2) - steps
-        series = (high - low) / 12 - (high * high * high - low * low * low) / 360
-        return leading + series - arithmetic.log(end * (end + 1) / (start * (start + 1)))
-
-    return log_rising
-
-
-def jitable(function: Callable[..., Any]) -> list[Callable[..., Any]]:
-    """Let Numba compile a plain function, and those that it calls. Returns them all."""
-    called = [function.__globals__.get(name) for name in function.__code__.co_names]
-    own = [
-        each for each in called if isinstance(each, FunctionType) and each.__module__ != arithmetic.__name__
-    ]
-    if function not in _jitable:
-        _jitable.add(function)
-        register_jitable(**INLINED)(function)
-    return [function, *(each for callee in own if callee is not function for each in jitable(callee))]
-
-
-def address_of(predictive: Predictive, width: int) -> int:
-    """Of a function that adds `predictive` for each person to their score. Its cell has `width` sums."""
-    with _lock:
-        return _compiled(predictive, width).address
+def _written(formula: Formula, sums: Any, amounts: Any, base: Symbol, prior: Any) -> Symbol:
+    predictive, width = formula
+    if width > MOST_SUMS:
+        raise InputError(f"{predictive.__name__} has {width} sums in a cell, and Gibbs takes {MOST_SUMS}.")
+    try:
+        return base.like(predictive(sums, amounts, base, prior))
+    except (TypeError, AttributeError) as error:
+        raise InputError(
+            f"Gibbs cannot compile {predictive.__name__}: {error}. "
+            "Write it with arithmetic, comparisons, and the kit's log and log_rising, or use --method svi."
+        ) from error
 
 
 @cache
-def _compiled(predictive: Predictive, width: int) -> Any:
-    if width > MOST_SUMS:
-        raise InputError(f"{predictive.__name__} has {width} sums in a cell, and Gibbs takes {MOST_SUMS}.")
-    functions, second, third = jitable(predictive), min(1, width - 1), min(2, width - 1)
+def scorer(formulas: tuple[Formula, ...]) -> int:
+    """The address of a function that sets `LANES` persons' scores to the log predictive of some slots.
 
-    def score(sums: Any, room: Any, persons: Any, amounts: Any, base: Any, prior: Any, scores: Any) -> None:
-        added, numbers = (
-            (amounts[0], amounts[second], amounts[third]),
-            (prior[0], prior[1], prior[2], prior[3]),
+    It takes the slots' rows, amounts and number; each row's term and base; the terms' priors; the persons'
+    sums [row, lane]; the lane whose sums hold these slots already, if any; and the scores.
+    """
+    code = _Function(ir.VoidType(), *[WHOLE] * 9)
+    builder, (rows, amounts, count, terms, bases, priors, sums, own, scores) = code.builder, code.arguments
+    is_own = builder.icmp_signed("==", spread(builder, own), WHOLES(list(range(LANES))))
+    held = Symbol(builder, builder.select(is_own, REALS(1.0), REALS(0.0)))
+    with code.summing(count) as (slot, total, end_turn):
+        row = code.whole(rows, 32, slot)
+        term, ways = (
+            code.whole(terms, 8, row),
+            {each: builder.append_basic_block() for each in dict.fromkeys(formulas)},
         )
-        for person in range(persons):
-            own = (sums[person], sums[second * room + person], sums[third * room + person])
-            scores[person] += predictive(own, added, base, numbers)
+        choice = builder.switch(term, ways[formulas[0]])
+        for number, formula in enumerate(formulas):
+            choice.add_case(WHOLE(number), ways[formula])
+        for formula, way in ways.items():
+            builder.position_at_end(way)
+            added = [code.reals(amounts, REAL, slot, place) for place in range(formula[1])]
+            before = [code.reals(sums, REALS, row, place) - held * each for place, each in enumerate(added)]
+            first = builder.mul(term, WHOLE(MOST_PRIORS))
+            prior = [code.reals(priors, REAL, first, place) for place in range(MOST_PRIORS)]
+            end_turn(formula[1], _written(formula, before, added, code.reals(bases, REAL, row), prior))
+    builder.store(total.value, code.at(scores, REALS, WHOLE(0)), align=8)
+    builder.ret_void()
+    return code.address()
 
-    # Numba names a cache file after its function. Two that shared a name could be taken for each other.
-    about = f"{inspect.getfile(predictive)} {predictive.__qualname__} {width}"
-    score.__qualname__ = f"score_{hashlib.sha256(about.encode()).hexdigest()[:16]}"
-    compiled = CFunc(score, (SIGNATURE, types.void), {}, {"fastmath": True, "error_model": "numpy"})
-    if all(each.__module__.startswith(arithmetic.__package__ or "") for each in functions):
-        cached(compiled, _compiled.__wrapped__, *functions)
-    compiled.compile()
-    return compiled
+
+@cache
+def _marginals(formula: Formula) -> Callable[..., float]:
+    code = _Function(REAL, WHOLE, WHOLE, *[REAL] * MOST_PRIORS)
+    builder, (cells, count, *numbers) = code.builder, code.arguments
+    prior, empty = [Symbol(builder, each) for each in numbers], Symbol(builder, REALS(0.0))
+    with code.summing(count) as (place, total, end_turn):
+        columns = [builder.add(place, builder.mul(count, WHOLE(each))) for each in range(formula[1] + 2)]
+        times, base, *sums = (code.reals(cells, REALS, each) for each in columns)
+        end_turn(1, times * _written(formula, [empty] * len(sums), sums, base, prior))
+    builder.ret(total.total())
+    # It keeps Python's lock, since it is called often and is soon done.
+    return ctypes.PYFUNCTYPE(ctypes.c_double, *[ctypes.c_int64] * 2, *[ctypes.c_double] * MOST_PRIORS)(
+        code.address()
+    )
 
 
-@intrinsic
-def add_scores(
-    typing: Any, address: Any, sums: Any, at: Any, room: Any, persons: Any, amounts: Any, row: Any, base: Any,
-    priors: Any, prior: Any, scores: Any,
-) -> Any:  # fmt: skip
-    """Call the function at `address` on `sums[at:]`, `amounts[row:]` and `priors[prior:]`."""
+class Marginal:
+    """The total of `Term.marginal` over cells that each occur so many `times`, as a function of the prior."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def pointer(array: int, offset: Any) -> Any:
-            data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
-            return builder.gep(data, [offset])
+    def __init__(self, predictive: Predictive, sums: np.ndarray, base: Any, times: Any = 1) -> None:
+        size = sums.shape[1]
+        self._cells = cells = np.empty((len(sums) + 2, -(-size // LANES) * LANES))
+        cells[0, :size], cells[1, :size], cells[2:, :size] = times, base, sums
+        cells[:, size:] = cells[:, :1]
+        cells[0, size:] = 0
+        self._function, self._given = (
+            _marginals((predictive, len(sums))),
+            (cells.ctypes.data, -(-size // LANES)),
+        )
 
-        address, _, at, room, persons, _, row, base, _, prior, _ = arguments
-        given = [
-            pointer(1, at),
-            room,
-            persons,
-            pointer(5, row),
-            base,
-            pointer(8, prior),
-            pointer(10, at.type(0)),
-        ]
-        kind = ir.FunctionType(ir.VoidType(), [each.type for each in given])
-        builder.call(builder.inttoptr(address, kind.as_pointer()), given)
-
-    whole = types.intp
-    kinds = (whole, sums, whole, whole, whole, amounts, whole, types.float64, priors, whole, scores)
-    return types.void(*kinds), generate
+    def __call__(self, prior: list[float]) -> float:
+        return self._function(*self._given, *prior, *[1.0] * (MOST_PRIORS - len(prior)))

@@ -4,32 +4,39 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import overload, register_jitable
 
 from ...models.compiling import kernel
+from ...models.persons import arithmetic
 from ...models.persons.seating import opening
 from .blocks import (
+    NOBODY,
     Account,
     Scratch,
+    as_block,
     bond,
-    drop,
-    enter,
+    clear,
+    gather,
     give,
     index,
     inlined,
-    mark,
     pull,
-    take,
+    sums_at,
     uniform,
     weigh,
 )
-from .formulas import LANES, jitable
+from .luck import mixed
 from .packing import Packed
+from .symbols import LANES, MANTISSA
+from .tallies import Tallies, tally
 
-jitable(opening)
+overload(arithmetic.log)(lambda x: lambda x: math.log(x))
+register_jitable(opening)
 
 NEGLIGIBLE = -25.0  # nats under the likeliest person
-LEFT, RIGHT, BOTH, NEITHER = 0, 1, 2, -1
-MOST_WHILE_HOT = 8  # persons. With a flattened density, more would only come and go
+LEFT, RIGHT, BOTH, NEITHER = range(4)
+MOST_WHILE_HOT = 7  # persons. With a flattened density, more would only come and go
+LOG_2, FULL = math.log(2), 0
 
 
 class Round(NamedTuple):
@@ -41,224 +48,257 @@ class Round(NamedTuple):
     cooling: float = 1.0  # the power on the density. Under 1 the round only searches for a start
 
 
-class Seats(NamedTuple):
-    concentration: float
-    discount: float
+@inlined
+def _seat(scratch: Scratch, account: Account, room: int) -> tuple[int, int, int, int]:
+    """Make room for a newcomer. Returns the room or `FULL`, the crowd, the newcomer and the last of all."""
+    crowd, vacant, last = 0, room, 0
+    for person in range(room - 1, -1, -1):
+        if scratch.members[index(person)]:
+            crowd, last = crowd + 1, max(last, person)
+        else:
+            vacant = person
+    if vacant == len(scratch.members):
+        return FULL, 0, 0, 0
+    if vacant == room:
+        clear(scratch, account, room, room + LANES)
+        room += LANES
+    for person in range(room):
+        scratch.welcome[index(person)] = 0 if scratch.members[index(person)] else -np.inf
+    scratch.welcome[vacant] = opening(account.concentration, account.discount, crowd)
+    return room, crowd, vacant, max(last, vacant)
+
+
+@inlined
+def _hand_over(scratch: Scratch, account: Account, block: int, person: int) -> None:
+    for each, sign in ((np.int64(scratch.label[index(block)]), -1), (person, 1)):
+        give(scratch, block, scratch.sums, sums_at(account, each - each % LANES), 1 << each % LANES, sign)
+        scratch.members[index(each)] += sign * scratch.size[index(block)]
+    scratch.label[index(block)] = person
 
 
 @inlined
 def _draw_blocks(
-    packed: Packed,
-    scratch: Scratch,
-    account: Account,
-    priors: Any,
-    seats: Seats,
-    bonding: float,
-    cooling: float,
-) -> bool:
-    """Equations 3 and 4, for each block in turn. Returns whether there was room."""
-    members, scores, room = scratch.members, scratch.scores, account.room
-    for block in range(account.units):
-        if scratch.block[index(block)] != block:
+    packed: Packed, scratch: Scratch, account: Account, blocks: int, room: int, priors: Any, cooling: float
+) -> int:
+    """Equations 3 and 4, for each block in turn. Returns the room.
+
+    A block's own person comes last in the draw, so that mostly a bound shows it to stay, and nothing changes.
+    """
+    members, scores, is_stale = scratch.members, scratch.scores, True
+    crowd, vacant, last, rivals = 0, 0, 0, 0.0
+    for block in range(blocks):
+        if scratch.pinned[index(block)]:
             continue
-        cells, size, pinned = take(packed, scratch, account, block)
-        own = np.int64(scratch.person[index(block)])
-        if not pinned:
-            give(packed, scratch, account, cells, scratch.sums, room, own, -1)
-            members[own] -= size
-            crowd, last, vacant = 0, 0, room
-            for person in range(room - 1, -1, -1):
-                if members[index(person)]:
-                    crowd, last = crowd + 1, max(last, person)
-                else:
-                    vacant = person
-            if vacant == room:
-                drop(packed, scratch, account, cells)
-                return False
-            last = max(last, vacant)
-            weigh(packed, scratch, account, cells, priors, scratch.sums, room, (last // LANES + 1) * LANES)
-            pull(packed, scratch, account, block, bonding, scratch.person)
-            scores[vacant] += opening(seats.concentration, seats.discount, crowd)
-            newcomer, top, total = vacant if cooling == 1 or crowd < MOST_WHILE_HOT else -1, -np.inf, 0.0
-            for person in range(last + 1):
-                if not members[index(person)] and person != newcomer:
-                    scores[index(person)] = -np.inf
-                top = max(top, scores[index(person)])
-            for person in range(last + 1):
-                odds = cooling * (scores[index(person)] - top)
-                total += 1.0 if odds == 0 else math.exp(odds) if odds > NEGLIGIBLE else 0.0
-                scores[index(person)] = total
-            threshold, own = uniform(scratch) * total, 0
-            while own < last and scores[own] < threshold:
-                own += 1
-            give(packed, scratch, account, cells, scratch.sums, room, own, 1)
-            members[own] += size
-            mark(scratch, block, scratch.person, own)
-        drop(packed, scratch, account, cells)
-    return True
+        if is_stale:
+            room, crowd, vacant, last = _seat(scratch, account, room)
+            if room == FULL:
+                return FULL
+            if cooling < 1 and crowd >= MOST_WHILE_HOT:
+                scratch.welcome[vacant] = -np.inf
+            is_stale, rivals = False, math.log(last)
+        own = np.int64(scratch.label[index(block)])
+        weigh(packed, scratch, account, block, priors, scratch.sums, last, own)
+        pull(scratch, block, scratch.label)
+        staying, best, is_alone = (
+            scores[index(own)],
+            -np.inf,
+            members[index(own)] == scratch.size[index(block)],
+        )
+        if is_alone:  # then to stay is to be the newcomer
+            staying += opening(account.concentration, account.discount, crowd - 1)
+            scores[index(vacant)] = -np.inf
+        scores[index(own)] = -np.inf
+        for person in range(last + 1):
+            score = scores[index(person)] + scratch.welcome[index(person)]
+            best = score if score > best else best
+        chance = uniform(scratch)
+        under_its_log = ((np.float64(chance).view(np.int64) >> MANTISSA) - 1023) * LOG_2
+        if cooling * (best - staying) + rivals < under_its_log:
+            continue
+        top, total = max(best, staying), 0.0
+        for person in range(last + 1):
+            odds = cooling * (scores[index(person)] + scratch.welcome[index(person)] - top)
+            total += math.exp(odds) if odds > NEGLIGIBLE else 0.0
+            scores[index(person)] = total
+        threshold, chosen = chance * (total + math.exp(cooling * (staying - top))), 0
+        if threshold < total:
+            for person in range(last):
+                chosen += scores[index(person)] <= threshold
+            is_stale = is_alone or chosen == vacant
+            _hand_over(scratch, account, block, chosen)
+    return room
 
 
 @inlined
 def _pick(scratch: Scratch, account: Account, by_person: bool, crowd: int) -> int:
-    """A unit: evenly, which favours large persons, or of an evenly picked person, which finds small ones."""
+    """A unit's block: of any unit, which favours large persons, or of any person, which finds small ones."""
     if not by_person:
-        return int(uniform(scratch) * account.units)
+        return scratch.block[int(uniform(scratch) * account.units)]
     person, rank = -1, int(uniform(scratch) * crowd)
     while rank >= 0:
         person += 1
         rank -= scratch.members[person] > 0
-    unit, rank = -1, int(uniform(scratch) * scratch.members[person])
+    block, rank = -1, int(uniform(scratch) * scratch.members[person])
     while rank >= 0:
-        unit += 1
-        rank -= scratch.person[index(unit)] == person
-    return unit
+        block += 1
+        rank -= scratch.size[index(block)] * (scratch.label[index(block)] == person)
+    return block
 
 
 @inlined
-def _split_or_merge(
-    packed: Packed, scratch: Scratch, account: Account, priors: Any, seats: Seats, bonding: float
-) -> bool:
-    """One proposal by sequential allocation (Dahl and Newcomb). Returns whether there was room.
+def _odds_on_picks(whole: int, leaving: int, apart: int) -> float:
+    """Of picking, by person, the same two blocks when they are split as when they are merged."""
+    return math.log(whole / leaving * whole / (whole - leaving) * ((apart - 1) / apart) ** 2)
 
-    Two blocks are picked. If one person made both, that person's blocks are dealt between the two in turn. If
-    not, the two persons are merged, and the same dealing gives the chance of splitting them as they are.
+
+@inlined
+def _gain_of_merging(
+    packed: Packed, scratch: Scratch, account: Account, blocks: int, priors: Any, left: int, right: int
+) -> float:
+    """From the two persons' sums and the ties between them, and but for the opening."""
+    as_block(packed, scratch, account, right, blocks)
+    weigh(packed, scratch, account, blocks, priors, scratch.sums, max(left, right), right)
+    apart = scratch.scores[right]
+    for block in range(blocks if scratch.ties[blocks] else 0):
+        if scratch.label[index(block)] == right:
+            pull(scratch, block, scratch.label)
+    return scratch.scores[left] - apart
+
+
+@inlined
+def _deal(
+    packed: Packed, scratch: Scratch, account: Account, count: int, priors: Any, right: int
+) -> tuple[float, int, bool]:
+    """Deal the first `count` blocks of `order` to two sides: by lot, or as they are if a person is `right`.
+
+    Returns log p(split) / (p(merged) · the chance of that deal) but for the opening, the units on the right,
+    and whether any of those is pinned.
     """
-    members, scores, side, order, room = (
-        scratch.members,
-        scratch.scores,
-        scratch.side,
-        scratch.order,
-        account.room,
-    )
-    crowd, vacant = 0, room
-    for person in range(room - 1, -1, -1):
-        crowd, vacant = crowd + (members[person] > 0), vacant if members[person] else person
-    by_person = uniform(scratch) < 0.5
-    first = scratch.block[_pick(scratch, account, by_person, crowd)]
-    second = scratch.block[_pick(scratch, account, by_person, crowd)]
-    left, right = np.int64(scratch.person[first]), np.int64(scratch.person[second])
-    splitting = left == right
-    if first == second or (splitting and vacant == room):
-        return first == second
-
-    order[0], order[1], count = first, second, 2
-    for unit in range(account.units):
-        side[index(unit)], own = NEITHER, scratch.person[index(unit)]
-        involved = (own == left) | (own == right)
-        if involved and scratch.block[index(unit)] == unit and unit != first and unit != second:
-            place = 2 + int(uniform(scratch) * (count - 1))
-            order[index(count)], order[index(place)], count = order[index(place)], unit, count + 1
+    scores, odds, factor, leaving, is_held = scratch.scores, 0.0, 1.0, 0, False
     for place in range(account.rows * LANES):
         scratch.sides[index(place)] = 0
-
-    # The log of p(split) / (p(merged) · the chance of dealing that split)
-    odds, leaving, whole, held = (
-        opening(seats.concentration, seats.discount, crowd - 1 + splitting),
-        0,
-        0,
-        False,
-    )
     for turn in range(count):
-        block = order[index(turn)]
-        cells, size, pinned = take(packed, scratch, account, block)
-        weigh(packed, scratch, account, cells, priors, scratch.sides, LANES, LANES)
-        alone = scores[LEFT] + scores[RIGHT]
-        pull(packed, scratch, account, block, bonding, side)
-        merged, lean = scores[BOTH] + scores[LEFT] + scores[RIGHT] - alone, scores[RIGHT] - scores[LEFT]
+        block = scratch.order[index(turn)]
+        weigh(packed, scratch, account, block, priors, scratch.sides, BOTH, NOBODY)
+        merged = scores[BOTH] - scores[LEFT] - scores[RIGHT]
+        pull(scratch, block, scratch.side)
+        merged, lean = merged + scores[LEFT] + scores[RIGHT], scores[RIGHT] - scores[LEFT]
         if turn < 2:
             chosen = turn
             odds += scores[chosen] - merged
         else:
-            unlikelier = math.exp(-abs(lean)) if abs(lean) < -NEGLIGIBLE else 0.0
-            chosen = int(scratch.person[index(block)] == right)
-            if splitting:
-                chosen = int((uniform(scratch) * (1 + unlikelier) < 1) == (lean > 0))
-            odds += max(scores[LEFT], scores[RIGHT]) + math.log1p(unlikelier) - merged
-        give(packed, scratch, account, cells, scratch.sides, LANES, chosen, 1)
-        give(packed, scratch, account, cells, scratch.sides, LANES, BOTH, 1)
-        drop(packed, scratch, account, cells)
-        mark(scratch, block, side, chosen)
-        leaving, whole, held = leaving + chosen * size, whole + size, held or (pinned and chosen == RIGHT)
-    if by_person:  # the chance of picking the same two blocks when they are split, against that when merged
-        apart = crowd + splitting
-        odds += math.log(whole / leaving * whole / (whole - leaving) * ((apart - 1) / apart) ** 2)
-    if held or math.log(uniform(scratch)) > (odds if splitting else -odds):
-        return True
+            either = 1 + math.exp(-abs(lean)) if abs(lean) < -NEGLIGIBLE else 1.0
+            chosen = int(scratch.label[index(block)] == right)
+            if right == NOBODY:
+                chosen = int((uniform(scratch) * either < 1) == (lean > 0))
+            odds, factor = odds + max(scores[LEFT], scores[RIGHT]) - merged, factor * either
+            if factor > 1e100:
+                odds, factor = odds + math.log(factor), 1.0
+        give(scratch, block, scratch.sides, index(0), 1 << chosen | 1 << BOTH, 1.0)
+        scratch.side[index(block)] = chosen
+        leaving += chosen * scratch.size[index(block)]
+        is_held |= chosen * scratch.pinned[index(block)] > 0
+    return odds + math.log(factor), leaving, is_held
 
-    other = vacant if splitting else right
-    for row in range(account.rows):
-        scratch.sums[row * room + left] = scratch.sides[row * LANES + (LEFT if splitting else BOTH)]
-        scratch.sums[row * room + other] = scratch.sides[row * LANES + RIGHT] * splitting
-    members[left], members[other] = whole - leaving * splitting, leaving * splitting
-    for unit in range(account.units):
-        if side[index(unit)] == RIGHT:
-            scratch.person[index(unit)] = other if splitting else left
-    return True
+
+@inlined
+def _split_or_merge(
+    packed: Packed, scratch: Scratch, account: Account, blocks: int, room: int, priors: Any
+) -> int:
+    """One proposal by sequential allocation (Dahl and Newcomb). Returns the room.
+
+    Two blocks are picked. If one person made both, that person's blocks are dealt between the two in turn. If
+    not, the two persons are merged, and the same dealing gives the chance of splitting them as they are. That
+    chance is at most 1, so most merges are refused without it.
+    """
+    members, label, order = scratch.members, scratch.label, scratch.order
+    room, crowd, vacant, _ = _seat(scratch, account, room)
+    if room == FULL:
+        return FULL
+    by_person = uniform(scratch) < 0.5
+    first, second = _pick(scratch, account, by_person, crowd), _pick(scratch, account, by_person, crowd)
+    if first == second:
+        return room
+    left, right, level = np.int64(label[first]), np.int64(label[second]), math.log(uniform(scratch))
+    splitting = left == right
+    whole, apart = members[left] + members[right] * (not splitting), crowd + splitting
+    opens = opening(account.concentration, account.discount, apart - 1)
+    if not splitting:
+        gain = _gain_of_merging(packed, scratch, account, blocks, priors, left, right) - opens
+        if level > gain - by_person * _odds_on_picks(whole, members[right], apart):
+            return room
+
+    order[0], order[1], count = first, second, 2
+    for block in range(blocks):
+        scratch.side[index(block)], own = NEITHER, label[index(block)]
+        order[index(count)] = block
+        count += ((own == left) | (own == right)) & (block != first) & (block != second)
+    for turn in range(3, count):
+        place = index(2 + int(uniform(scratch) * (turn - 1)))
+        order[index(turn)], order[place] = order[place], order[index(turn)]
+    odds, leaving, is_held = _deal(packed, scratch, account, count, priors, NOBODY if splitting else right)
+    odds += opens + by_person * _odds_on_picks(whole, leaving, apart)
+    if not is_held and level < (odds if splitting else -odds):
+        for block in range(blocks):
+            if scratch.side[index(block)] == RIGHT:
+                _hand_over(scratch, account, block, vacant if splitting else left)
+    return room
 
 
 @kernel(opening, _nrt=False, error_model="numpy")
 def move(
     packed: Packed,
     scratch: Scratch,
+    tallies: Tallies,
     person: np.ndarray,
-    rooms: np.ndarray,
-    seeds: np.ndarray,
+    topic: np.ndarray,
+    keys: np.ndarray,
+    firmness: np.ndarray,
     priors: np.ndarray,
-    seats: Seats,
     rounds: np.ndarray,
     first: int,
 ) -> int:
-    """Do the `rounds` [round, field] in each account from the `first`, until one has no room for a newcomer.
+    """Do the `rounds` [round, field] in each account from the `first`, and tally its persons.
 
-    Returns that account, whose persons are as they were; or else the number of accounts.
+    Returns the first account that has no room for a newcomer, whose persons are as they were; or else the
+    number of accounts.
     """
-    for number in range(first, len(rooms)):
-        if packed.units[number + 1] - packed.units[number] < 2:
-            continue
-        account, scratch.luck[0] = enter(packed, scratch, number, rooms[number], person), seeds[number]
-        own = Seats(seats.concentration * packed.openness[number], seats.discount)
+    concentration, discount = priors[packed.seats, 0], priors[packed.seats, 1]
+    for number in range(first, len(keys)):
+        unit, row = packed.units[number], packed.rows[number]
+        units, rows = packed.units[number + 1] - unit, packed.rows[number + 1] - row
+        account = Account(
+            number,
+            unit,
+            units,
+            row,
+            rows,
+            firmness[number],
+            concentration * packed.openness[number],
+            discount,
+        )
+        scratch.luck[0], top = mixed(keys[number]), 0
+        for each in range(units):
+            own = scratch.person[index(each)] = person[index(unit + each)]
+            top = max(top, own)
+        room = (top // LANES + 1) * LANES
+        if room > len(scratch.members):
+            return number
         for turn in range(len(rounds)):
             bonding, cooling = rounds[turn, 0], rounds[turn, 3]
             bond(packed, scratch, account, bonding * cooling)
-            if rounds[turn, 1] and not _draw_blocks(packed, scratch, account, priors, own, bonding, cooling):
+            clear(scratch, account, 0, room)
+            blocks = gather(packed, scratch, account, topic, bonding)
+            if rounds[turn, 1]:
+                room = _draw_blocks(packed, scratch, account, blocks, room, priors, cooling)
+            for _ in range(int(rounds[turn, 2]) * (blocks > 1)):
+                if room != FULL:
+                    room = _split_or_merge(packed, scratch, account, blocks, room, priors)
+            if room == FULL:
                 return number
-            for _ in range(int(rounds[turn, 2])):
-                if not _split_or_merge(packed, scratch, account, priors, own, bonding):
-                    return number
-        for unit in range(account.units):
-            person[account.unit + unit] = scratch.person[unit]
-    return len(rooms)
-
-
-@kernel(_nrt=False)
-def tally(
-    packed: Packed,
-    scratch: Scratch,
-    person: np.ndarray,
-    rooms: np.ndarray,
-    rows: np.ndarray,
-    sums: np.ndarray,
-) -> tuple[int, float]:
-    """Write the first row and the `sums` [sum, place] of each cell of each person, if any is not 0.
-
-    Returns how many there are, and the total log odds of the ties within persons.
-    """
-    count, ties = 0, 0.0
-    for number in range(len(rooms)):
-        account = enter(packed, scratch, number, rooms[number], person)
-        for unit in range(account.units):
-            for tie in range(packed.ties[account.unit + unit], packed.ties[account.unit + unit + 1]):
-                ties += (
-                    packed.tie_odds[tie] / 2 * (scratch.person[packed.tie_unit[tie]] == scratch.person[unit])
-                )
-        for each in range(account.room):
-            for row in range(account.rows if scratch.members[each] else 0):
-                if packed.row_place[index(account.row + row)]:
-                    continue
-                used = False
-                for place in range(packed.widths[packed.row_term[index(account.row + row)]]):
-                    sums[place, index(count)] = scratch.sums[index((row + place) * account.room + each)]
-                    used |= sums[place, index(count)] != 0
-                rows[index(count)] = account.row + row
-                count += used
-    return count, ties
+            for each in range(units):
+                scratch.person[index(each)] = scratch.label[index(scratch.block[index(each)])]
+        for each in range(units):
+            person[index(unit + each)] = scratch.person[index(each)]
+        tally(packed, scratch, account, room, tallies)
+    return len(keys)

@@ -1,44 +1,51 @@
 """Every component's tables as one set of flat arrays, which the CPU's sampler walks an account at a time."""
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
-from ...models.persons.component import Term
+from ...models.persons.component import Table, Term
 from ...models.persons.evidence import Evidence, Observed
-from ...models.persons.groups import owners, places, starts_of
-from ...models.persons.ties import firmer
-from .formulas import address_of
+from ...models.persons.groups import distinct, owners, places, starts_of
+from .formulas import scorer
 
 
 class Packed(NamedTuple):
-    """A row is one sum of one cell, and a slot is what one unit adds to one row."""
+    """A row is one sum of one cell, and a slot is what one unit adds to one row.
+
+    A unit that touches a cell has a slot for each of its rows, in order. Topics change from sweep to sweep,
+    so they have no slots. Rows and units that are named in other arrays count from their account's first.
+    """
 
     units: np.ndarray  # [account + 1]
     rows: np.ndarray  # [account + 1]
+    topic_row: np.ndarray  # [account] that of topic 0
     openness: np.ndarray  # [account] the factor on its concentration
     row_term: np.ndarray  # [row]
-    row_place: np.ndarray  # [row] among its cell's sums
     row_base: np.ndarray  # [row]
     slots: np.ndarray  # [unit + 1]
-    slot_row: np.ndarray  # [slot], counted from its account's first
+    slot_row: np.ndarray  # [slot]
     slot_amount: np.ndarray  # [slot]
+    draws: np.ndarray  # [unit + 1]
+    draw_event: np.ndarray  # [draw] among the events that draw topics
     ties: np.ndarray  # [unit + 1]
-    tie_unit: np.ndarray  # [tie] the other one, counted from its account's first
+    tie_unit: np.ndarray  # [tie] the other one
     tie_odds: np.ndarray  # [tie]
     pinned: np.ndarray  # [unit] whether its person is known
-    addresses: np.ndarray  # [term]
     widths: np.ndarray  # [term] the sums in a cell
+    seats: int  # the seating's place among the terms
+    tastes: int  # the first of the two that are the tastes'
+    topics: int
+    scorer: int  # the address of their formulas
 
 
 @dataclass(frozen=True, eq=False)
 class Packing:
     packed: Packed
     terms: list[Term]
-    seats: int  # the seating's place among the terms
-    taste_slots: np.ndarray  # [drawn event]
+    most: tuple[int, ...]  # units, rows, slots and ties in any one account
+    entries: np.ndarray  # [term] the cells that units touch, which bounds those that persons do
 
     @classmethod
     def of(cls, evidence: Evidence, observed: Observed, pinned: np.ndarray) -> Self:
@@ -50,58 +57,60 @@ class Packing:
             np.array([np.bincount(table.account, minlength=accounts) for table in tables]) * widths[:, None]
         )
         rows, offsets = starts_of(sizes.sum(axis=0)), sizes.cumsum(axis=0) - sizes
-        row_term, row_place, row_base = *np.zeros((2, rows[-1]), np.uint8), np.zeros(rows[-1])
-        shape = (observed.units, int(np.diff(rows).max()))
-        fixed: Any = sparse.csr_array(shape)
-        taste_rows = np.zeros(0)
-        for number, table in enumerate(tables):
+        merged = [_by_unit(table, table is not tastes) for table in tables]
+        counts = [np.bincount(unit, minlength=observed.units) * len(amounts) for unit, _, amounts in merged]
+        slots = starts_of(np.sum(counts, axis=0))
+        row_term, row_base = np.zeros(rows[-1], np.uint8), np.zeros(rows[-1])
+        slot_row, slot_amount, filled = np.zeros(slots[-1], np.uint32), np.zeros(slots[-1]), slots[:-1].copy()
+        for number, (table, (unit, cell, amounts)) in enumerate(zip(tables, merged, strict=True)):
             first = offsets[number, table.account] + places(table.account) * widths[number]
-            for place, amounts in enumerate(table.amounts):
+            slot = filled[unit] + places(unit) * widths[number]
+            for place, each in enumerate(amounts):
                 at = rows[table.account] + first + place
-                row_term[at], row_place[at], row_base[at] = number, place, table.base
-                if table is tastes:
-                    taste_rows = first[table.cell]
-                else:
-                    fixed += sparse.csr_array((amounts, (table.unit, first[table.cell] + place)), shape)
+                row_term[at], row_base[at] = number, table.base
+                slot_row[slot + place], slot_amount[slot + place] = first[cell] + place, each
+            filled += counts[number]
 
-        # Topics change from sweep to sweep, so each event that draws one keeps a slot of its own.
-        unit = np.append(owners(fixed.indptr), tastes.unit)
-        order = np.argsort(unit, kind="stable")
-        slot_of = np.empty(len(order), np.int32)
-        slot_of[order] = np.arange(len(order))
         openness, ties, first_unit = (
             np.ones(accounts),
             observed.ties,
             observed.starts[owners(observed.starts)],
         )
         openness[seats.account] = seats.base
+        draws = starts_of(np.bincount(tastes.unit, minlength=observed.units))
         packed = Packed(
             observed.starts,
             rows,
+            offsets[tables.index(tastes)],
             openness,
             row_term,
-            row_place,
             row_base,
-            starts_of(np.bincount(unit, minlength=observed.units)).astype(np.uint32),
-            np.append(fixed.indices, taste_rows)[order].astype(np.uint32),
-            np.append(fixed.data, tastes.amounts[0])[order],
+            slots.astype(np.uint32),
+            slot_row,
+            slot_amount,
+            draws.astype(np.uint32),
+            np.argsort(tastes.unit, kind="stable").astype(np.uint32),
             ties.indptr.astype(np.uint32),
             (ties.indices - first_unit[ties.indices]).astype(np.uint32),
             ties.data.astype(float),
             pinned,
-            np.array([address_of(table.term.predictive, len(table.amounts)) for table in tables], np.intp),
             widths,
+            tables.index(seats),
+            tables.index(tastes),
+            evidence.tastes.topics,
+            scorer(tuple((table.term.predictive, len(table.amounts)) for table in tables)),
         )
-        return cls(packed, [table.term for table in tables], tables.index(seats), slot_of[fixed.nnz :].copy())
+        edges = (observed.starts, rows, (slots + draws)[observed.starts], ties.indptr[observed.starts])
+        most = tuple(int(np.diff(each).max()) for each in edges)
+        return cls(
+            packed, [table.term for table in tables], most, np.array([len(each[0]) for each in merged])
+        )
 
-    def firmer(self, firmness: np.ndarray) -> Self:
-        """With each account's ties so much firmer."""
-        packed = self.packed
-        odds = firmer(packed.tie_odds, firmness.repeat(np.diff(packed.ties[packed.units])))
-        return replace(self, packed=packed._replace(tie_odds=odds))
 
-    def given(self, topic: np.ndarray) -> Packed:
-        """With each drawn event's `topic` in its slot."""
-        slot_row = self.packed.slot_row.copy()
-        slot_row[self.taste_slots] += topic.view(np.uint32)
-        return self.packed._replace(slot_row=slot_row)
+def _by_unit(table: Table, is_wanted: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The table's unit, cell and amounts, sorted by unit, with one entry for each unit and cell."""
+    kept, cells = slice(None if is_wanted else 0), np.int64(max(len(table.keys), 1))
+    keys, entry = distinct(table.unit[kept] * cells + table.cell[kept])
+    return *np.divmod(keys, cells), np.array(
+        [np.bincount(entry, each[kept], len(keys)) for each in table.amounts]
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,10 +16,11 @@ from ...models.persons.evidence import Evidence, blocks
 from ...models.persons.groups import numbered, starts_of
 from ..draws import Draw
 from . import persons, topics
+from .luck import keys_of, new_seed
 from .moves import Round
 from .packing import Packing
 from .streams import Events
-from .vectors import WIDTH
+from .tallies import Tallies, tally_topics
 
 if TYPE_CHECKING:
     from .accelerated import Lanes
@@ -37,6 +39,7 @@ class Shard:
     events: slice
     unit: np.ndarray  # [event]
     starts: np.ndarray  # [account + 1] of the units
+    accounts: slice
     drawn: np.ndarray  # the events that draw a topic
     drawing: Events  # the same, with their units in place of persons and topics
     packing: Packing | None  # None with one person in each account
@@ -44,8 +47,15 @@ class Shard:
 
     @classmethod
     def of(
-        cls, evidence: Evidence, events: slice, log: EventLog, anchors: np.ndarray | None, on_device: bool
+        cls,
+        evidence: Evidence,
+        events: slice,
+        first: int,
+        log: EventLog,
+        anchors: np.ndarray | None,
+        on_device: bool,
     ) -> Self:
+        """`log` holds the `events`, whose accounts are numbered from `first` in the whole."""
         observed, packing, lanes = evidence.observe(log, anchors), None, None
         if evidence.seating:
             pinned = (
@@ -63,7 +73,16 @@ class Shard:
         drawing = Events(
             starts_of(np.bincount(account, minlength=len(log.accounts))), account, item, unit, unit
         )
-        return cls(events, observed.unit, observed.starts, drawn, drawing, packing, lanes)
+        return cls(
+            events,
+            observed.unit,
+            observed.starts,
+            slice(first, first + len(log.accounts)),
+            drawn,
+            drawing,
+            packing,
+            lanes,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +90,9 @@ class State:
     person: list[np.ndarray]  # [shard][unit]
     topic: list[np.ndarray]  # [shard][drawn event]
     item_topics: np.ndarray  # [item, topic], with spare columns
+    totals: np.ndarray  # [topic], likewise
     values: Values
+    tallies: list[Tallies]  # [shard]; none with one person in each account
 
 
 class Sampler:
@@ -80,6 +101,7 @@ class Sampler:
     The shards depend on the log and the settings, never on the number of threads, so a seed gives one result.
     `lanes` is the number of events whose topics are drawn at once, and 1 is the exact sampler. With
     `on_device`, JAX draws the topics and single units' persons. Blocks, splits and merges stay on the CPU.
+    With `fitted_items`, topics are held as a fit to so many items left them, and accounts are independent.
     """
 
     def __init__(
@@ -91,9 +113,14 @@ class Sampler:
         lanes: int | None = None,
         alone: bool = False,
         on_device: bool = False,
+        fitted_items: int | None = None,
     ) -> None:
         self.log, self.evidence, self.pool, self.on_device = log, evidence, pool, on_device
-        self.topics = evidence.tastes.topics
+        self.topics, self.keys, self.fitted_items = (
+            evidence.tastes.topics,
+            keys_of(log.accounts),
+            fitted_items,
+        )
         if self.topics > MOST_CPU_TOPICS and not on_device:
             raise InputError(f"On a CPU, Gibbs takes up to {MOST_CPU_TOPICS:,} topics. Lower --topics.")
         exact = lanes == 1 or (lanes is None and len(log) < EXACT_EVENTS and not on_device)
@@ -102,7 +129,9 @@ class Sampler:
         count = max(2 ** int(np.ceil(np.log2(needed))), 1 + (alone and not exact and not on_device))
 
         def shard(block: tuple[slice, EventLog]) -> Shard:
-            return Shard.of(evidence, *block, None if anchors is None else anchors[block[0]], on_device)
+            events, part = block
+            known = None if anchors is None else anchors[events]
+            return Shard.of(evidence, events, int(log.account[events.start]), part, known, on_device)
 
         self.shards: list[Shard] = self._map(shard, blocks(log, -(-len(log) // count)))
         usual = max(len(log) // count // ACCELERATOR_STEPS, 1) if on_device else STREAMS
@@ -111,13 +140,10 @@ class Sampler:
             1 if exact else min(len(self.shards), MOST_GROUPS),
         )
         passed = np.cumsum(sum(np.bincount(each.drawing.item, None, len(log.items)) for each in self.shards))
+        self.longest = max(int(np.diff(each.drawing.starts).max()) for each in self.shards)
         self.cuts = np.append(passed.searchsorted(np.arange(groups) * passed[-1] / groups), len(log.items))
 
-    @property
-    def has_ties(self) -> bool:
-        return any(each.packing and len(each.packing.packed.tie_odds) for each in self.shards)
-
-    @property
+    @cached_property
     def drawn(self) -> np.ndarray:
         """The events that draw topics, in the order of a state's."""
         return np.concatenate([shard.events.start + shard.drawn.astype(np.int64) for shard in self.shards])
@@ -127,36 +153,46 @@ class Sampler:
 
         A unit takes its greatest person. `others` [item, topic] count events that are not in this log.
         """
-        width, labels = -(-self.topics // WIDTH) * WIDTH, []
+        width, labels = topics.width_of(self.topics), []
         for shard in self.shards:
             labels.append(np.zeros(shard.starts[-1], np.int32))
             np.maximum.at(labels[-1], shard.unit, person[shard.events].astype(np.int32))
         parts = np.split(topic.astype(np.int32), np.cumsum([len(shard.drawn) for shard in self.shards])[:-1])
         item_topics = np.zeros((len(self.log.items), width), np.int32)
         item_topics[:, : self.topics] = others
-        for shard, own in zip(self.shards, parts, strict=True):
+        for shard, own in zip(self.shards, parts if self.fitted_items is None else (), strict=False):
             np.add.at(item_topics.reshape(-1), shard.drawing.item * np.int64(width) + own, np.int32(1))
-        return State(labels, parts, item_topics, values)
+        state = State(labels, parts, item_topics, item_topics.sum(0, dtype=np.int32), values, [])
+        return (
+            self.draw_persons(state, np.random.default_rng(0), [Round(draws=False)])
+            if self.evidence.seating
+            else state
+        )
 
     def draw_topics(self, state: State, rng: np.random.Generator, passes: int = 1) -> State:
-        seeds, counts = (
-            rng.integers(2**32, size=(passes, len(self.shards)), dtype=np.uint64),
-            state.item_topics,
+        counts, totals = state.item_topics, state.totals
+        events = [each._replace(topic=each.topic.copy()) for each in self._events(state)]
+        # With the topics held, the shards must not matter.
+        seeds = rng.integers(
+            2**32, size=(passes, len(self.shards) if self.fitted_items is None else 1), dtype=np.uint64
         )
-        events = [
-            shard.drawing._replace(person=self._drawers(shard, person), topic=topic.astype(np.uint32))
-            for shard, person, topic in zip(self.shards, state.person, state.topic, strict=True)
-        ]
-        if self.on_device:
+        given = (counts, totals, self.topics, state.values)
+        if self.fitted_items is not None:
+            for shard, own in zip(self.shards, events, strict=True):
+                topics.draw_given(
+                    own, *given, seeds[:, 0], STREAMS, self.keys[shard.accounts], self.fitted_items
+                )
+        elif self.on_device:
             from .accelerated import draw_topics
 
             for own, its_seeds in zip(events, seeds.T, strict=True):
                 counts = draw_topics(own, counts, self.topics, state.values, its_seeds, self.lanes)
+            totals = counts.sum(0, dtype=np.int32)
         else:
-            counts = topics.draw_topics(
-                events, counts, self.topics, state.values, seeds, self.lanes, self.cuts, self._map
-            )
-        return replace(state, topic=[each.topic.view(np.int32) for each in events], item_topics=counts)
+            counts, totals = topics.draw_topics(events, *given, seeds, self.lanes, self.cuts, self._map)
+        return replace(
+            state, topic=[each.topic.view(np.int32) for each in events], item_topics=counts, totals=totals
+        )
 
     def draw_persons(
         self,
@@ -166,29 +202,34 @@ class Sampler:
         firmness: np.ndarray | None = None,
     ) -> State:
         """`firmness` [account] is that of the ties, or None for 1."""
-        seeds = [rng.integers(2**64, size=len(shard.starts), dtype=np.uint64) for shard in self.shards]
+        keys, firm = self.keys + new_seed(rng), np.ones(len(self.keys)) if firmness is None else firmness
 
-        def draw(at: int) -> np.ndarray:
+        def draw(at: int) -> tuple[np.ndarray, Tallies]:
             shard, person, topic, left = self.shards[at], state.person[at], state.topic[at], list(rounds)
-            packing, lanes = shard.packing, shard.lanes
-            assert packing is not None
-            if firmness is not None:
-                own = firmness[self.log.account[shard.events.start] :][: len(shard.starts) - 1]
-                packing, lanes = packing.firmer(own), lanes and lanes.firmer(own)
-            if lanes and left[0]._replace(proposals=0) == Round():
-                person = lanes.draw_persons(person, topic, state.values, int(seeds[at][-1]))
+            own = keys[shard.accounts], firm[shard.accounts]
+            assert shard.packing is not None
+            if shard.lanes and left[0]._replace(proposals=0) == Round():
+                person = shard.lanes.firmer(own[1]).draw_persons(person, topic, state.values, int(own[0][0]))
                 left[0] = left[0]._replace(draws=False)
-            return persons.draw_persons(packing, person, topic, state.values, seeds[at], left)
+            return persons.draw_persons(shard.packing, person, topic, state.values, *own, left)
 
         # JAX's choice of a device holds only in the thread that made it.
-        return replace(
-            state, person=list((map if self.on_device else self._map)(draw, range(len(self.shards))))
+        person, tallies = zip(
+            *(map if self.on_device else self._map)(draw, range(len(self.shards))), strict=True
         )
+        return replace(state, person=list(person), tallies=list(tallies))
 
-    def statistics(self, state: State) -> list[tuple[list[persons.Statistics], float]]:
-        """For each shard, as `persons.statistics`."""
-        given = zip([shard.packing for shard in self.shards], state.person, state.topic, strict=True)
-        return self._map(lambda each: persons.statistics(*each), given)
+    def topic_tallies(self, state: State) -> np.ndarray:
+        """As `tally_topics`, over all shards."""
+        longest = max(int(state.totals.max()), self.longest) + 1
+
+        def of_shard(events: Events) -> np.ndarray:
+            found = np.zeros((3, longest), np.int32)
+            counts = np.zeros((events.person.max(initial=0) + 1, self.topics + 1), np.uint32)
+            tally_topics(events, state.item_topics, counts, found)
+            return found
+
+        return np.sum(self._map(of_shard, self._events(state)), axis=0)
 
     def labels(self, state: State) -> np.ndarray:
         """Each event's person. They count from 0 in each account, and may have gaps."""
@@ -204,12 +245,10 @@ class Sampler:
         by_topic = tastes.means(state.item_topics[:, : self.topics].T, "beta", state.values)
         if seating:
             weights = []
-            for shard, (found, _) in zip(self.shards, self.statistics(state), strict=True):
+            for shard, tallies in zip(self.shards, state.tallies, strict=True):
                 assert shard.packing is not None
-                sums, _, cell = found[shard.packing.seats]
-                weights.append(
-                    seating.weights(np.asarray(cell), sums[0], shard.packing.packed.openness, state.values)
-                )
+                packed = shard.packing.packed
+                weights.append(seating.weights(*tallies.seats(packed), packed.openness, state.values))
             weight = np.concatenate(weights)
         values = {name: np.asarray(each) for name, each in state.values.items()}
         return Draw(
@@ -223,12 +262,17 @@ class Sampler:
             by_topic[1],
         )
 
-    def _drawers(self, shard: Shard, person: np.ndarray) -> np.ndarray:
-        return (
-            person.view(np.uint32)[shard.drawing.person]
-            if shard.packing
-            else person.view(np.uint32)[: len(shard.drawn)]
-        )
+    def _events(self, state: State) -> list[Events]:
+        """Each shard's drawn events, with their persons and topics. With no seating, every label is 0."""
+        return [
+            shard.drawing._replace(
+                person=person.view(np.uint32).take(shard.drawing.person)
+                if shard.packing
+                else person.view(np.uint32)[: len(topic)],
+                topic=topic.view(np.uint32),
+            )
+            for shard, person, topic in zip(self.shards, state.person, state.topic, strict=True)
+        ]
 
     def _map(self, function: Callable[[Any], Any], tasks: Iterable[Any]) -> list[Any]:
         tasks = list(tasks)

@@ -24,15 +24,14 @@ class Schedule:
     topic_passes: int
     split_merge: bool
     has_persons: bool
-    has_ties: bool
     whole_draws: int
     label_draws: int
     every_sweep: bool = False  # whether any may be kept, as when no hyperparameter is drawn
 
     @classmethod
     def of(cls, settings: PersonSettings, sampler: Sampler) -> Self:
-        events, has_persons, has_ties = len(sampler.log), bool(sampler.evidence.seating), sampler.has_ties
-        factor = LDA_FACTOR if not has_persons else TIES_FACTOR if has_ties else 1
+        events, has_persons = len(sampler.log), bool(sampler.evidence.seating)
+        factor = LDA_FACTOR if not has_persons else 2
         sweeps = settings.sweeps or int(
             round(factor * np.clip(EVENT_BUDGET / events, FEWEST_SWEEPS, MOST_SWEEPS), -1)
         )
@@ -42,7 +41,6 @@ class Schedule:
             settings.topic_passes,
             settings.split_merge,
             has_persons,
-            has_ties,
             settings.keep_draws,
             labels,
         )
@@ -54,9 +52,7 @@ class Schedule:
     def rounds(self, sweep: int) -> list[Round]:
         """Single units move, and then any larger blocks. Most splits and merges are needed early."""
         proposals = self.split_merge * (2 if sweep < self.warm_up / 2 else 1)
-        if not self.has_ties:
-            return [Round(proposals=proposals)]
-        return [Round(each, proposals=2 * proposals * (each > 0)) for each in BONDINGS]
+        return [Round(BONDINGS[sweep % len(BONDINGS)], proposals=proposals)]
 
     def learns(self, sweep: int) -> bool:
         """Whether hyperparameters are drawn, and the chain's figures noted."""

@@ -8,7 +8,8 @@ from ...data.events import EventLog
 from ...data.vocabulary import UNKNOWN
 from ...models.persons.component import Values
 from ...models.persons.gaussian import Period
-from ...models.persons.groups import numbered, places, ranks
+from ...models.persons.groups import compact, numbered, owners, places, ranks
+from .luck import new_seed, uniforms
 from .moves import MOST_WHILE_HOT, Round
 from .sampler import Sampler, State
 
@@ -44,14 +45,14 @@ def first_state(
         has_some = np.bincount(log.account, earlier != UNKNOWN)[log.account] > 0
         label = np.where(has_some, np.maximum(earlier, 0), label)
     if anchors is not None:
-        label = np.where(anchors == UNKNOWN, label, anchors + label.max() + 1)  # a unit takes its greatest
+        label = compact(
+            log.account, np.where(anchors == UNKNOWN, label, anchors + label.max() + 1)
+        )  # a unit takes its greatest
     state = sampler.start(label, topic, values, others)
     if searches:
         coolings = np.linspace(HOTTEST, 1, COOLING_ROUNDS)
-        rounds = [
-            Round(BONDINGS[turn % 3] * sampler.has_ties, cooling=each) for turn, each in enumerate(coolings)
-        ]
-        rounds += [Round(each * sampler.has_ties, proposals=4) for each in BONDINGS]
+        rounds = [Round(BONDINGS[turn % 3], cooling=each) for turn, each in enumerate(coolings)]
+        rounds += [Round(each, proposals=4) for each in BONDINGS]
         blind = sampler.draw_persons(replace(state, values={**values, "alpha": INDIFFERENT}), rng, rounds)
         state = replace(blind, values=values)
     return sampler.draw_topics(state, rng, SETTLING_PASSES)
@@ -71,10 +72,11 @@ def cut_at_gaps(log: EventLog, pieces: int) -> np.ndarray:
 def _by_screen(sampler: Sampler, rng: np.random.Generator) -> np.ndarray:
     log, sittings = sampler.log, sampler.evidence.sittings
     if sittings is None or sittings.screen is None:
-        return np.concatenate(
-            [rng.integers(MOST_WHILE_HOT, size=each.starts[-1])[each.unit] for each in sampler.shards]
-        )
+        keys = sampler.keys + new_seed(rng)
+        lots = [uniforms(keys[each.accounts], owners(each.starts))[each.unit] for each in sampler.shards]
+        return (np.concatenate(lots) * MOST_WHILE_HOT).astype(int)
     screen, account = numbered(log.account, sittings.screens(log))
-    order, rank = np.argsort(-np.bincount(screen), kind="stable"), np.empty(len(account), int)
+    first = np.unique(screen, return_index=True)[1]
+    order, rank = np.lexsort((first, -np.bincount(screen))), np.empty(len(account), int)
     rank[order] = ranks(account[order])
     return rank[screen] % MOST_WHILE_HOT

@@ -10,9 +10,9 @@ works on a few streams of accounts at once: it takes one event from each, and dr
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from ...models.compiling import kernel
+from .luck import STRIDE, mixed
 from .vectors import WIDTH, passed, prefetch, weigh
 
 CACHED_COUNTS, LINE = 2**17, 16  # counts that a core's own cache holds, and one line of it
@@ -44,15 +44,6 @@ class Scratch(NamedTuple):
     queue: np.ndarray  # the events still to be drawn for, in each stream's account
 
 
-@njit(inline="always")
-def _uniform(seed: Any, event: Any) -> Any:
-    """SplitMix64 (Steele, Lea and Flood) at the event's place in the stream."""
-    bits = seed + np.uint64(event) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.float32(np.int32(bits >> np.uint64(40))) * np.float32(2.0**-24)
-
-
 # Without Numba's runtime it cannot allocate, but neither does it count references at every step.
 @kernel(error_model="numpy", _nrt=False)
 def sweep(
@@ -62,12 +53,14 @@ def sweep(
     topic_at: Any,
     numbers: Any,
     seed: Any,
+    keys: Any,
     limits: Any,
     blocks_of: Any,
 ) -> None:
     """Draw for the events whose items are within `limits`. `table` is [item × topic].
 
-    `blocks_of` is a tuple with an entry for each block of topics, so that their number is compiled in.
+    `blocks_of` is a tuple with an entry for each block of topics, so that their number is compiled in. With
+    `keys` [account], the table is held as it is, and each account has luck of its own.
     """
     starts, account, item, person, topic = events
     totals, counts, scale, tastes, sums, weights, streams, queue = scratch
@@ -75,6 +68,7 @@ def sweep(
     topics, lowest_item, item_end = limits
     width, is_large, number = len(blocks_of) * WIDTH, len(table) > CACHED_COUNTS, streams.shape[1]
     row_size, blocks, one = index(width), index(width // WIDTH), index(1)
+    learns = len(keys) == 0
     current = streams[0]  # the event in hand
     at, due, places = streams[1], streams[2], streams[3]  # in the queue: the next, the end and the start
     following, ends = streams[4], streams[5]  # the first event of the next account, and the end of the last
@@ -94,10 +88,12 @@ def sweep(
         event = current[stream]
         chosen, row = index(topic[event]), item[event] * row_size
         place = (homes[stream] + person[event]) * row_size + chosen
-        mine, total = counts[place] + change, totals[chosen] + change
+        mine = counts[place] + change
         counts[place], tastes[place] = mine, np.float32(mine) + alpha
-        totals[chosen], scale[chosen] = total, np.float32(1) / (np.float32(total) + smoothing)
-        table[row + chosen] += change
+        if learns:
+            total = totals[chosen] + change
+            totals[chosen], scale[chosen] = total, np.float32(1) / (np.float32(total) + smoothing)
+            table[row + chosen] += change
 
     def enter(stream: Any) -> None:
         """Count the account that the stream has come to, and queue its events that are in range."""
@@ -145,9 +141,14 @@ def sweep(
                     table, item[event] * row_size, tastes, taste, scale, beta, sums, out, blocks
                 )
             for stream in range(live):
-                threshold = _uniform(seed, current[stream]) * weights[stream]
-                topic[current[stream]] = topic_at[
-                    passed(sums, stream * index(width + WIDTH), blocks, threshold)
+                event = turn = current[stream]
+                if not learns:
+                    turn = keys[account[event]] + event - index(starts[account[event]])
+                chance = np.float32(np.int32(mixed(seed + turn * STRIDE) >> np.uint64(40))) * np.float32(
+                    2.0**-24
+                )
+                topic[event] = topic_at[
+                    passed(sums, stream * index(width + WIDTH), blocks, chance * weights[stream])
                 ]
             for stream in range(live):
                 count(stream, 1)

@@ -1,19 +1,29 @@
-"""Vector instructions for the CPU's topic step, since LLVM does not vectorise a running sum by itself.
+"""The few instructions that the CPU's kernels need and Numba lacks, chiefly on vectors.
 
-Topics are weighed `WIDTH` at a time, so they form `WIDTH` interleaved columns. A draw orders them column by
-column. Arrays are flat, and rows are given by their offsets.
+LLVM does not vectorise a running sum by itself. Topics are weighed `WIDTH` at a time, so they form `WIDTH`
+interleaved columns. A draw orders them column by column. Arrays are flat, and rows are given by offsets.
 """
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-WIDTH = 8
+from .symbols import LANES, REALS, WHOLE, spread
+
+WIDTH = 2 * LANES
+LINE_PAIR = 128  # bytes that a core fetches together
 WORD = ir.IntType(32)
 FLOATS, WORDS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(WORD, WIDTH)
+
+
+def lined(size: int, kind: Any) -> np.ndarray:
+    """Zeros on cache lines of their own: no vector then straddles two, and no other thread writes to them."""
+    memory = np.zeros(size * np.dtype(kind).itemsize + 2 * LINE_PAIR, np.uint8)
+    return np.ndarray(size, kind, memory, -memory.ctypes.data % LINE_PAIR)
 
 
 class _Code:
@@ -31,10 +41,6 @@ class _Code:
 
     def load(self, row: Any, index: Any, kind: Any = FLOATS) -> Any:
         return self.builder.load(self.block(row, index, kind), align=4)
-
-    def spread(self, number: Any) -> Any:
-        vector = self.builder.insert_element(ir.Constant(FLOATS, None), number, WORD(0))
-        return self.builder.shuffle_vector(vector, vector, ir.Constant(WORDS, None))
 
     def shifted(self, vector: Any, by: int) -> Any:
         """The vector moved towards its end, with zeros before it."""
@@ -72,7 +78,10 @@ def weigh(
         code, builder = _Code(*given), given[1]
         table, row, tastes, taste, scale, beta, sums, at, blocks = code.arguments
         table, tastes, sums = builder.gep(table, [row]), builder.gep(tastes, [taste]), builder.gep(sums, [at])
-        beta, total = code.spread(beta), cgutils.alloca_once_value(builder, ir.Constant(FLOATS, None))
+        beta, total = (
+            spread(builder, beta, WIDTH),
+            cgutils.alloca_once_value(builder, ir.Constant(FLOATS, None)),
+        )
         with cgutils.for_range(builder, blocks) as loop:
             count = builder.fadd(builder.sitofp(code.load(table, loop.index, WORDS), FLOATS), beta)
             factor = builder.fmul(code.load(tastes, loop.index), code.load(scale, loop.index))
@@ -95,7 +104,7 @@ def passed(typing: Any, sums: Any, at: Any, blocks: Any, threshold: Any) -> Any:
         code, builder = _Code(*given), given[1]
         sums, at, blocks, threshold = code.arguments
         sums, counts = builder.gep(sums, [at]), cgutils.alloca_once_value(builder, ir.Constant(WORDS, None))
-        left = builder.fsub(code.spread(threshold), code.load(sums, blocks))
+        left = builder.fsub(spread(builder, threshold, WIDTH), code.load(sums, blocks))
         with cgutils.for_range(builder, blocks) as loop:
             below = builder.sext(builder.fcmp_ordered("<=", code.load(sums, loop.index), left), WORDS)
             builder.store(builder.sub(builder.load(counts), below), counts)
@@ -116,3 +125,42 @@ def prefetch(typing: Any, table: Any, offset: Any) -> Any:
         builder.call(function, [address, WORD(0), WORD(3), WORD(1)])
 
     return types.void(table, types.uintp), generate
+
+
+@intrinsic
+def add_to_lanes(typing: Any, sums: Any, at: Any, lanes: Any, amount: Any) -> Any:
+    """Add to those of `sums[at:]` whose bits are set. A load must wait if only part of it was just stored."""
+
+    def generate(*given: Any) -> None:
+        code, builder = _Code(*given), given[1]
+        sums, at, lanes, amount = code.arguments
+        chosen = builder.bitcast(builder.trunc(lanes, ir.IntType(LANES)), ir.VectorType(ir.IntType(1), LANES))
+        vector, added = code.block(builder.gep(sums, [at]), WORD(0), REALS), spread(builder, amount)
+        total = builder.fadd(builder.load(vector, align=8), builder.select(chosen, added, REALS(0.0)))
+        builder.store(total, vector, align=8)
+
+    return types.void(sums, types.uintp, types.int64, types.float64), generate
+
+
+@intrinsic
+def pointer(typing: Any, array: Any, offset: Any) -> Any:
+    """The address of a place in an array."""
+
+    def generate(*given: Any) -> Any:
+        (array, offset), builder = _Code(*given).arguments, given[1]
+        return builder.ptrtoint(builder.gep(array, [offset]), WHOLE)
+
+    return types.int64(array, types.int64), generate
+
+
+@intrinsic
+def call(typing: Any, address: Any, arguments: Any) -> Any:
+    """Run the code at an address on a tuple of whole numbers."""
+
+    def generate(*given: Any) -> None:
+        (address, together), builder = _Code(*given).arguments, given[1]
+        numbers = cgutils.unpack_tuple(builder, together)
+        kind = ir.FunctionType(ir.VoidType(), [WHOLE] * len(numbers))
+        builder.call(builder.inttoptr(address, kind.as_pointer()), numbers)
+
+    return types.void(types.int64, arguments), generate

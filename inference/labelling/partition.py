@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from ...data.vocabulary import UNKNOWN
-from ...models.persons.groups import heaviest, owners, spans, starts_of
+from ...models.persons.groups import distinct, heaviest, owners, spans, starts_of
 from .alignment import match
 
 SEARCHED, STARTS = 40, 4  # the most draws that the search reads, and how many of them it starts from
@@ -58,7 +58,10 @@ class _Search:
         signature = account.astype(np.uint64) * factors[-1]
         for draw, factor in zip(labels, factors, strict=False):
             signature += draw.astype(np.uint64) * factor
-        _, first, self.atom, sizes = np.unique(signature, True, True, True)
+        # In the order of their first events, so that no account's ties are broken by its place among others.
+        _, first, atom = np.unique(signature, True, True)
+        first, self.atom = distinct(first[atom])
+        sizes = np.bincount(self.atom)
         self.weight, self.account, labels = sizes.astype(float), account[first], labels[:, first]
 
         widths = np.zeros(len(starts) - 1, np.int64)

@@ -8,6 +8,7 @@ import numpy as np
 
 from .arithmetic import Real, log, log_rising
 from .component import Component, Entries, Hint, Observations, Readings, Table, Term, Values
+from .groups import places
 
 if TYPE_CHECKING:
     from ..priors import CheckedPriors
@@ -36,6 +37,14 @@ def opening(concentration: Real, discount: Real, persons: Real) -> Real:
     return log(concentration + discount * persons)
 
 
+def _opened(sums: Any, amounts: Any, base: Real, prior: Any) -> Real:
+    return opening(prior[0] * base, prior[1], amounts[0])
+
+
+def _all_seats(sums: Any, amounts: Any, base: Real, prior: Any) -> Real:
+    return -log_rising(prior[0] * base, amounts[0])
+
+
 @dataclass(frozen=True)
 class Seating(Component):
     """An account's persons have stick-breaking weights, and each observation picks one by them.
@@ -60,12 +69,13 @@ class Seating(Component):
         nats = np.clip(self.charge * np.sqrt(sizes / USUAL_SIZE), min(self.charge, LEAST_CHARGE), 60)
         return [replace(table, base=np.exp(-nats))]
 
-    def log_partition(self, cell: np.ndarray, sizes: np.ndarray, base: np.ndarray, values: Values) -> float:
-        """What the marginal has beside `seats`, from each person's `cell` and seats. Cells are sorted."""
-        concentration, discount = values["concentration"] * base, values["discount"]
-        later = np.arange(len(cell)) - cell.searchsorted(cell)
-        openings = opening(concentration[cell], discount, later).sum()
-        return float(openings - log_rising(concentration, np.bincount(cell, sizes, len(base))).sum())
+    def partition(self, cell: np.ndarray, sizes: np.ndarray, base: np.ndarray) -> list[tuple[Term, Any, Any]]:
+        """The marginal's other terms, with their sums and bases, from each person's `cell` and seats."""
+        names, earlier = self.terms[0].hyperparameters, places(cell)
+        return [
+            (Term(_opened, names), earlier[None], base[cell]),
+            (Term(_all_seats, names), np.bincount(cell, sizes, len(base))[None], base),
+        ]
 
     def weights(self, cell: np.ndarray, sizes: np.ndarray, base: np.ndarray, values: Values) -> np.ndarray:
         """Each person's chance of the account's next seat. What is left of 1 is a newcomer's."""

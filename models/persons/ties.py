@@ -34,7 +34,7 @@ class Pairs(NamedTuple):
 
 def firmer(log_odds: np.ndarray, firmness: np.ndarray) -> np.ndarray:
     """Ties' log odds in accounts with this `firmness`."""
-    return np.where(log_odds > 0, log_odds * firmness, log_odds / firmness)
+    return log_odds * ((log_odds > 0) * firmness + (log_odds < 0) * (1 / firmness))
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,9 @@ class Ties:
     ) -> np.ndarray:
         """Each viewing's unit, which one person makes: a certain sitting, or else an unbroken run.
 
-        Units are numbered by their first viewings. None holds two persons of `known` [viewing].
+        A run is unbroken while it comes back to its screen within four days, and counts only in an account
+        with no certain sitting. Units are numbered by their first viewings.
+        None holds two persons of `known` [viewing].
         """
         before = np.where(link >= CERTAIN, viewings.before, UNKNOWN)
         if self.run_by and self.run and viewings.visit is None:

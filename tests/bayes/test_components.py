@@ -234,7 +234,8 @@ def test_the_seatings_marginal_is_that_of_its_sticks(log, observed):
                     + moment(other, 0)[far]
                 )
             found += special.logsumexp(ways)
-        partition = seating.log_partition(np.arange(2).repeat(PERSONS), seats.ravel(), table.base, values)
+        factors = seating.partition(np.arange(2).repeat(PERSONS), seats.ravel(), table.base)
+        partition = sum(term.marginal(sums, base, values).sum() for term, sums, base in factors)
         assert seats.min() > 1 and found == pytest.approx(
             marginal([table], person, values) + partition, abs=1e-4
         )

@@ -52,8 +52,9 @@ def crowded(crowd, rounds, **options):
 
 @pytest.mark.parametrize("rounds", [[Round(0.5)] * 9, [Round(draws=False, proposals=100)]])
 def test_room_grows_and_changes_no_draw(crowd, rounds, monkeypatch):
+    monkeypatch.setattr(persons, "ROOM", 8)
     tight = crowded(crowd, rounds)
-    monkeypatch.setattr(persons, "_rooms", lambda *_: np.full(4, 64))
+    monkeypatch.setattr(persons, "ROOM", 64)
     assert len(set(tight[2:26])) > 8
     np.testing.assert_array_equal(tight, crowded(crowd, rounds))
 
