@@ -348,6 +348,7 @@ def fit(
     config: PathLike | None = None,
     priors: "GivenPriors" = None,
     seed: int | None = None,
+    sample: int | None = None,
     hold_out: float | None = None,
     repeats: bool | Literal["keep", "drop"] | None = None,
     anchors: bool | None = None,
@@ -368,6 +369,7 @@ def fit(
         config: A TOML file of any of these choices. Arguments override it.
         priors: Numbers, NumPyro distributions or text such as "Gamma(2, 4)", by name.
         seed: The same seed gives the same fit. The default is 0.
+        sample: Learn from only this many accounts, chosen by the seed. The rest are never held in memory.
         hold_out: The share of each account's newest visits to set aside for `compare`.
         repeats: Whether lists may hold items that the account has had. None lets the log decide.
         anchors: Hold events to their known persons.
@@ -398,6 +400,7 @@ def fit(
         train_ranking_stage,
         priors=priors,
         config=config,
+        sample=sample,
         catalogue=catalogue,
         to_score=to_score,
         start_from=start_from,

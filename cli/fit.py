@@ -45,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--set", **pair, help="any other setting, such as clock=false")
     add("--prior", **pair, help="a prior, such as 'concentration=Gamma(2, 4)'")
     add("--seed", type=int, metavar="S", help="the same seed gives the same fit (default: 0)")
+    add("--sample", type=int, metavar="ACCOUNTS", help="learn from this many accounts, for `label` to do all")
     add(
         "--hold-out",
         type=float,
@@ -81,6 +82,7 @@ def run(arguments: argparse.Namespace) -> None:
     named = {name: getattr(arguments, name) for name in names + [option.name for option in OPTIONS]}
     named |= {
         "repeats": repeats_of(arguments),
+        "sample": arguments.sample,
         "catalogue": arguments.catalogue,
         "to_score": arguments.score_persons,
         "priors": _pairs(arguments.prior),

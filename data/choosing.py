@@ -120,10 +120,10 @@ def choose(table: Table, wishes: Wishes, wanted: str) -> Chosen:
     table = from_wide(table, wishes.roles_in(wishes.export_of(table.header)))
     export = wishes.export_of(table.header)
     roles = wishes.roles_in(export)
-    wanted = "|".join([wanted, export.artist, *export.order_gaps, *(skip.columns for skip in export.skips)])
+    wanted = "|".join([wanted, export.other_columns])
     columns = _load(table, roles, wanted)
     item = columns.cells["item"]
-    visits = cell_texts(columns.cells["visit"][:SAMPLE])[1] if "visit" in columns else []
+    visits = set(cell_texts(columns.cells["visit"][:SAMPLE])[0]) if "visit" in columns else ()
     baskets = not wishes.earlier and not wishes.plain and len(visits) == min(columns.size, SAMPLE)
     separator = list_separator(item, columns.names["item"], baskets)
     if separator != "" and wishes.earlier.get("columns", {}).get("item") == columns.names["item"]:
@@ -138,8 +138,11 @@ def _load(table: Table, roles: Roles, wanted: str) -> Columns:
     """A column with no value gives way to the next that could fill its role."""
     header, others = list(table.header), positions(wanted, table.header)
 
+    def blank(at: int, cells: Any) -> bool:
+        return table.header[at] not in table.filled and is_blank(cells)
+
     def pick() -> dict[str, int]:
-        return roles.pick(header, table.name, lambda at: is_blank(table.load([at])[0]))
+        return roles.pick(header, table.name, lambda at: blank(at, table.load([at])[0]))
 
     picked = pick()
     if "item" not in picked:
@@ -147,7 +150,7 @@ def _load(table: Table, roles: Roles, wanted: str) -> Columns:
     while True:
         columns = Columns(table, picked, others)
         for role, at in picked.items():
-            if role not in roles.named and columns.size and is_blank(columns.cells[role]):
+            if role not in roles.named and columns.size and blank(at, columns.cells[role]):
                 header[at] = ""
         better = pick()
         # With no other in its place, the column stays, so that its rows are skipped and not misread.

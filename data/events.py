@@ -78,6 +78,8 @@ class EventLog:
     @cached_property
     def has_clock(self) -> bool:
         """Whether times say more than the date."""
+        if "has_clock" in self.source:  # of the log that a model with no accounts was fitted to
+            return self.source["has_clock"]
         if self.time is None or not len(self):
             return False
         return any(np.ptp(times % 86400) > 0 for times in (self.time[:1000], self.time))  # a few mostly tell

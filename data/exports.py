@@ -42,6 +42,11 @@ class Export:
         str, ...
     ] = ()  # in place of times: an order's number, weekday, hour and days since the last
 
+    @property
+    def other_columns(self) -> str:
+        """Those that its rules read, beside the ones with roles."""
+        return "|".join([self.artist, *self.order_gaps, *(skip.columns for skip in self.skips)])
+
 
 def _line_items(cells: list[str]) -> list[str]:
     """The product in a cell like `name:Mug|product_id:11|quantity:1`."""

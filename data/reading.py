@@ -3,25 +3,34 @@
 # pyarrow.compute makes its functions at import.
 # pyright: reportAttributeAccessIssue=false
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from .building import Coded, build_log
-from .choosing import Chosen, Wishes, choose, wishes_of
+from .choosing import Wishes, choose, wishes_of
 from .completing import complete_accounts, complete_orders, is_of_orders, read_items
 from .errors import InputError
 from .events import EventLog
-from .exports import ORDER_SKIPS, Skip, positions
+from .exports import CANCELLED, ORDER_SKIPS, Skip, positions
 from .lists import read_ids
 from .moments import moment
 from .numerals import MISSING
 from .options import DATE_ORDERS, TIME_UNITS, ReadOptions
 from .orders import times_from_gaps
-from .skipping import Condition, Selection, skip_by_rules, skip_items, skip_quantities, skip_times, skip_where
+from .skipping import (
+    Condition,
+    Selection,
+    is_recent,
+    skip_by_rules,
+    skip_items,
+    skip_quantities,
+    skip_times,
+    skip_where,
+)
 from .tables.cells import read_number_column
 from .tables.names import listed
 from .tables.opening import open_table
@@ -49,16 +58,43 @@ def read_events(source: Any, options: ReadOptions | None = None, like: EventLog 
         >>> len(read_events([["tea", "jam"], ["tea"]]).visits)
         2
     """
-    options = options or ReadOptions()
-    wishes = wishes_of(options, like)
-    about = _choices(options, wishes)
-    conditions = list(map(Condition.of, about["where"]))
-    wanted = "|".join([*(each.column for each in conditions), *(skip.columns for skip in ORDER_SKIPS)])
-    with open_table(source, options, wishes.layout()) as table:
-        reading = _Reading(choose(table, wishes, wanted), wishes, options, about)
-        reading.read_columns(like)
-        returns = reading.skip_rows(conditions, like)
-        return reading.log(returns)
+    request = Request.of(options or ReadOptions(), like)
+    with open_table(source, request.options, request.wishes.layout()) as table:
+        return Reading(table, request).log()
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that is known of a log before its table is opened."""
+
+    options: ReadOptions
+    like: EventLog | None
+    wishes: Wishes
+    about: dict[str, Any]  # the start of its `source`
+
+    @classmethod
+    def of(cls, options: ReadOptions, like: EventLog | None) -> Self:
+        wishes = wishes_of(options, like)
+        return cls(options, like, wishes, _choices(options, wishes))
+
+    @property
+    def conditions(self) -> list[Condition]:
+        return list(map(Condition.of, self.about["where"]))
+
+    @property
+    def other_columns(self) -> str:
+        """Those that say which rows are events, as `a|b`."""
+        return "|".join([*(each.column for each in self.conditions), *(skip.columns for skip in ORDER_SKIPS)])
+
+
+def settled_facts(log: EventLog) -> dict[str, bool]:
+    """What a whole log shows of how to read more of it, and a few events may not. It goes in a `source`."""
+    facts = {
+        "has_clock": log.has_clock,
+        "recent": log.time is not None and is_recent(log.time),
+        "guests_settled": log.accounts.code(0) != UNKNOWN,
+    }
+    return facts | {name: True for name in facts if log.source.get(name)}
 
 
 def _choices(options: ReadOptions, wishes: Wishes) -> dict[str, Any]:
@@ -89,18 +125,23 @@ def _time_rule(options: ReadOptions, earlier: dict[str, Any]) -> dict[str, Any]:
     return rule
 
 
-class _Reading:
+class Reading:
     """One table on its way to a log. `events` has a value for every row until the last step."""
 
-    def __init__(self, chosen: Chosen, wishes: Wishes, options: ReadOptions, about: dict[str, Any]) -> None:
-        self.chosen, self.wishes, self.options, self.about = chosen, wishes, options, about
+    def __init__(self, table: Table, request: Request) -> None:
+        chosen = self.chosen = choose(table, request.wishes, request.other_columns)
+        self.wishes, self.options, self.about = request.wishes, request.options, dict(request.about)
         self.columns, self.table, self.export = chosen.columns, chosen.columns.table, chosen.export
         self.rows = Selection(self.columns.filled())
         self.events: dict[str, Any] = {}
         self.notes = list(self.table.notes)
+        self.absences: list[str] = []  # notes on what the options name, and no row has
         self.guests = np.zeros(self.columns.size, bool)
+        self._read_columns(request.like)
+        self._skip_rows(request.conditions, request.like)
+        self.undone = self._undone_orders(request.conditions)
 
-    def read_columns(self, like: EventLog | None) -> None:
+    def _read_columns(self, like: EventLog | None) -> None:
         events, columns, kept = self.events, self.columns, self.rows.kept
         events["item"] = read_items(self.chosen, kept, self.notes)
         # In this order, the times' text is gone before the many ids of visits need room.
@@ -117,14 +158,18 @@ class _Reading:
             return
         complete_orders(events, self.wishes.cues, kept, self.notes)
         if "account" in events:
-            settled = like is not None and (like.source.get("guests") or like.accounts.code(0) != UNKNOWN)
-            had = bool(self.wishes.earlier.get("guests")) if settled else None
+            earlier = self.wishes.earlier
+            settled = earlier.get("guests_settled") or (like is not None and like.accounts.code(0) != UNKNOWN)
+            had = bool(earlier.get("guests")) if settled or earlier.get("guests") else None
             self.guests = complete_accounts(events, self.chosen, kept, had, self.notes)
             self.about["guests"] = bool(self.guests.any())
 
     def _read_times(self, wanted: np.ndarray) -> None:
         rule = ({"clock": "UTC"} if self.export.utc else {}) | self.about["time"]
+        if "has_clock" in self.wishes.earlier:
+            rule["may_be_dates"] = not self.wishes.earlier["has_clock"]
         if times := self.columns.times(rule, wanted):
+            times.rule.pop("may_be_dates", None)
             self.events["time"], self.about["time"] = times.seconds, times.rule
             self.events |= {} if times.fold is None else {"fold": times.fold}
             self.notes += times.notes
@@ -143,31 +188,35 @@ class _Reading:
             "The dates are made up. Only weekdays, hours and the days between orders are given."
         )
 
-    def skip_rows(self, conditions: list[Condition], like: EventLog | None) -> np.ndarray | None:
-        """Returns the rows of returns and of the purchases that they cancel, if any were skipped."""
+    def _skip_rows(self, conditions: list[Condition], like: EventLog | None) -> None:
         events, columns, rows, options = self.events, self.columns, self.rows, self.options
         visit = events["visit"].codes if "visit" in events else None
-        self.notes += skip_where(conditions, columns, visit, rows, strict=options.where is not None)
+        self.absences += skip_where(conditions, columns, visit, rows, strict=options.where is not None)
         skip_by_rules(self._unless_chosen(self.export.skips, conditions), columns, visit, rows)
         rows.skip("no item", events["item"].codes == UNKNOWN)
         self.notes += _doubts_about_ids(events, self.table, rows.kept)
         aloud = options.exclude_items is not None
-        self.notes += skip_items(events["item"], self.about["excluded_items"], rows, aloud)
+        self.absences += skip_items(events["item"], self.about["excluded_items"], rows, aloud)
         self._settle_accounts(like)
         if "time" in events:
-            skip_times(events["time"], rows, moment(options.until, self.about["time"], "--until"))
+            until = moment(options.until, self.about["time"], "--until")
+            skip_times(events["time"], rows, until, self.wishes.earlier.get("recent", False))
         elif options.until is not None:
             raise InputError(
                 f"--until needs times, and {self.table.name} has none. Name them with --time-column."
             )
         self._read_numbers()
         self._skip_short_plays()
-        returns = skip_quantities(events, rows, options.keep_returns) if "quantity" in events else None
+
+    def _undone_orders(self, conditions: list[Condition]) -> np.ndarray:
+        """The rows of cancelled orders. They are skipped last, since a return may be of one of them."""
+        events, rows = self.events, Selection(np.ones(self.columns.size, bool))
         if not self.wishes.plain and is_of_orders(self.chosen):
+            visit = events["visit"].codes if "visit" in events else None
             # A refund that has a negative quantity is a return, and cancels a purchase as any other does.
             spared = "quantity" in events and events["quantity"] < 0
-            skip_by_rules(self._unless_chosen(ORDER_SKIPS, conditions), columns, visit, rows, spared)
-        return returns
+            skip_by_rules(self._unless_chosen(ORDER_SKIPS, conditions), self.columns, visit, rows, spared)
+        return ~rows.kept
 
     def _unless_chosen(self, skips: tuple[Skip, ...], conditions: list[Condition]) -> list[Skip]:
         """A user's condition on a column takes the place of the reason that looks at it."""
@@ -223,28 +272,15 @@ class _Reading:
                 "Name them with --duration-column."
             )
 
-    def log(self, returns: np.ndarray | None) -> EventLog:
-        events, rows, table, names = self.events, self.rows, self.table, self.columns.names
-        if not rows.kept.any():
-            reasons = "; ".join(f"{reason}: {count:,}" for reason, count in rows.skipped.items())
-            raise InputError(
-                f"{table.name} has no events" + (f" that can be used ({reasons})." if reasons else ".")
-            )
-        aside = None
-        if returns is not None:
-            aside = {role: column[returns] for role, column in events.items()}
-            aside = build_log(aside | {"row": returns}, {"time": self.about["time"]})
-        if not rows.kept.all():
-            for role in events:
-                events[role] = events[role][rows.kept]
-            events["row"] = np.flatnonzero(rows.kept)
-        self.notes += [
+    def source(self) -> dict[str, Any]:
+        """The log's `source`, but for the `absences`."""
+        table, names = self.table, self.columns.names
+        lacking = [
             f"Some files, such as {table.lacking[name]}, have no column {name!r}, so it is blank there."
             for name in names.values()
             if name in table.lacking and not self.export.name
         ]
-        self.columns.others.clear()
-        about = self.about | {
+        return self.about | {
             "name": table.name,
             "export": self.export.name,
             "files": max(len(table.starts) - 1, 1),
@@ -253,15 +289,44 @@ class _Reading:
             "unused_columns": [name for name in table.header if name and name not in names.values()],
             "ignored_roles": [role for role in self.chosen.roles.named if role not in names],
             "item_separator": self.chosen.separator,
-            "skipped": rows.skipped,
-            "notes": self.notes,
+            "skipped": self.rows.skipped,
+            "notes": [*self.notes, *lacking],
         }
-        log = replace(build_log(events, about), returns=aside)
-        self.notes += _overlap(log, table)
+
+    def log(self) -> EventLog:
+        self.columns.others.clear()
+        source = self.source()
+        log = settle(self.events, self.rows, self.undone, source, self.options.keep_returns)
+        require_events(len(log), source)
+        source["notes"] += [*self.absences, *overlap(log, self.table)]
         return log
 
 
-def _overlap(log: EventLog, table: Table) -> list[str]:
+def settle(
+    events: dict[str, Any], rows: Selection, undone: np.ndarray, source: dict[str, Any], keep_returns: bool
+) -> EventLog:
+    """The log of the `rows` that are left after returns and `undone` orders. It needs whole accounts."""
+    returns, aside = skip_quantities(events, rows, keep_returns) if "quantity" in events else None, None
+    rows.skip(CANCELLED, undone)
+    if returns is not None:
+        aside = {role: column[returns] for role, column in events.items()}
+        aside = build_log({"row": returns} | aside, {"time": source["time"]})
+    if not rows.kept.all():
+        for role in events:
+            events[role] = events[role][rows.kept]
+        events.setdefault("row", np.flatnonzero(rows.kept))
+    return replace(build_log(events, source), returns=aside)
+
+
+def require_events(count: int, source: dict[str, Any]) -> None:
+    if not count:
+        reasons = "; ".join(f"{reason}: {rows:,}" for reason, rows in source["skipped"].items())
+        raise InputError(
+            f"{source['name']} has no events" + (f" that can be used ({reasons})." if reasons else ".")
+        )
+
+
+def overlap(log: EventLog, table: Table) -> list[str]:
     """Two downloads of one history share events. Equal events are neighbours in the log's order."""
     if len(table.starts) < 3 or log.time is None or not log.has_clock:
         return []

@@ -108,13 +108,19 @@ def skip_items(item: Coded, excluded: list[str], rows: Selection, aloud: bool) -
     return [f"These items to exclude are not in the log: {listed(absent, 5)}."] if absent and aloud else []
 
 
-def skip_times(time: np.ndarray, rows: Selection, until: float) -> None:
+def skip_times(time: np.ndarray, rows: Selection, until: float, recent: bool) -> None:
+    """`recent` says that the log is known to be mostly after 1980."""
     rows.skip("no time", np.isnan(time))
     # Systems write day 0 of their calendar, or its last year, for a time that they do not know.
     stand_in = (np.abs(time) <= DAY) | (time < -69.9 * YEAR) | (time > 8000 * YEAR)
-    if stand_in.any() and np.count_nonzero(rows.kept & (time > 10 * YEAR)) > np.count_nonzero(rows.kept) / 2:
+    if stand_in.any() and (recent or is_recent(time[rows.kept])):
         rows.skip("placeholder date, such as 1970-01-01", stand_in)
     rows.skip("not before --until", time >= until)
+
+
+def is_recent(time: np.ndarray) -> bool:
+    """Whether most times are after 1980."""
+    return bool(np.count_nonzero(time > 10 * YEAR) > len(time) / 2)
 
 
 def skip_quantities(events: dict[str, Any], rows: Selection, keep_returns: bool) -> np.ndarray | None:

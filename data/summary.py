@@ -22,6 +22,8 @@ def describe(log: EventLog) -> list[str]:
         lines.append(f"It is a known export: {export} (--export none reads it as a plain table).")
     if source.get("files", 1) > 1:
         lines.append(f"Its {source['files']:,} files were read as one log.")
+    if total := source.get("sampled_from"):
+        lines.append(f"They are a sample of the accounts, from {counted(total, 'event')} in all.")
     if taken := source.get("columns"):
         lines.append(f"Columns taken: {', '.join(f'{role} = {name!r}' for role, name in taken.items())}.")
         if unused := source["unused_columns"]:

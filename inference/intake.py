@@ -9,10 +9,12 @@ from ..data.events import Catalogue, EventLog
 from ..data.memory import release_memory
 from ..data.options import ReadOptions
 from ..data.reading import read_events
+from ..data.sampling import read_sample
 from ..data.summary import describe, doubts
 from ..data.vocabulary import UNKNOWN
 from .configuration import READING
 from .processes import ProcessGroup
+from .resources import require_memory_to_read
 
 logger = logging.getLogger("housemates")
 
@@ -24,9 +26,16 @@ def take_in_catalogue(source: Any, log: EventLog, model: str) -> Catalogue:
     return read_catalogue(source, log)
 
 
-def take_in(events: Any, options: ReadOptions, like: EventLog | None = None) -> EventLog:
-    """Read a frame or a file, or accept a log, and say what it holds."""
-    if not isinstance(events, EventLog):
+def take_in(
+    events: Any, options: ReadOptions, like: EventLog | None = None, sample: int | None = None, seed: int = 0
+) -> EventLog:
+    """Read a frame or a file, or a `sample` of its accounts, or accept a log; and say what it holds."""
+    if sample is not None:
+        if isinstance(events, EventLog):
+            raise InputError("`sample` applies as a log is read, and this one has been read already.")
+        log = read_sample(events, options, sample, seed)
+    elif not isinstance(events, EventLog):
+        require_memory_to_read(events, options)
         processes = ProcessGroup.current()
         log = (
             processes.read(events, options)
@@ -41,9 +50,12 @@ def take_in(events: Any, options: ReadOptions, like: EventLog | None = None) -> 
         log = events
     if not len(log):
         raise InputError("The log has no events.")
-    doubted = doubts(log)
-    for line in describe(log):
-        # Python shows only warnings unless asked for more, and nothing may be dropped or guessed in silence.
-        logger.log(logging.WARNING if line.startswith("Skipped") or line in doubted else logging.INFO, line)
+    tell(describe(log), doubts(log))
     release_memory()
     return log
+
+
+def tell(lines: list[str], doubted: list[str]) -> None:
+    for line in lines:
+        # Python shows only warnings unless asked for more, and nothing may be dropped or guessed in silence.
+        logger.log(logging.WARNING if line.startswith("Skipped") or line in doubted else logging.INFO, line)

@@ -2,13 +2,16 @@
 
 import logging
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import psutil
 
+from ..data.choosing import wishes_of
 from ..data.errors import InputError
 from ..data.events import EventLog
 from ..data.machine import free_memory
+from ..data.options import ReadOptions
+from ..data.tables.sizing import estimated_rows
 from ..models.persons.settings import topic_count
 from ..models.settings import CheckedSettings
 
@@ -16,9 +19,11 @@ logger = logging.getLogger("housemates")
 Settings = TypeVar("Settings", bound=CheckedSettings)
 
 BASE_BYTES, BYTES_PER_EVENT = 1e9, 200  # the libraries, and the arrays that grow with the log
+BYTES_PER_ROW = 80  # while it is read
 DRAW_BUDGET, DRAW_BUDGET_PER_EVENT = 100e6, 15  # for the kept draws, unless the user says how many
 USUAL_CHAINS, USUAL_PERSONS = 2, 3
 COPIES = 3  # of the draws, while they are aligned and laid out
+WAY_OUT = "Fit some of the accounts with --sample ACCOUNTS, and then find the persons of all with `label`"
 
 
 def draw_bytes(log: EventLog, settings: CheckedSettings) -> float:
@@ -39,16 +44,30 @@ def with_affordable_draws(log: EventLog, settings: Settings) -> Settings:
 
 def require_memory(log: EventLog, settings: CheckedSettings, persons: bool) -> None:
     """Refuse at once a fit that would run out of memory."""
-    need, advice = BASE_BYTES + BYTES_PER_EVENT * len(log), "Fit fewer events"
+    need, advice = BASE_BYTES + BYTES_PER_EVENT * len(log), WAY_OUT
     if persons:
         # A running chain holds about as much as two of its draws.
         need += draw_bytes(log, settings) * (COPIES * getattr(settings, "keep_draws", 1) + 2)
-        advice = "Lower --topics, --chains or --keep-draws, or fit fewer events"
+        advice = f"Lower --topics, --chains or --keep-draws. {WAY_OUT}"
     else:
         # Single-precision embeddings, their gradients and Adam's two moments.
         need += 16 * getattr(settings, "dimensions", 0) * (len(log.items) + len(log.accounts))
+    _require(need, "This fit", advice)
+
+
+def require_memory_to_read(events: Any, options: ReadOptions) -> None:
+    """Refuse files that are too large to fit, without reading them."""
+    rows = estimated_rows(events, options, wishes_of(options, None).layout())
+    # The rows that these options leave out are held only while they are read.
+    chooses = any((options.where, options.until, options.min_duration, options.exclude_items is not None))
+    need = BASE_BYTES + rows * (BYTES_PER_ROW if chooses else BYTES_PER_EVENT)
+    if rows:
+        _require(need, f"The log has about {float(f'{rows:.2g}'):,.0f} rows. A fit of all", WAY_OUT)
+
+
+def _require(need: float, subject: str, advice: str) -> None:
     free = free_memory() + psutil.Process().memory_info().rss
     if need > free:
         raise InputError(
-            f"This fit needs about {need / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free. {advice}."
+            f"{subject} needs about {need / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free. {advice}."
         )

@@ -89,7 +89,7 @@ def read_id_column(column: pa.ChunkedArray | pa.Array, table: Table, role: str) 
     given = as_text(values)
     trimmed = pc.utf8_trim_whitespace(given)
     texts = given if table.typed else _unescaped(pc.utf8_rtrim(trimmed, "\0"))
-    texts = texts if integer else _one_spelling(texts, numbers=role == "account")
+    texts = texts if integer else one_spelling(texts, numbers=role == "account")
     blank = pc.equal(trimmed, "")
     if texts.null_count or pc.any(blank).as_py() or not texts.equals(given):
         merged, texts = distinct(pc.if_else(blank, None, texts))
@@ -110,7 +110,7 @@ def _whole_if_possible(values: pa.Array, table: Table, role: str) -> pa.Array:
     return pa.array(np.where(blank, 0, numbers).astype(np.int64) if whole else numbers, mask=blank)
 
 
-def _one_spelling(texts: pa.Array, numbers: bool) -> pa.Array:
+def one_spelling(texts: pa.Array, numbers: bool) -> pa.Array:
     """An id that also occurs in its plain form takes that form. `.0` counts only with `numbers`."""
     odd = pc.invert(pc.string_is_ascii(texts))
     odd = (pc.or_(odd, pc.ends_with(texts, ".0")) if numbers else odd).fill_null(False)

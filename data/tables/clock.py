@@ -278,7 +278,7 @@ def _move_to_clock(pieces: _Pieces, rule: dict[str, Any], place: Callable[[int],
     seconds, offset = pieces.seconds, pieces.more["offset"]
     if "timezone" in rule:
         # Midnight throughout means dates, which belong to no zone.
-        only_dates = len(seconds) > 1 and not np.nan_to_num(seconds % DAY).any()
+        only_dates = rule.get("may_be_dates", len(seconds) > 1) and not np.nan_to_num(seconds % DAY).any()
         offset[np.isnan(offset) & (pieces.more["no_clock"] != 1) & (not only_dates)] = 0
     moved = ~np.isnan(offset) & ~np.isnan(seconds)
     if not moved.any():

@@ -8,8 +8,8 @@ import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -24,24 +24,32 @@ LONGEST_LINE, LONGEST_JSON_LINE = 8 * MIB, 256 * MIB  # JSON is often saved as o
 BLOCK, BLOCKS_IN_MEMORY = MIB // 4, 16
 _NO_LINES = re.compile(rb"PAR1|ARROW1|PK\x03\x04|\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*[\[{]|\{\s*")')
-_DAMAGE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, pa.ArrowException)
+DAMAGE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, pa.ArrowException)
+
+
+Opener = Callable[[], AbstractContextManager[Any]]
 
 
 @dataclass(frozen=True)
 class File:
     name: str  # for messages
-    content: Path | pa.Buffer
+    content: Path | pa.Buffer | Opener  # the last unpacks it anew each time
 
     def for_arrow(self) -> Any:
+        if callable(self.content):
+            with self.open() as stream:
+                return unpacked(stream, self.name).for_arrow()
         return self.content if isinstance(self.content, Path) else pa.BufferReader(self.content)
 
-    def open(self) -> IO[bytes]:
+    def open(self) -> AbstractContextManager[IO[bytes]]:
         if isinstance(self.content, Path):
             return self.content.open("rb")
-        return io.BufferedReader(pa.BufferReader(self.content))
+        return self.content() if callable(self.content) else io.BufferedReader(pa.BufferReader(self.content))
 
-    def open_text(self, encoding: str) -> IO[str]:
-        return io.TextIOWrapper(self.open(), encoding, newline="")
+    @contextmanager
+    def open_text(self, encoding: str) -> Iterator[IO[str]]:
+        with self.open() as stream, io.TextIOWrapper(stream, encoding, newline="") as text:
+            yield text
 
     def opening(self) -> bytes:
         with self.open() as stream:
@@ -79,6 +87,14 @@ def unpacked(stream: Any, name: str) -> File:
         return File(name, pa.py_buffer(mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)))
 
 
+def inner_file(opener: Opener, name: str, streamed: bool) -> File:
+    """The file in a compressed one or an archive. Text that is `streamed` needs no copy."""
+    if streamed and not _NO_LINES.match((file := File(name, opener)).opening()):
+        return file
+    with opener() as stream:
+        return unpacked(stream, name)
+
+
 @contextmanager
 def naming_damage(name: str) -> Iterator[None]:
     """Turn what the libraries raise for a bad file into one message."""
@@ -90,7 +106,7 @@ def naming_damage(name: str) -> Iterator[None]:
         raise InputError(
             f"{name} is not in the text encoding that it seemed to be. Give its --encoding."
         ) from error
-    except _DAMAGE as error:
+    except DAMAGE as error:
         outside = getattr(error, "errno", None) in (errno.EACCES, errno.ENOSPC, errno.ENOENT)
         cause = "cannot be read" if outside else "is damaged or cut short"
         raise InputError(f"{name} {cause}: {str(error).partition(chr(10))[0]}") from error

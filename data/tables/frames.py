@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from ..errors import InputError
 from .basket_lines import BASKETS, DATED
-from .files import File
-from .table import HEAD, Table, arrow_column
+from .files import MIB, File
+from .table import BATCH, HEAD, Batches, Table, arrow_column, one_batch
 
 
 def python_table(source: Any, names: Sequence[str] | None) -> Table:
@@ -68,12 +68,23 @@ def arrow_table(table: pa.Table, name: str) -> Table:
 
 def feather_table(file: File) -> Table:
     """Arrow trusts its own files: it would allocate whatever size, and follow whatever offset, they give."""
-    try:
-        table = pa.ipc.open_file(file.for_arrow()).read_all()
-    except MemoryError as error:
-        raise InputError(f"{file.name} is damaged, or too large for the memory: {error}") from error
-    table.validate(full=True)
-    return arrow_table(table, file.name)
+
+    def stream(positions: list[int]) -> Batches:
+        reader = pa.ipc.open_file(file.for_arrow())
+        for number in range(reader.num_record_batches):
+            try:
+                batch = reader.get_batch(number)
+            except MemoryError as error:
+                raise InputError(f"{file.name} is damaged, or too large for the memory: {error}") from error
+            batch.validate(full=True)
+            for first in range(0, len(batch), BATCH):
+                yield [pa.chunked_array([batch.column(at).slice(first, BATCH)]) for at in positions]
+
+    def load(positions: list[int]) -> list[pa.ChunkedArray]:
+        return one_batch(stream(positions), len(positions))
+
+    header = pa.ipc.open_file(file.for_arrow()).schema.names
+    return Table(file.name, header, load, typed=True, unit="row", first_line=0, stream=stream)
 
 
 def parquet_table(file: File) -> Table:
@@ -94,4 +105,16 @@ def parquet_table(file: File) -> Table:
                 raise pa.ArrowInvalid("its columns differ in length")
         return columns
 
-    return Table(file.name, header, load, typed=True, unit="row", first_line=0)
+    def stream(positions: list[int]) -> Batches:
+        names, size = [header[at] for at in positions], 0
+        with pq.ParquetFile(
+            file.for_arrow(), buffer_size=MIB, pre_buffer=False, page_checksum_verification=True
+        ) as parquet:
+            for batch in parquet.iter_batches(BATCH, columns=names):
+                batch.validate(full=True)
+                size += len(batch)
+                yield [pa.chunked_array([batch.column(name)]) for name in names]
+            if size != parquet.metadata.num_rows:
+                raise pa.ArrowInvalid("its columns differ in length")
+
+    return Table(file.name, header, load, typed=True, unit="row", first_line=0, stream=stream)

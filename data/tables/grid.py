@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable
 from itertools import islice
 
+import numpy as np
 import pyarrow as pa
 
 from ..errors import InputError
 from .basket_lines import BASKETS, basket_rows, heads_baskets
 from .names import Roles, listed
-from .table import HEAD, Layout, Rows, Table, batches
+from .table import HEAD, Batches, Layout, Rows, Table, batches, one_batch
 
 _TIME = re.compile(r"(\d{1,4}([-/.])\d\d?\2\d{2,4}|\d\d?:\d\d|\d\d? \w{3} \d{4})([ T:,].*)?|1\d{9}(\d{3})?")
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
@@ -63,25 +64,35 @@ def table_of_rows(name: str, rows: Callable[[], Rows], layout: Layout, unit: str
             f"{name}, {unit} {head[at][0]} was taken for the header, and the rows above it were skipped."
         ]
 
+    def stream(positions: list[int]) -> Batches:
+        return row_batches(table, body(), positions)
+
     def load(positions: list[int]) -> list[pa.ChunkedArray]:
-        width, chunks = len(header), [[] for _ in positions]
-        del table.lines[:]
-        for batch in batches(body()):
-            for line, row in batch:
-                if len(row) > width and "".join(row[width:]).strip():
-                    raise InputError(
-                        f"{name}, {unit} {line} has {len(row)} cells, but there are {width} columns. "
-                        "Put quotes around a cell that holds the separator."
-                    )
-                row += [""] * (width - len(row))
-            table.lines.extend(line for line, _ in batch)
-            for column, position in zip(chunks, positions, strict=True):
-                column.append(pa.array([row[position] for _, row in batch], pa.string()))
-        return [pa.chunked_array(column, pa.string()) for column in chunks]
+        return one_batch(stream(positions), len(positions))
 
     first_line = head[skip][0] if skip < len(head) else len(head) + 1
-    table = Table(name, header, load, unit=unit, first_line=first_line, notes=notes)
+    table = Table(name, header, load, unit=unit, first_line=first_line, stream=stream, notes=notes)
     return table
+
+
+def row_batches(table: Table, rows: Rows, positions: list[int], first: int = 0) -> Batches:
+    """The cells of a table's `rows`, which start at the row `first`. The table learns their lines."""
+    width, (jump_rows, jump_lines), last_line = len(table.header), table.jumps, -1
+    for batch in batches(rows):
+        for line, row in batch:
+            if len(row) > width and "".join(row[width:]).strip():
+                raise InputError(
+                    f"{table.name}, {table.unit} {line} has {len(row)} cells, but there are {width} columns. "
+                    "Put quotes around a cell that holds the separator."
+                )
+            row += [""] * (width - len(row))
+        lines = np.array([line for line, _ in batch])
+        jumps = np.flatnonzero(np.diff(lines, prepend=last_line) != 1)
+        jumps = jumps[first + jumps > (jump_rows[-1] if jump_rows else -1)]  # it may have been read before
+        jump_rows.extend((first + jumps).tolist())
+        jump_lines.extend(lines[jumps].tolist())
+        first, last_line = first + len(batch), lines[-1]
+        yield [pa.chunked_array([[row[at] for _, row in batch]], pa.string()) for at in positions]
 
 
 def _width(cells: list[str]) -> int:

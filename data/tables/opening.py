@@ -10,6 +10,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ import pyarrow as pa
 from ..errors import InputError
 from ..options import FORMATS, ReadOptions
 from .basket_lines import BASKETS
-from .files import File, naming_damage, unpacked
+from .files import BLOCK, File, inner_file, naming_damage, unpacked
 from .frames import feather_table, parquet_table, python_table
 from .members import WORKBOOK, chosen_members, folder_members
 from .parts import one_table
@@ -118,8 +119,8 @@ def _file_table(file: File, options: ReadOptions, layout: Layout, layers: int = 
         raise InputError(f"{file.name} is packed more than {MOST_LAYERS} times over. Unpack it first.")
     for magic, decompress in DECOMPRESSORS.items():
         if re.match(magic, opening):
-            with file.open() as packed, decompress(packed) as stream:
-                return _file_table(unpacked(stream, file.name), options, layout, layers + 1)
+            inner = inner_file(partial(_decompressed, file, decompress), file.name, layout.streamed)
+            return _file_table(inner, options, layout, layers + 1)
     if options.format == "parquet" or (options.format is None and opening.startswith(b"PAR1\x15")):
         return parquet_table(file)
     if options.format == "excel" or opening.startswith(b"\xd0\xcf\x11\xe0"):
@@ -134,14 +135,27 @@ def _file_table(file: File, options: ReadOptions, layout: Layout, layers: int = 
     return open_text(file, options, layout)
 
 
+@contextmanager
+def _decompressed(file: File, decompress: Callable[..., Any]) -> Iterator[Any]:
+    with file.open() as packed, decompress(packed) as stream:
+        yield stream
+
+
+@contextmanager
+def _zipped(file: File, member: str) -> Iterator[Any]:
+    with file.open() as packed, zipfile.ZipFile(packed) as archive, archive.open(member) as stream:
+        yield stream
+
+
 def _zip_table(file: File, options: ReadOptions, layout: Layout, layers: int) -> Table:
     def fetch(member: str) -> File:
         if archive.getinfo(member).flag_bits & 1:
             raise InputError(f"{file.name} needs a password. Unpack it first.")
         if archive.getinfo(member).header_offset < 0:
             raise zipfile.BadZipFile("its directory points outside it")
-        with archive.open(member) as stream:
-            return unpacked(stream, f"{file.name}/{member}")
+        streamed = layout.streamed and archive.getinfo(member).file_size > BLOCK
+        opener = partial(_zipped, file, member) if streamed else partial(archive.open, member)
+        return inner_file(opener, f"{file.name}/{member}", streamed)
 
     try:
         with file.open() as packed, zipfile.ZipFile(packed) as archive:

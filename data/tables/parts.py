@@ -5,10 +5,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import PurePosixPath
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -21,7 +22,7 @@ from .basket_lines import BASKETS
 from .files import naming_damage
 from .members import named
 from .names import listed, plain_name
-from .table import Layout, Table, one_column
+from .table import Batches, Layout, Table, one_batch
 
 BLANK_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -83,18 +84,35 @@ def _with_partitions(
         ]
         width = len(part.header)
 
-        def load(positions: list[int]) -> list[pa.ChunkedArray]:
-            own = [at for at in positions if at < width] or [0]
-            loaded = dict(zip(own, part.load(own), strict=True))
+        def own(positions: list[int]) -> list[int]:
+            return [at for at in positions if at < width] or [0]
+
+        def completed(columns: list[pa.ChunkedArray], positions: list[int]) -> list[pa.ChunkedArray]:
+            loaded = dict(zip(own(positions), columns, strict=True))
             for at, key in enumerate(added, width):
                 value = pa.scalar(None if keys[key] == BLANK_PARTITION else keys[key], pa.string())
                 value = value if key in texts else value.cast(pa.int64())
-                loaded[at] = pa.chunked_array([pa.repeat(value, len(loaded[own[0]]))])
+                loaded[at] = pa.chunked_array([pa.repeat(value, len(columns[0]))])
             return [loaded[at] for at in positions]
 
-        return replace(part, header=[*part.header, *added], load=load) if added else part
+        return _widened(part, added, own, completed) if added else part
 
     return {path: extended(part, folders[path]) for path, part in parts.items()}
+
+
+def _widened(
+    table: Table,
+    added: list[str],
+    own: Callable[[list[int]], list[int]],
+    completed: Callable[[list[pa.ChunkedArray], list[int]], list[pa.ChunkedArray]],
+) -> Table:
+    """A table with more columns. Those at some positions are `completed` from the table's `own` for them."""
+    return replace(
+        table,
+        header=[*table.header, *added],
+        load=lambda positions: completed(table.load(own(positions)), positions),
+        stream=lambda positions: (completed(each, positions) for each in table.batches(own(positions))),
+    )
 
 
 def _stacked(name: str, parts: list[Table], timezone: str | None) -> Table:
@@ -103,30 +121,36 @@ def _stacked(name: str, parts: list[Table], timezone: str | None) -> Table:
     names = {}
     for part, own in zip(parts, places, strict=True):
         names |= {key: part.header[at] for key, at in own.items() if key not in names}
-    keys, starts = list(names), [0] * (len(parts) + 1)
+    keys, starts = list(names), [0]
 
-    def load(positions: list[int]) -> list[pa.ChunkedArray]:
-        columns: list[list[pa.ChunkedArray]] = [[] for _ in positions]
+    def stream(
+        positions: list[int], read: Callable[[Table, list[int]], Iterable[Any]] = Table.batches
+    ) -> Batches:
+        zones: list[set[str]] = [set() for _ in positions]
+        del starts[1:]
         for number, (part, own) in enumerate(zip(parts, places, strict=True)):
             wanted = [own[keys[at]] for at in positions if keys[at] in own] or [0]
+            starts.append(starts[-1])
             with naming_damage(part.name):
-                loaded = dict(zip(wanted, part.load(wanted), strict=True))
-            if part.header is BASKETS and 0 in loaded:  # each file numbers its baskets from 1
-                loaded[0] = pc.binary_join_element_wise(f"{number:06}", loaded[0], "-")
-            size = len(loaded[wanted[0]])
-            starts[number + 1] = starts[number] + size
-            for column, at in zip(columns, positions, strict=True):
-                column.append(
-                    loaded[own[keys[at]]] if keys[at] in own else pa.chunked_array([pa.nulls(size)])
-                )
-        for column, at in zip(columns, positions, strict=True):
-            zones = {each.type.tz or "no zone" for each in column if pa.types.is_timestamp(each.type)}
-            if len(zones) > 1 and timezone is None:
-                raise InputError(
-                    f"The files of {name} have {names[keys[at]]!r} in different time zones: "
-                    f"{listed(sorted(zones))}. Give --timezone, to put all on one clock."
-                )
-        return [one_column([chunk for each in column for chunk in each.chunks]) for column in columns]
+                for batch in read(part, wanted):
+                    loaded, size = dict(zip(wanted, batch, strict=True)), len(batch[0])
+                    if part.header is BASKETS and 0 in loaded:  # each file numbers its baskets from 1
+                        loaded[0] = pc.binary_join_element_wise(f"{number:06}", loaded[0], "-")
+                    starts[-1] += size
+                    blank = pa.chunked_array([pa.nulls(size)])
+                    columns = [loaded[own[keys[at]]] if keys[at] in own else blank for at in positions]
+                    for column, at, seen in zip(columns, positions, zones, strict=True):
+                        if pa.types.is_timestamp(column.type):
+                            seen.add(column.type.tz or "no zone")
+                        if len(seen) > 1 and timezone is None:
+                            raise InputError(
+                                f"The files of {name} have {names[keys[at]]!r} in different time zones: "
+                                f"{listed(sorted(seen))}. Give --timezone, to put all on one clock."
+                            )
+                    yield columns
+
+    def load(positions: list[int]) -> list[pa.ChunkedArray]:
+        return one_batch(stream(positions, lambda part, wanted: [part.load(wanted)]), len(positions))
 
     def locate(row: int) -> str:
         number = int(np.searchsorted(starts, row, side="right")) - 1
@@ -139,6 +163,7 @@ def _stacked(name: str, parts: list[Table], timezone: str | None) -> Table:
         typed=all(part.typed for part in parts),
         unit="row" if all(part.unit == "row" for part in parts) else "line",
         notes=[note for part in parts for note in part.notes][:5],
+        stream=stream,
         locate=locate,
         starts=starts,
         rounded=set().union(*(part.rounded for part in parts)),
@@ -168,13 +193,19 @@ def _with_lookup(table: Table, lookup: Table, key: str) -> Table:
     """Each row with the other columns of the row that has its key in `lookup`."""
     width, added = len(table.header), [at for at, name in enumerate(lookup.header) if name != key]
 
-    def load(positions: list[int]) -> list[pa.ChunkedArray]:
-        own = sorted({table.header.index(key), *(at for at in positions if at < width)})
-        loaded = dict(zip(own, table.load(own), strict=True))
+    def own(positions: list[int]) -> list[int]:
+        return sorted({table.header.index(key), *(at for at in positions if at < width)})
+
+    @lru_cache(1)
+    def looked_up(*wanted: int) -> list[pa.ChunkedArray]:
+        return lookup.load([lookup.header.index(key), *(added[at - width] for at in wanted)])
+
+    def completed(cells: list[pa.ChunkedArray], positions: list[int]) -> list[pa.ChunkedArray]:
+        loaded = dict(zip(own(positions), cells, strict=True))
         if wanted := [at for at in positions if at >= width]:
-            keys, *columns = lookup.load([lookup.header.index(key), *(added[at - width] for at in wanted)])
+            keys, *columns = looked_up(*wanted)
             rows = pc.index_in(loaded[table.header.index(key)].cast(pa.string()), keys.cast(pa.string()))
             loaded |= {at: column.take(rows) for at, column in zip(wanted, columns, strict=True)}
         return [loaded[at] for at in positions]
 
-    return replace(table, header=[*table.header, *(lookup.header[at] for at in added)], load=load)
+    return _widened(table, [lookup.header[at] for at in added], own, completed)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from ..errors import InputError
 from .files import File
 from .frames import lists_table
-from .table import Layout, Table, arrow_column, batches, one_column
+from .table import Batches, Layout, Table, arrow_column, batches, one_batch
 
 NAMED_IN = 10_000  # lines that are searched for the names of fields
 
@@ -37,14 +37,15 @@ def json_table(file: File, encoding: str, layout: Layout, listed: bool) -> Table
                 raise InputError(f"{table.place(at)} is not a JSON object with named fields.")
             yield record
 
-    def load(positions: list[int]) -> list[pa.ChunkedArray]:
-        columns: list[list[Any]] = [[] for _ in positions]
+    def stream(positions: list[int]) -> Batches:
+        keys = [table.header[at] for at in positions]
         for batch in batches(records()):
-            for column, key in zip(columns, (table.header[at] for at in positions), strict=True):
-                column.append(arrow_column([record.get(key) for record in batch]).chunk(0))
-        return list(map(one_column, columns))
+            yield [arrow_column([record.get(key) for record in batch]) for key in keys]
 
-    table = Table(file.name, [], load, typed=True, unit="record" if whole else "line")
+    def load(positions: list[int]) -> list[pa.ChunkedArray]:
+        return one_batch(stream(positions), len(positions))
+
+    table = Table(file.name, [], load, typed=True, unit="record" if whole else "line", stream=stream)
     named = islice(records(), None if whole else NAMED_IN)
     table.header = list(dict.fromkeys(key for record in named for key in record))
     if not table.header:

@@ -29,6 +29,12 @@ _ENTRY = re.compile(rf"\s*({_QUOTED}|\d+(?=[\d\s]*$)|[^,\s][^,]*)")
 _BRACKETED = re.compile(r"(?:frozenset\(|array\()?(?:\[(.*)\]|\{(.*)\}|\((.*,.*)\))\)?", re.DOTALL)
 
 
+def may_be_wide(header: list[str], roles: Roles) -> bool:
+    """Whether `from_wide` may read columns that have no role."""
+    names = {plain_name(header[at]) for at in roles.matches("item", header)}
+    return "item" not in roles.named and names <= LISTS | PRODUCTS
+
+
 def from_wide(table: Table, roles: Roles) -> Table:
     """A table with no column of items may have one for each place in a basket, or one for each item."""
     names = {plain_name(table.header[at]) for at in roles.matches("item", table.header)}

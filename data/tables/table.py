@@ -1,6 +1,7 @@
 """A table whose columns are loaded on request."""
 
 from array import array
+from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -15,6 +16,7 @@ from .names import Roles
 HEAD = 200  # rows searched for the header
 BATCH = 100_000
 Rows = Iterator[tuple[int, list[str]]]  # each row's line number and cells
+Batches = Iterator[list[pa.ChunkedArray]]  # some columns, a stretch of rows at a time
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Layout:
     # Names for the columns of first rows that have no header, or None if they have one.
     headerless: Callable[[list[list[str]], int], list[str] | None] = lambda rows, known: None
     is_list: bool = False  # it may be empty, and without a header each whole line is one cell
+    streamed: bool = False  # it is read in batches, so packed text is unpacked on the way
     # Where there are several files:
     members: Sequence[Sequence[str]] = ()  # patterns for the names of those that known exports keep it in
     lookups: Mapping[str, str] = field(default_factory=dict)  # a file that is joined to the rest on a column
@@ -39,25 +42,46 @@ class Table:
     typed: bool = False  # cells hold exact values, not text that a person or a spreadsheet wrote
     unit: str = "line"
     first_line: int = 1
-    lines: array = field(default_factory=lambda: array("q"))  # for each row, if they are not consecutive
+    stream: Callable[[list[int]], Batches] | None = None  # `load` in bounded memory, if the format allows
+    # The rows that are not on the line after the last row's first, and their lines
+    jumps: tuple[array, array] = field(default_factory=lambda: (array("q"), array("q")))
     notes: list[str] = field(default_factory=list)
     rounded: set[str] = field(default_factory=set)  # columns whose long numbers have lost digits
     # For a table that was made of others:
     locate: Callable[[int], str] | None = None
     starts: list[int] = field(default_factory=list)  # each file's first row, once a column is loaded
     lacking: dict[str, str] = field(default_factory=dict)  # for a column, a file that does not have it
+    # For a piece of a log: the columns that have values somewhere in the log, and so do not count as blank
+    filled: frozenset[str] = frozenset()
 
     def place(self, row: int) -> str:
         """Where a row is, for a message."""
         if self.locate:
             return self.locate(row)
-        return f"{self.name}, {self.unit} {self.lines[row] if self.lines else self.first_line + row}"
+        (rows, lines), last = self.jumps, bisect_right(self.jumps[0], row) - 1
+        line = self.first_line + row if last < 0 else lines[last] + row - rows[last]
+        return f"{self.name}, {self.unit} {line}"
+
+    def batches(self, positions: list[int]) -> Batches:
+        """The columns at these positions, from the first row to the last."""
+        if self.stream:
+            yield from self.stream(positions)
+            return
+        columns = self.load(positions)
+        for first in range(0, len(columns[0]), BATCH):
+            yield [column.slice(first, BATCH) for column in columns]
 
 
 def batches(rows: Iterable[Any]) -> Iterator[list[Any]]:
     rows = iter(rows)
     while batch := list(islice(rows, BATCH)):
         yield batch
+
+
+def one_batch(several: Iterable[list[pa.ChunkedArray]], width: int) -> list[pa.ChunkedArray]:
+    """Batches of `width` columns, one after another."""
+    held = list(several)
+    return [one_column([chunk for batch in held for chunk in batch[at].chunks]) for at in range(width)]
 
 
 def one_column(chunks: list[pa.Array]) -> pa.ChunkedArray:

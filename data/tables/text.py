@@ -5,7 +5,7 @@ import csv
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import islice
+from itertools import dropwhile, islice
 from typing import Any
 
 import pyarrow as pa
@@ -16,12 +16,13 @@ from ..options import ReadOptions
 from .basket_lines import BASKETS
 from .cells import CODED_TEXT
 from .files import BLOCK, LONGEST_LINE, File, blocks
-from .grid import find_header, table_of_rows
+from .grid import find_header, row_batches, table_of_rows
 from .records import json_table
-from .table import HEAD, Layout, Rows, Table
+from .table import HEAD, Batches, Layout, Rows, Table
 
 SEPARATORS = ("\t", "::", ",", ";", "|")
 NO_SEPARATOR = "\x1f"
+STRETCH = 1 << 22  # characters in a batch
 JSON = re.compile(r'\[?\{"|\[\[')
 LIST = re.compile(r"\[[^\[\]{]*\]|\{[^{}:]*\}")  # a basket as Python, JSON or R prints one
 FENCE = re.compile(r"\s*(`{3,}|~{3,})\w*\s*")  # around a table that was copied from Markdown
@@ -148,8 +149,8 @@ def _delimited_table(
     table = table_of_rows(name, rows, layout)
     load_rows, above = table.load, table.first_line - 1
 
-    def load(positions: list[int]) -> list[pa.ChunkedArray]:
-        """Arrow's reader takes a file with one full row on every line. Others go row by row."""
+    def parse(source: Any, encoding: str, skip: int, positions: list[int], lines: int) -> pa.Table | None:
+        """Arrow's reader takes text with one full row on each of its `lines`. Other text goes row by row."""
         names = [str(at) for at in range(len(table.header))]
         wanted = [names[at] for at in positions]
         types = dict.fromkeys(wanted, CODED_TEXT)
@@ -160,19 +161,38 @@ def _delimited_table(
                 types[names[at]] = pa.string()
         try:
             loaded = arrow_csv.read_csv(
-                file.for_arrow(),
+                source,
                 arrow_csv.ReadOptions(
-                    column_names=names, skip_rows=above, block_size=LONGEST_LINE, encoding=encoding
+                    column_names=names, skip_rows=skip, block_size=LONGEST_LINE, encoding=encoding
                 ),
                 arrow_csv.ParseOptions(delimiter=chosen, ignore_empty_lines=False),
                 arrow_csv.ConvertOptions(include_columns=wanted, column_types=types),
             )
         except pa.ArrowInvalid:
-            return load_rows(positions)
-        return loaded.columns if len(loaded) == line_count - above else load_rows(positions)
+            return None
+        return loaded if len(loaded) == lines else None
+
+    def load(positions: list[int]) -> list[pa.ChunkedArray]:
+        loaded = parse(file.for_arrow(), encoding, above, positions, line_count - above)
+        return load_rows(positions) if loaded is None else loaded.columns
+
+    def stream(positions: list[int]) -> Batches:
+        # A quote that is still open at the end of a stretch swallows this row, and so shows in the count.
+        first, closing = 0, chosen * (len(table.header) - 1) + "\n"
+        with file.open_text(_python_codec(encoding)) as text:
+            list(islice(text, above))
+            while stretch := text.read(STRETCH) + text.readline():
+                data = (stretch.removesuffix("\n") + "\n" + closing).encode()
+                loaded = parse(pa.BufferReader(data), "utf-8", 0, positions, data.count(b"\n"))
+                if loaded is None:
+                    rest = dropwhile(lambda row, done=above + first: row[0] <= done, rows())
+                    yield from row_batches(table, rest, positions, first)
+                    return
+                first += len(loaded) - 1
+                yield loaded.slice(0, len(loaded) - 1).columns
 
     padded = any(f'{chosen} "' in line for line in head) or f"{chosen} " in "".join(head[above - 1 : above])
     plain = not (padded or fenced or table.header is BASKETS)
     if plain and len(chosen) == 1 and chosen not in (" ", NO_SEPARATOR):
-        table.load = load
+        table.load, table.stream = load, stream
     return table

@@ -1,0 +1,52 @@
+"""A log of any size, regrouped on disk into parts that each hold whole accounts."""
+
+import hashlib
+import mmap
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+
+from .streaming import KEY
+
+BUCKET_BITS = 20  # a part is a range of these leading bits of the keys
+# A part has this share of the log, within bounds. The workers play no part, so any number may resume a job.
+PARTS, LEAST_EVENTS, MOST_EVENTS = 32, 10_000, 250_000
+
+
+class Partition:
+    """Each piece is written to `scratch` in the order of its keys, so a part has one stretch of each."""
+
+    def __init__(self, pieces: Iterable[pa.Table], scratch: IO[bytes]) -> None:
+        self._scratch, self._edges = scratch, [0]
+        counts, digest = np.zeros(1 << BUCKET_BITS, np.int64), hashlib.sha256()
+        for piece in pieces:
+            keys = piece[KEY].to_numpy()
+            ordered = piece.take(np.argsort(keys, kind="stable")).combine_chunks()
+            for batch in ordered.to_batches():
+                scratch.write(data := batch.serialize())
+                digest.update(data)
+                self._edges.append(self._edges[-1] + len(data))
+            counts += np.bincount((keys >> np.uint64(64 - BUCKET_BITS)).astype(int), minlength=len(counts))
+            self._schema = piece.schema
+        scratch.flush()
+        self.digest, self.events = digest.hexdigest(), int(counts.sum())
+        size = np.clip(self.events // PARTS, LEAST_EVENTS, MOST_EVENTS)
+        used = np.flatnonzero(counts)
+        part = (counts.cumsum() - counts)[used] // size
+        self._lowest = used[np.diff(part, prepend=-1) > 0].astype(np.uint64) << np.uint64(64 - BUCKET_BITS)
+
+    def __len__(self) -> int:
+        return len(self._lowest)
+
+    def __getitem__(self, part: int) -> pa.Table:
+        # The mapping lasts for one part, or the pages that were read would pile up in the process.
+        whole = pa.py_buffer(mmap.mmap(self._scratch.fileno(), 0, access=mmap.ACCESS_READ))
+        stretches = []
+        for first, last in pairwise(self._edges):
+            batch = pa.ipc.read_record_batch(whole[first:last], self._schema)
+            start, end, *_ = *batch[KEY].to_numpy().searchsorted(self._lowest[part : part + 2]), len(batch)
+            stretches.append(batch.take(np.arange(start, end)))
+        return pa.Table.from_batches(stretches).combine_chunks()
