@@ -5,6 +5,7 @@ In the examples, `events` is a frame of simulated households, and `fit` is a fit
 
 import logging
 from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -224,12 +225,21 @@ class Fit(Fitted):
         self.require_persons("the share of shared accounts")
         return shared_share(self)
 
-    def update(self, events: Any = None, *, forget: Any = (), catalogue: Any = None, **reading: Any) -> Self:
+    def update(
+        self,
+        events: Any = None,
+        *,
+        forget: Any = (),
+        forget_all: bool = False,
+        catalogue: Any = None,
+        **reading: Any,
+    ) -> Self:
         """Take in new events, and remove accounts, without a refit.
 
         Args:
             events: Anything that `housemates.fit` takes. Events that the fit has already are skipped.
             forget: The accounts to remove.
+            forget_all: Keep only what accounts share. Such a fit answers through `label` alone.
             catalogue: More items, as for `housemates.fit`.
             **reading: The reader's options. Those of the fit apply unless given.
 
@@ -242,7 +252,51 @@ class Fit(Fitted):
         """
         from .serving.updating.update import update
 
-        return update(self, events, forget, catalogue, reading)
+        return update(self, events, forget, catalogue, reading, forget_all)
+
+    def label(
+        self,
+        events: Any,
+        table: str | Iterable[str] = "assign",
+        *,
+        k: int = 10,
+        at: Any = None,
+        per_person: bool = False,
+        new_only: bool = False,
+        **reading: Any,
+    ) -> Any:
+        """Find the persons of any accounts from their events alone, with the topics held as they are.
+
+        It changes nothing and can be pickled, and no account's answer depends on the others in `events`.
+
+        Args:
+            events: A frame or files with every event of each of some accounts.
+            table: "assign", "people", "accounts" (`people` by account) or "lists"; or several of them.
+            k: The length of each list.
+            at: The time of the lists, as in `recommend`.
+            per_person: Give a list for each person of each account.
+            new_only: List only what is new, as in `recommend`.
+            **reading: The reader's options. Those of the fit apply unless given.
+
+        Returns:
+            The table; or, for several, a dict of them by name.
+
+        Example:
+            >>> len(fit.label(events[:100]))
+            100
+        """
+        from .inference.intake import reading_options
+        from .serving.label.lists import Listing
+        from .serving.label.step import Labeller, label_frame
+
+        names = [table] if isinstance(table, str) else list(table)
+        labeller = Labeller.of(self, names, Listing(k, at, per_person, new_only))
+        tables = label_frame(labeller, events, reading_options(reading))
+        return tables[table] if isinstance(table, str) else tables
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out what was cached for queries."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @cached_property
     def posterior(self) -> "xr.Dataset":

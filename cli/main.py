@@ -15,8 +15,8 @@ from ..data.machine import usable_cores
 
 # Each is a module here with a docstring, `configure(parser)` and `run(arguments)`, and imports lazily.
 COMMANDS = (
-    *("demo", "inspect", "fit", "people", "assign", "who", "recommend", "update", "report", "compare"),
-    *("experiment", "benchmark"),
+    *("demo", "inspect", "fit", "people", "assign", "who", "recommend", "update", "label", "report"),
+    *("compare", "experiment", "benchmark"),
 )
 
 

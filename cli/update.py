@@ -16,6 +16,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="NEW.nc", required=True, help="the model file to write")
     add("--forget", action="extend", nargs="+", default=[], metavar="ACCOUNT", help="remove these accounts")
     add("--forget-file", metavar="FILE", help="remove the accounts in this file, one on each line")
+    add(
+        "--forget-all",
+        action="store_true",
+        help="keep only what accounts share, which is all that `label` needs",
+    )
     add("--catalogue", metavar="FILE", help="more items with titles or categories, as for `fit`")
     add_reading_options(parser)
     add_model_file(parser)
@@ -30,5 +35,5 @@ def run(arguments: argparse.Namespace) -> None:
     forget = arguments.forget + (read_ids(arguments.forget_file, "account") if arguments.forget_file else [])
     reading = {option.name: getattr(arguments, option.name) for option in OPTIONS}
     fit = load(arguments.model, arguments.model_file)
-    fit = fit.update(arguments.events or None, forget=forget, catalogue=arguments.catalogue, **reading)
-    fit.save(arguments.output)
+    changes = {"forget": forget, "forget_all": arguments.forget_all, "catalogue": arguments.catalogue}
+    fit.update(arguments.events or None, **changes, **reading).save(arguments.output)

@@ -67,9 +67,13 @@ class Wishes:
 
 
 def wishes_of(options: ReadOptions, like: EventLog | None) -> Wishes:
-    earlier = like.source if like else {}
-    cues = ["device", *(like.cues if like else ()), *map(str, one_or_many(options.cues or ()))]
-    numbers = ["duration", *(like.numbers if like else ()), *map(str, one_or_many(options.numbers or ()))]
+    earlier = {} if like is None else like.source
+    cues = ["device", *(() if like is None else like.cues), *map(str, one_or_many(options.cues or ()))]
+    numbers = [
+        "duration",
+        *(() if like is None else like.numbers),
+        *map(str, one_or_many(options.numbers or ())),
+    ]
     for option, (own, *names) in (("--cue", cues), ("--number", numbers)):
         for name in set(names) - {own}:
             if name in ("", "row", "fold", *EVENT_ROLES, *QUERY_ROLES):

@@ -3,11 +3,12 @@
 import hashlib
 import mmap
 from collections.abc import Iterable
-from itertools import pairwise
-from typing import IO
+from itertools import chain, pairwise
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from .streaming import KEY
 
@@ -27,7 +28,8 @@ class Partition:
             ordered = piece.take(np.argsort(keys, kind="stable")).combine_chunks()
             for batch in ordered.to_batches():
                 scratch.write(data := batch.serialize())
-                digest.update(data)
+                for content in chain.from_iterable(map(_contents, batch.columns)):
+                    digest.update(content)
                 self._edges.append(self._edges[-1] + len(data))
             counts += np.bincount((keys >> np.uint64(64 - BUCKET_BITS)).astype(int), minlength=len(counts))
             self._schema = piece.schema
@@ -50,3 +52,14 @@ class Partition:
             start, end, *_ = *batch[KEY].to_numpy().searchsorted(self._lowest[part : part + 2]), len(batch)
             stretches.append(batch.take(np.arange(start, end)))
         return pa.Table.from_batches(stretches).combine_chunks()
+
+
+def _contents(column: pa.Array) -> list[Any]:
+    """Its values as bytes. Arrow's own buffers may hold anything under a null, or past the end."""
+    if not pa.types.is_string(column.type):
+        return [column.to_numpy(zero_copy_only=False).data]
+    texts = column.fill_null("")
+    joined = pc.call_function(
+        "binary_join", [pa.ListArray.from_arrays([0, len(texts)], texts), pa.scalar("")]
+    )
+    return [pc.call_function("binary_length", [texts]).to_numpy().data, joined[0].as_buffer()]

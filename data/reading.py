@@ -229,8 +229,8 @@ class Reading:
         events, rows = self.events, self.rows
         no_visit = events["visit"].codes == UNKNOWN if "visit" in events else True
         known = "person" in events or self.export.one_account or "account" in self.chosen.roles.named
-        if like and "account" not in like.source.get("columns", ["account"]):
-            known = len(like.accounts) > 0
+        if like is not None and "account" not in like.source.get("columns", ["account"]):
+            known = len(like.accounts) > 0 or not len(like)  # a model of persons may have forgotten all
         if "account" in events:
             nobody = (events["account"].codes == UNKNOWN) & (
                 no_visit if self.options.keep_anonymous else True

@@ -25,10 +25,6 @@ def read_sample(events: Any, options: ReadOptions, accounts: int, seed: int = 0)
     held: list[pa.Table] = []
     total = pruned = 0
     for piece in stream:
-        if "account" not in piece.column_names:
-            raise InputError(
-                "--sample chooses accounts, and this log has none. Name them with --account-column."
-            )
         keys = piece[KEY].to_numpy()
         least = np.union1d(least, keys[(keys <= limit) & piece["account"].is_valid().to_numpy()])
         if len(least) > accounts:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from pandas.util import hash_array
 
 from .building import Coded
+from .errors import InputError
 from .events import EventLog
 from .exports import positions
 from .memory import release_memory
@@ -59,9 +60,15 @@ class Stream:
     """
 
     def __init__(
-        self, events: Any, options: ReadOptions, like: EventLog | None = None, seed: int = 0
+        self,
+        events: Any,
+        options: ReadOptions,
+        like: EventLog | None = None,
+        seed: int = 0,
+        needs: tuple[str, ...] = ("account",),
     ) -> None:
-        self.events, self.request, self.seed = events, Request.of(options, like), seed
+        """A log without the roles that it `needs` is refused at its first piece."""
+        self.events, self.request, self.seed, self.needs = events, Request.of(options, like), seed, needs
         self.description = Description()
         self._notes: dict[str, int | None] = {}  # each one's opening, and the count that ends it
         self._absences: list[str] = []
@@ -73,6 +80,8 @@ class Stream:
             self.table = table
             for piece in self._pieces(table):
                 reading = Reading(piece, self.request)
+                for role in [role for role in self.needs if role not in reading.events]:
+                    raise InputError(f"{table.name} has no {role}s. Name them with --{role}-column.")
                 events = self._events(reading)
                 self._learn(reading)
                 del piece, reading

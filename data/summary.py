@@ -12,26 +12,31 @@ STRAY_GAP = 2 * 365 * DAY
 
 def describe(log: EventLog) -> list[str]:
     """Lines that say how much was read, from which columns, and what was skipped."""
-    source, rule = log.source, log.source.get("time", {})
     sizes = {"event": len(log), "account": len(log.accounts), "item": len(log.items)}
     span = (
         "" if log.time is None or not len(log) else f", from {iso(log.time.min())} to {iso(log.time.max())}"
     )
     lines = [f"Read {', '.join(counted(size, noun) for noun, size in sizes.items())}{span}."]
+    if total := log.source.get("sampled_from"):
+        lines.append(f"They are a sample of the accounts, from {counted(total, 'event')} in all.")
+    return [*lines, *how_read(log.source, log.has_clock, len(log.accounts) > 0), *doubts(log)]
+
+
+def how_read(source: dict[str, Any], has_clock: bool, has_accounts: bool = True) -> list[str]:
+    """The lines of `describe` that need only a log's `source`."""
+    lines, rule = [], source.get("time", {})
     if export := source.get("export"):
         lines.append(f"It is a known export: {export} (--export none reads it as a plain table).")
     if source.get("files", 1) > 1:
         lines.append(f"Its {source['files']:,} files were read as one log.")
-    if total := source.get("sampled_from"):
-        lines.append(f"They are a sample of the accounts, from {counted(total, 'event')} in all.")
     if taken := source.get("columns"):
         lines.append(f"Columns taken: {', '.join(f'{role} = {name!r}' for role, name in taken.items())}.")
         if unused := source["unused_columns"]:
             lines.append(f"Columns not used: {', '.join(map(repr, unused[:30]))}.")
         if "account" not in taken:
-            reading = "all events are one account's" if len(log.accounts) else "all visits are anonymous"
+            reading = "all events are one account's" if has_accounts else "all visits are anonymous"
             lines.append(f"There is no account column (--account-column), so {reading}.")
-        if log.time is None:
+        if not {"time", "date"} & set(taken) and not has_clock:
             lines.append("There is no time column (--time-column).")
     if "date_order" in rule:
         lines.append(f"Dates were read {rule['date_order']}.")
@@ -39,11 +44,13 @@ def describe(log: EventLog) -> list[str]:
         lines.append(
             f"Times are on the clock of {rule['timezone']}; those without an offset were taken as UTC."
         )
-    elif "clock" in rule and log.has_clock:
+    elif "clock" in rule and has_clock:
         lines.append(f"Times are on the clock of {rule['clock']}. If people live elsewhere, give --timezone.")
-    for reason, count in source.get("skipped", {}).items():
-        lines.append(f"Skipped {counted(count, 'row')}: {reason}.")
-    return [*lines, *doubts(log)]
+    return [*lines, *skips(source.get("skipped", {}))]
+
+
+def skips(skipped: dict[str, int]) -> list[str]:
+    return [f"Skipped {counted(count, 'row')}: {reason}." for reason, count in skipped.items()]
 
 
 def doubts(log: EventLog) -> list[str]:

@@ -99,13 +99,13 @@ def write_table(table: "pd.DataFrame | Iterable[pd.DataFrame]", path: PathLike |
     ending = Path(path).suffix.lower()
     with atomic(path) as temporary:
         if ending == ".parquet":
-            _write_parquet(iter(parts), temporary)
+            write_parquet(iter(parts), temporary)
         else:
             with temporary.open("w", encoding="utf-8", newline="") as file:
                 _write_text(parts, file, ending)
 
 
-def _write_parquet(parts: "Iterator[pd.DataFrame]", path: Path) -> None:
+def write_parquet(parts: "Iterator[pd.DataFrame]", path: Path | IO[bytes]) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 

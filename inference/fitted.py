@@ -82,6 +82,11 @@ class Fitted:
     def require_persons(self, wanted: str) -> Posterior:
         if self.person_posterior is None:
             raise InputError(f"{self.model} does not tell persons apart. For {wanted}, fit household.")
+        if not len(self.log.accounts):
+            raise InputError(
+                "This model has forgotten all accounts, so it answers only through `label`, which takes "
+                "their events. For anything else, use the model that it was made from."
+            )
         return self.person_posterior
 
 
@@ -106,8 +111,8 @@ def save_fitted(fit: Fitted, path: PathLike) -> None:
     if fit.held_out is not None:
         groups["held_out"] = events_to_arrays(fit.held_out)
     header = {name: getattr(fit, name) for name in HEADER}
-    if fit.person_posterior is not None:
-        header["evidence"], groups = fit.evidence.describe(), groups | fit.person_posterior.groups()
+    if (posterior := fit.person_posterior) is not None:
+        header["evidence"], groups = posterior.evidence.describe(), groups | posterior.groups()
     write_file(path, header, groups, fit.file_mode, DIMENSIONS)
 
 

@@ -94,6 +94,12 @@ def fit_model(
     )
     with nullcontext() if plan.method == "direct" else exclusive_runtime():
         learned = _train(job, plan, numbers, ranking_stage)
+    if earlier is not None and numbers is not None:
+        posterior, codes = learned["person_posterior"], earlier.log.accounts.codes(log.accounts.ids)
+        highest = np.append(earlier.labelling.highest_numbers(), np.int32(0))[codes]
+        learned["person_posterior"] = replace(
+            posterior, labelling=posterior.labelling.above(highest, log, numbers)
+        )
     chosen = {"topics": learned["person_posterior"].evidence.tastes.topics} if traits.persons else {}
     result = Fitted(
         model=plan.model,

@@ -12,11 +12,18 @@ from ..data.reading import read_events
 from ..data.sampling import read_sample
 from ..data.summary import describe, doubts
 from ..data.vocabulary import UNKNOWN
-from .configuration import READING
+from .configuration import READING, unknown_name
 from .processes import ProcessGroup
 from .resources import require_memory_to_read
 
 logger = logging.getLogger("housemates")
+
+
+def reading_options(given: dict[str, Any], **fixed: bool) -> ReadOptions:
+    """The reader's options from a caller's keywords."""
+    for name in given.keys() - READING:
+        raise unknown_name("reading option", name, READING)
+    return ReadOptions(**given, **fixed)
 
 
 def take_in_catalogue(source: Any, log: EventLog, model: str) -> Catalogue:

@@ -131,6 +131,9 @@ class Labelling(_Named):
     starts: Annotated[np.ndarray, "account_edge"]  # account `a` has the persons `starts[a]:starts[a + 1]`
     number: Annotated[np.ndarray, "person"]  # by which users know them
     counts: Annotated[np.ndarray, "chain", "count_draw", "account"]  # draws of the number of persons
+    retired: Annotated[np.ndarray | None, "account"] = (
+        None  # the highest number given before, after an update
+    )
 
     @classmethod
     def of_one_person(cls, log: EventLog) -> Self:
@@ -150,6 +153,19 @@ class Labelling(_Named):
         whole = self.counts.astype(np.int64)
         whole[..., accounts] = counts[:, draws]
         return replace(self, counts=narrow(whole))
+
+    def highest_numbers(self) -> np.ndarray:
+        """For each account, the highest number that any of its persons has, or has ever had."""
+        highest = np.zeros(len(self.starts) - 1, np.int32) if self.retired is None else self.retired.copy()
+        np.maximum.at(highest, owners(self.starts), self.number)
+        return highest
+
+    def above(self, highest: np.ndarray, log: EventLog, earlier: np.ndarray) -> Self:
+        """New persons, whose numbers follow the `earlier` [event] ones, moved past the `highest` too."""
+        had, account = np.zeros_like(highest), owners(self.starts)
+        np.maximum.at(had, log.account, earlier.astype(had.dtype))
+        number = self.number + (highest - had)[account] * (self.number > had[account])
+        return replace(self, number=number, retired=highest)
 
     def persons(self, log: EventLog) -> np.ndarray:
         """Each event's person, counted over the whole log."""

@@ -53,8 +53,10 @@ def assign_table(fit: Fitted, accounts: Any = None) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
-def person_table(fit: Fitted, accounts: Any = None, titles: Any = None) -> pd.DataFrame:
-    """A row for each person that `assign` names."""
+def person_table(
+    fit: Fitted, accounts: Any = None, titles: Any = None, popularity: np.ndarray | None = None
+) -> pd.DataFrame:
+    """A row for each person that `assign` names. `popularity` [item] orders items that they had as often."""
     codes = account_codes(fit.log, accounts)
     event_starts, events = gather(fit.log.starts, codes)
     starts, rows = gather(fit.labelling.starts, codes)
@@ -77,7 +79,9 @@ def person_table(fit: Fitted, accounts: Any = None, titles: Any = None) -> pd.Da
     if (known := known_as(fit)) is not None:
         columns["known_as"] = known[rows]
     names = log.items.ids if titles is None else read_titles(titles, fit.log)
-    columns["top_items"] = _commonest(person, log.item, names, TOP_ITEMS)
+    if popularity is None:
+        popularity = np.bincount(fit.log.item, minlength=len(names))
+    columns["top_items"] = _commonest(person, log.item, names, TOP_ITEMS, popularity)
     return pd.DataFrame(columns)
 
 
@@ -95,12 +99,13 @@ def _usual_hours(person: np.ndarray, time: np.ndarray, count: int) -> np.ndarray
     return spans[first, (first + length) % 24]
 
 
-def _commonest(person: np.ndarray, codes: np.ndarray, names: np.ndarray, most: int) -> Any:
-    """Each person's commonest names, joined by `|`. Of equals, the one commoner overall comes first."""
+def _commonest(
+    person: np.ndarray, codes: np.ndarray, names: np.ndarray, most: int, popularity: np.ndarray | None = None
+) -> Any:
+    """Each person's commonest names, joined by `|`. Equals go by any `popularity`, then by their codes."""
     count = int(person.max(initial=UNKNOWN)) + 1
     pairs = count_pairs(codes, person, (len(names), count)).tocoo()
-    overall = np.bincount(pairs.row, minlength=len(names))
-    order = np.lexsort((-overall[pairs.row], -pairs.data, pairs.col))
+    order = np.lexsort((pairs.row if popularity is None else -popularity[pairs.row], -pairs.data, pairs.col))
     order = order[places(pairs.col[order]) < most]
     offsets = starts_of(np.bincount(pairs.col[order], minlength=count)).astype(np.int32)
     lists = pa.ListArray.from_arrays(offsets, pa.array(names, pa.string()).take(pairs.row[order]))

@@ -23,11 +23,12 @@ def recode(old: EventLog, new: EventLog, posterior: Posterior, source: np.ndarra
     draws = draws.at(event=source, account=account, row=gather(draws.row_starts[:: len(draws)], account)[1])
     topic_items = _columns(draws.topic_items, old.items.codes(new.items.ids))
     starts, persons = gather(labelling.starts, account)
+    retired = labelling.highest_numbers()[account] * stays
     labelling = labelling.at(event=source, account=account, person=persons)
     return Posterior(
         posterior.evidence,
         replace(draws, sizes=draws.sizes * stays[:, None], topic_items=topic_items),
-        replace(labelling, starts=starts, counts=labelling.counts * stays),
+        replace(labelling, starts=starts, counts=labelling.counts * stays, retired=retired),
     )
 
 

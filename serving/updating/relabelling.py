@@ -7,13 +7,14 @@ import numpy as np
 from ...data.baskets import gather
 from ...data.events import EventLog
 from ...data.vocabulary import UNKNOWN
-from ...inference.gibbs.conditional import Given, sample_given
+from ...inference.gibbs.conditional import sample_given
 from ...inference.gibbs.start import PERIODS
 from ...inference.labelling.summary import labelling_of
 from ...inference.parameters import person_parameters
 from ...inference.posterior import OF_PERSONS, Draws, Labelling, Posterior
 from ...models.persons.evidence import accounts_of
 from ...models.persons.settings import PersonSettings
+from ..population import last_draws, topic_strengths
 
 
 def relabel(
@@ -34,14 +35,12 @@ def relabel(
     part, is_new = accounts_of(log, accounts, events), added[events]
     earlier = np.where(is_new, UNKNOWN, labelling.label[events])
     numbers = np.append(labelling.number, 0)[np.where(is_new, UNKNOWN, labelling.persons(log)[events])]
-    chains = [
-        _given(old, np.flatnonzero(old.chain == chain)[-1], len(log)) for chain in range(old.chain.max() + 1)
-    ]
+    chains = last_draws(old, len(log))
     settings = PersonSettings(keep_draws=len(old) // len(chains), split_merge=split_merge and not most)
     known = None if anchors is None else anchors[events]
     sample = sample_given(part, posterior.evidence, chains, settings, seed, earlier, known, most or PERIODS)
+    observed, rng = posterior.evidence.observe(part, known), np.random.default_rng(seed)
     if old.sites:
-        observed, rng = posterior.evidence.observe(part, known), np.random.default_rng(seed)
         for chain in sample.draws:
             for place, draw in enumerate(chain):
                 drawn = person_parameters(part, posterior.evidence, observed, draw, rng)
@@ -55,16 +54,23 @@ def relabel(
                 )
     new = Draws.of(part, sample.draws)
     found = labelling_of(part, new, sample.labels, numbers, known)
-    return Posterior(
-        posterior.evidence, _draws(old, new, accounts, events), _labelling(labelling, found, accounts, events)
-    )
+    found = found.above(labelling.highest_numbers()[accounts], part, numbers)
+    fresh = part.item[observed.drawn[is_new[observed.drawn]]]
+    draws = _with_items(_draws(old, new, accounts, events), new, fresh, len(log))
+    return Posterior(posterior.evidence, draws, _labelling(labelling, found, accounts, events))
 
 
-def _given(draws: Draws, number: int, events: int) -> Given:
-    even = np.full(draws.topic_items.shape[1], events / draws.topic_items.shape[1])
-    strength = even if draws.topic_strength is None else draws.topic_strength[number]
-    values = {name: float(each[number].mean()) for name, each in draws.hyperparameters.items()}
-    return Given(draws.topic_items[number], strength, values)
+def _with_items(old: Draws, new: Draws, items: np.ndarray, events: int) -> Draws:
+    """Each draw keeps its own topics, and counts the new events' `items` by their topics in its `new` one."""
+    items, counts = np.unique(items, return_counts=True)
+    strengths = topic_strengths(old, events).astype(np.float32)
+    drawn = new.topic_items[..., items] * topic_strengths(new, events)[..., None]
+    drawn = np.maximum(drawn - new.hyperparameters["beta"].reshape(len(new), -1).mean(1)[:, None, None], 1e-9)
+    masses = old.topic_items * strengths[..., None]
+    masses[..., items] += counts * drawn / drawn.sum(axis=1, keepdims=True)
+    totals = masses.sum(axis=2, dtype=float).astype(np.float32)
+    masses /= totals[..., None]
+    return replace(old, topic_items=masses, topic_strength=None if old.topic_strength is None else totals)
 
 
 def _spliced(
@@ -95,8 +101,6 @@ def _draws(old: Draws, new: Draws, accounts: np.ndarray, events: np.ndarray) -> 
         **own,
         sizes=_with(old.sizes, accounts, new.sizes),
         labels=_with(old.labels, events, new.labels),
-        topic_items=new.topic_items,
-        topic_strength=new.topic_strength,
         sites={name: np.concatenate([each, new.sites[name]])[rows] for name, each in old.sites.items()},
     )
 
@@ -109,4 +113,5 @@ def _labelling(old: Labelling, new: Labelling, accounts: np.ndarray, events: np.
         starts,
         np.append(old.number, new.number)[persons],
         old.with_counts(accounts, new.counts).counts,
+        old.highest_numbers(),
     )

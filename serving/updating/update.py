@@ -14,35 +14,50 @@ from ...data.joining import Settled, forget, join_and_settle
 from ...data.options import ReadOptions
 from ...data.summary import counted
 from ...data.vocabulary import UNKNOWN, one_or_many
-from ...inference.configuration import READING, unknown_name
 from ...inference.fitted import Fitted
-from ...inference.intake import take_in, take_in_catalogue
+from ...inference.intake import reading_options, take_in, take_in_catalogue
 from ...inference.posterior import Posterior
 from ...models.catalog import resolve
+from ...models.persons.evidence import Evidence
 from ...models.persons.groups import known_labels
 from ...models.scorer import Arrays
+from ..population import without_accounts
 from ..scorers import scorer_module
 from .recoding import recode, without_events
 from .relabelling import relabel
 
 logger = logging.getLogger("housemates")
 AnyFit = TypeVar("AnyFit", bound=Fitted)
-GROWTH = 1.25  # each time that the log grows by this, how its sittings and returns go is learned again
+GROWTH = 1.25  # each time that the log grows by this, the gaps within its sittings are learned again
+CHANGES = ("events", "accounts", "items", "repeated", "returned", "forgotten_accounts", "forgotten_events")
 
 
-def update(fit: AnyFit, events: Any, accounts: Any, catalogue: Any, reading: dict[str, Any]) -> AnyFit:
-    """The fit with `events` and a `catalogue` added and then `accounts` forgotten."""
+def update(
+    fit: AnyFit, events: Any, accounts: Any, catalogue: Any, reading: dict[str, Any], forget_all: bool
+) -> AnyFit:
+    """The fit with `events` and a `catalogue` added and then `accounts`, or all, forgotten."""
     accounts = [] if accounts is None else one_or_many(accounts)
-    if events is None and catalogue is None and not accounts:
+    options = reading_options(reading, keep_anonymous=fit.traits.baskets, keep_returns=True)
+    changes = events is not None or catalogue is not None or bool(accounts)
+    if not (changes or forget_all):
         raise InputError("There is nothing to update. Give new events, a catalogue, or accounts to forget.")
-    for name in reading.keys() - READING:
-        raise unknown_name("reading option", name, READING)
+    if fit.traits.persons or forget_all:
+        fit.require_persons("a model that holds no account")
+    if changes:
+        fit = _changed(fit, events, accounts, catalogue, options)
+    if not forget_all:
+        return fit
+    gone = {"forgotten_accounts": len(fit.log.accounts), "forgotten_events": len(fit.log)}
+    logger.info(f"Forgot {counted(len(fit.log.accounts), 'account')} and {counted(len(fit.log), 'event')}.")
+    return replace(without_accounts(fit), updates=[*fit.updates, dict.fromkeys(CHANGES, 0) | gone])
+
+
+def _changed(
+    fit: AnyFit, events: Any, accounts: list[object], catalogue: Any, options: ReadOptions
+) -> AnyFit:
     log, posterior = fit.log, fit.person_posterior
-    change = dict.fromkeys(
-        ("events", "accounts", "items", "repeated", "returned", "forgotten_accounts", "forgotten_events"), 0
-    )
+    change = dict.fromkeys(CHANGES, 0)
     if events is not None:
-        options = ReadOptions(**reading, keep_anonymous=fit.traits.baskets, keep_returns=True)
         new = take_in(events, options, like=log)
         _require_accounts(fit, new)
         settled = join_and_settle(log, new)
@@ -119,14 +134,29 @@ def _with_persons(fit: Fitted, log: EventLog, posterior: Posterior, added: np.nd
     sizes = np.floor(np.log([len(fit.log), len(log)]) / np.log(GROWTH))
     if posterior.evidence.sittings and fit.model_file is None and sizes[1] > sizes[0]:
         module = resolve(fit.traits.module)
-        evidence = module.evidence(log, module.Settings(**fit.settings))
-        if evidence.hyperparameters <= posterior.draws.hyperparameters.keys():
-            posterior = replace(posterior, evidence=evidence)
+        relearned = module.evidence(log, module.Settings(**fit.settings))
+        posterior = replace(posterior, evidence=_with_gaps(posterior.evidence, relearned))
     anchors = known_labels(log.account, log.person) if fit.anchored and log.person is not None else None
     most = fit.settings["persons"] if fit.method == "em" else None
     posterior = relabel(log, posterior, added, fit.seed, anchors, most, fit.settings.get("split_merge", True))
     logger.info(f"Persons: {len(posterior.labelling.number):,}, from {len(fit.labelling.number):,}.")
     return posterior
+
+
+def _with_gaps(evidence: Evidence, relearned: Evidence) -> Evidence:
+    """Only the sittings' gaps are taken over. The kind of log stays that which the fit's draws assume."""
+    ours, theirs = evidence.sittings, relearned.sittings
+    kinds = [
+        [each.ties, *((part.name, part.power) for part in each.components)] for each in (evidence, relearned)
+    ]
+    if kinds[0] != kinds[1]:
+        logger.warning(
+            "A new fit would weigh this log's evidence otherwise, now that it has grown. The model goes on "
+            "as it was fitted. To change that, fit the whole log with --start-from."
+        )
+    if ours is None or theirs is None or replace(theirs, chances=ours.chances) != ours:
+        return evidence
+    return replace(evidence, sittings=theirs)
 
 
 def _refresh(fit: Fitted, log: EventLog, posterior: Posterior | None) -> Arrays:

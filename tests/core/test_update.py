@@ -1,7 +1,7 @@
 """Taking events into a hand-built posterior, and forgetting accounts."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import housemates
 import numpy as np
@@ -13,6 +13,8 @@ from housemates.data.reading import read_events
 from housemates.data.simulate import simulate
 from housemates.inference.gibbs.sampler import Sampler
 from housemates.inference.storage import read_file
+from housemates.models import household
+from housemates.models.persons.gaussian import Period
 
 KEY = ["account", "time", "item"]
 
@@ -198,6 +200,42 @@ def test_a_return_cancels_a_purchase_that_the_model_has(before, tmp_path):
     assert len(after.recommend(shared, per_person=True)) and counts_agree(after)
     again = after.update(pd.concat([events[KEY].assign(quantity=1), returns]))
     assert (again.updates[-1]["returned"], again.updates[-1]["events"]) == (0, 0)
+
+
+def test_the_number_of_a_person_who_has_gone_is_not_given_again(before, tmp_path):
+    account, events = before.log.accounts.ids[0], before.assign()
+    times = pd.date_range("2025-03-01 03:00", periods=24, freq="D")
+    lodger = pd.DataFrame({"account": account, "item": "Owls", "time": times, "device": "radio"})
+    lodger["visit"] = range(10_000, 10_024)
+    joined = before.update(lodger)
+    number = joined.people(account)["person"].max()
+    assert number > events[events["account"] == account]["person"].max()
+    joined.update(lodger.assign(quantity=-1)).save(tmp_path / "left.nc")
+    left = housemates.load(tmp_path / "left.nc")
+    assert left.people(account)["person"].max() < number
+    later = left.update(lodger.assign(item="Larks", device="watch")).assign(account)
+    assert (later[later["item"] == "Larks"]["person"] > number).all()
+
+
+def test_each_draw_keeps_its_own_topics_and_counts_the_new_items(before):
+    event = before.log.to_frame()[:1].assign(item="Owls", time=pd.Timestamp("2025-03-01 03:00"), visit=-1)
+    old, new = before.draws, (after := before.update(event)).draws
+    places = after.log.items.codes(before.log.items.ids)
+    np.testing.assert_allclose(new.topic_items[..., places], old.topic_items, 0.05)
+    np.testing.assert_allclose((new.topic_strength - old.topic_strength).sum(axis=1), 1, 1e-3)
+
+
+def test_a_log_that_grows_stays_the_kind_that_it_was_fitted_as(plant, small_log, caplog):
+    fit = replace(plant(small_log, habits=True), model="household", model_file=None)
+    fit = replace(fit, settings=asdict(household.Settings(topics=fit.evidence.tastes.topics)))
+    # Twice as many accounts that rate once: alone, they would make it a log of visits.
+    ratings = pd.DataFrame(
+        {"account": np.arange(24).repeat(40), "item": np.resize(small_log.items.ids[:40], 960), "visit": 1}
+    ).assign(time=pd.date_range("2024-03-01", periods=960, freq="min"))
+    after = fit.update(ratings)
+    assert household.evidence(after.log, household.Settings()).find(Period) and not fit.evidence.find(Period)
+    assert (after.evidence.components, after.evidence.ties) == (fit.evidence.components, fit.evidence.ties)
+    assert "would weigh this log's evidence otherwise" in caplog.text
 
 
 def test_a_new_account_gets_no_more_than_the_fixed_number_of_persons():
