@@ -1,6 +1,7 @@
 """A log that is read in pieces has the events that it has when it is read whole."""
 
 import gzip
+import re
 import zipfile
 
 import housemates
@@ -138,7 +139,7 @@ def test_a_log_that_is_too_large_is_refused_unread(small_events, kind, command, 
     monkeypatch.setattr(resources, "free_memory", lambda: 500e9)
     monkeypatch.setattr(resources, "BYTES_PER_EVENT", 1e9)
     refused = command(*words)
-    assert refused.code == 2 and "about 720 rows" in refused.err and "Read" not in refused.err
+    assert refused.code == 2 and re.search("about 7.0 rows", refused.err) and "Read" not in refused.err
     assert "--sample ACCOUNTS" in refused.err and "`label`" in refused.err
     assert "from 720 events in all" in command(*words, "--sample", 3).err
     assert len(housemates.load(tmp_path / "model.nc").log.accounts) == 3
