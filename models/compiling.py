@@ -9,6 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.extending import register_jitable
+
+# For a function that kernels call, and that makes no array. Counting references to its arguments can take
+# longer than its work.
+within_kernel: Any = register_jitable(_nrt=False, error_model="numpy")
 
 
 def kernel(*calls: Callable[..., Any], **options: Any) -> Callable[[Callable[..., Any]], Any]:

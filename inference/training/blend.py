@@ -1,26 +1,25 @@
-"""Learning a blend: the Flax module, and its training under a softmax loss."""
+"""Learning a blend: the quick score's weights, and then the network's, under a softmax loss."""
 
 import logging
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import flax.linen as nn
-import jax
 import numpy as np
-import optax
-from scipy.special import log_softmax
 
-from ...models.ranking.blend import Array, attention, embed, logarithms, network
+from ...data.memory import reuse_memory
+from ...models.ranking.blend import centred_roots, logarithms
 from ...models.ranking.evidence import Recipe
 from ...models.ranking.saved import BLEND, names_to_array
 from ...models.scorer import Arrays
 from ..checkpoint import CheckpointFile
-from ..data_parallel import Tree
 from ..job import Job, Outcome
 from .examples import Examples, Fold, collect, fit_quick
-from .loop import minimise
+from .gradients import AdamW, Baskets, Batch, forward, loss_and_gradient, mean_loss
+from .loop import run_epochs
 
 BATCH, HIDDEN, WEIGHT_DECAY = 128, (48, 16), 0.5
+LAST_RATE = 0.02  # of the first, from which the learning rate falls along a cosine
 FEWEST = 200  # examples below which a network would only learn noise
 
 
@@ -37,48 +36,18 @@ class Plan:
     prefix: str = BLEND  # of the arrays that it is saved in
 
 
-class Weights(nn.Module):
+def first_weights(plan: Plan, signals: int, topics: int, rng: np.random.Generator) -> Arrays:
     """The weights that `models.ranking.blend` reads. At first they add nothing to the quick score."""
-
-    plan: Plan
-    signals: int
-    topics: int
-
-    @nn.compact
-    def __call__(self) -> None:
-        spread, zeros = nn.initializers.lecun_normal(), nn.initializers.zeros
-        (first, second), heads, size = HIDDEN, self.plan.heads, self.plan.dimensions
-        self.param("first", spread, (self.signals, first))
-        self.param("first_bias", zeros, (first,))
-        self.param("second", spread, (first, second))
-        self.param("second_bias", zeros, (second,))
-        self.param("last", zeros, (second,))
-        if heads:
-            self.param("item_vectors", spread, (self.topics, size))
-            self.param("customer_vectors", zeros, (self.topics, size))
-            self.param("keys", spread, (size, heads * size))
-            self.param("values", zeros, (size, heads * size))
-
-
-def logits(weights: Tree, batch: tuple[Array, ...]) -> Array:
-    """[example, place] for a batch of `Examples`, with profiles in place of items."""
-    _, inputs, offsets, *vectors = batch
-    total = offsets + network(weights, inputs)
-    if vectors:
-        offered, held, holds, taste = vectors
-        table, who = weights["item_vectors"], embed(taste[:, None], weights["customer_vectors"])
-        total += attention(weights, embed(offered, table), embed(held, table), holds, who)
-    return total
-
-
-def loss(weights: Tree, batch: tuple[Array, ...]) -> jax.Array:
-    """The targets' negative log probability within their shortlists."""
-    return -(batch[0] * jax.nn.log_softmax(logits(weights, batch))).sum() / batch[0].sum()
-
-
-def mean_loss(chances: np.ndarray, scores: np.ndarray) -> float:
-    """The same in NumPy, since validating on another shape would compile the network again."""
-    return float(-(chances * log_softmax(scores, axis=1)).sum() / chances.sum())
+    (first, second), width, size = HIDDEN, plan.heads * plan.dimensions, plan.dimensions
+    drawn = {"first": (signals, first), "second": (first, second)}
+    zeros = {"first_bias": (first,), "second_bias": (second,), "last": (second,)}
+    if plan.heads:
+        drawn |= {"item_vectors": (topics, size), "keys": (size, width)}
+        zeros |= {"customer_vectors": (topics, size), "values": (size, width)}
+    weights = {
+        name: rng.standard_normal(shape, np.float32) / shape[0] ** 0.5 for name, shape in drawn.items()
+    }
+    return weights | {name: np.zeros(shape, np.float32) for name, shape in zeros.items()}
 
 
 def learn_blend(job: Job, recipe: Recipe, folds: Sequence[Fold], plan: Plan) -> Outcome:
@@ -107,48 +76,52 @@ def descend(
     rng: np.random.Generator,
     checkpoint: CheckpointFile,
 ) -> tuple[Arrays, dict[str, np.ndarray]]:
-    """Train on nine groups in ten, and keep the epoch that does best on the tenth, if it helps there.
-
-    One device does it all: the examples are few, and a step is briefer than an exchange of its gradient.
-    """
+    """Train on nine groups in ten, and keep the epoch that does best on the tenth, if it helps there."""
     floor, ceiling, center, scale = standardise(examples)
     groups = np.unique(examples.groups, return_inverse=True)[1]
     aside = rng.permutation(groups.max() + 1)[groups] % 10 == 9
-    training = np.flatnonzero(~aside)
-    steps = max(len(training) // BATCH, 1)
+    training, validation = np.flatnonzero(~aside), np.flatnonzero(aside)
+    steps, roots = max(len(training) // BATCH, 1), centred_roots(profiles)
 
-    def batch(rows: np.ndarray) -> tuple[np.ndarray, ...]:
-        scored = examples.chances[rows], examples.signals[rows], examples.offsets[rows]
+    def batch(rows: np.ndarray) -> Batch:
+        scored = Batch(examples.chances[rows], examples.signals[rows], examples.offsets[rows])
         if not plan.heads:
             return scored
-        held = examples.held[rows]
-        vectors = profiles[examples.offered[rows]], profiles[held], held >= 0, examples.taste[rows]
-        return *scored, *vectors
+        held, taste = examples.held[rows], centred_roots(examples.taste[rows, None])
+        return scored._replace(baskets=Baskets(roots[examples.offered[rows]], roots[held], held >= 0, taste))
 
-    def batches() -> Iterator[tuple[np.ndarray, ...]]:
+    def batches() -> Iterator[Batch]:
         return map(batch, np.resize(rng.permutation(training), (steps, BATCH)))
 
-    validation = batch(np.flatnonzero(aside))
+    def step(weights: Arrays, state: AdamW, batch: Batch) -> tuple[Arrays, AdamW, float]:
+        falling = (1 + math.cos(math.pi * state.steps / (steps * plan.epochs))) / 2
+        rate = plan.learning_rate * (LAST_RATE + (1 - LAST_RATE) * falling)
+        loss, gradient = loss_and_gradient(weights, batch)
+        return *state.step(weights, gradient, rate, WEIGHT_DECAY), loss
 
-    def validate(weights: Tree) -> float:
-        return mean_loss(validation[0], logits(jax.device_get(weights), validation))
+    def validate(weights: Arrays) -> float:
+        parts = np.split(validation, range(BATCH, len(validation), BATCH))
+        scores = np.concatenate([forward(weights, batch(rows))[0] for rows in parts])
+        return mean_loss(examples.chances[validation], scores)[0]
 
-    module = Weights(plan, len(examples.inputs), profiles.shape[1])
-    start = jax.jit(module.init)(jax.random.key(job.seed, impl="rbg"))["params"]
-    schedule = optax.cosine_decay_schedule(plan.learning_rate, steps * plan.epochs, 0.02)
-    weights, curves = minimise(
-        loss,
-        start,
-        optax.adamw(schedule, weight_decay=WEIGHT_DECAY),
-        batches,
-        epochs=plan.epochs,
-        validate=validate if aside.any() else None,
-        patience=3,
-        progress=job.progress,
-        checkpoint=checkpoint,
-        rng=rng,
-    )
-    if aside.any() and curves["validation_loss"].min() >= mean_loss(validation[0], validation[2]):
+    reuse_memory()
+    start = first_weights(plan, len(examples.inputs), profiles.shape[1], rng)
+    zeros = {name: np.zeros_like(each) for name, each in start.items()}
+    with np.errstate(all="ignore"):  # the loop refuses a run that diverges
+        weights, curves = run_epochs(
+            step,
+            start,
+            AdamW(0, zeros, zeros),
+            batches,
+            epochs=plan.epochs,
+            validate=validate if len(validation) else None,
+            patience=3,
+            progress=job.progress,
+            checkpoint=checkpoint,
+            rng=rng,
+        )
+    unaided = examples.chances[validation], examples.offsets[validation]
+    if len(validation) and curves["validation_loss"].min() >= mean_loss(*unaided)[0]:
         logging.getLogger("housemates").info(
             "The network did not help on held-out events, so it is left out."
         )

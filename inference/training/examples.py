@@ -1,11 +1,16 @@
 """Training examples for a blend: the weights of the quick score, and the shortlists that it then picks."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ...data.baskets import Sparse
+from ...data.machine import usable_cores
+from ...data.memory import reuse_memory
+from ...models.persons.groups import owners
 from ...models.ranking.blend import attended
 from ...models.ranking.evidence import Evidence, Shortlists
 from ...models.ranking.habits import COUNT, IN_VISIT
@@ -13,6 +18,9 @@ from ...models.ranking.history import Asking
 
 PILOT = 6000  # examples on which the quick score is fitted
 HARDEST = 14  # the best items by the quick score, which are always among a target's rivals
+AT_ONCE = 64  # examples whose shortlists a thread holds
+
+Digest = TypeVar("Digest")
 
 
 class Fold(NamedTuple):
@@ -38,18 +46,32 @@ class Examples(NamedTuple):
 
 
 def walk(
-    fold: Fold, quick: np.ndarray, length: int, limit: int
-) -> Iterator[tuple[slice, Shortlists, np.ndarray]]:
-    """The shortlists of a fold's first `limit` examples, a few at a time, with each place's chance."""
-    count = min(limit, len(fold.groups))
-    for first in range(0, count, 128):
-        last = min(first + 128, count)
+    fold: Fold,
+    quick: np.ndarray,
+    length: int,
+    limit: int,
+    digest: Callable[[int, Shortlists, np.ndarray], Digest],
+) -> Iterator[Digest]:
+    """Digests of a fold's first `limit` examples, made a few at a time on every core, and given in order.
+
+    `digest` gets the index of the first example, the shortlists, and each place's chance.
+    """
+    count, targets = min(limit, len(fold.groups)), fold.targets
+
+    def digested(first: int) -> Digest:
+        last = min(first + AT_ONCE, count)
         found = fold.evidence.shortlists(fold.asking.between(first, last), quick, length)
-        targets = fold.targets[first:last].tocoo()
-        entry, place = np.nonzero(found.items[targets.row] == targets.col[:, None])
+        starts = targets.indptr[first : last + 1]
+        example, entries = owners(starts - starts[0]), slice(starts[0], starts[-1])
+        entry, place = np.nonzero(found.items[example] == targets.indices[entries, None])
         chances = np.zeros(found.items.shape, np.float32)
-        chances[targets.row[entry], place] = targets.data[entry]
-        yield slice(first, last), found, chances
+        chances[example[entry], place] = targets.data[entries][entry]
+        return digest(first, found, chances)
+
+    _ = fold.evidence.tables  # stacked once, and not by each thread
+    reuse_memory()
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        yield from pool.map(digested, range(0, count, AT_ONCE))
 
 
 def fit_quick(fold: Fold, length: int) -> np.ndarray:
@@ -60,17 +82,19 @@ def fit_quick(fold: Fold, length: int) -> np.ndarray:
     """
     recipe = fold.evidence.recipe
     prior = recipe.prior_quick
-    exposure, hits, shares = np.zeros(prior.shape), [], []
-    for _, found, chances in walk(fold, prior, 2 * length, PILOT):
+
+    def digest(_: int, found: Shortlists, chances: np.ndarray) -> tuple[np.ndarray, ...]:
         signals = found.signals[:, :, : prior.shape[1]]
         known = (signals[:, :, COUNT] + signals[:, :, IN_VISIT] > 0) & recipe.used[COUNT]
-        sides = np.stack([~known, known]).astype(np.float32)
-        exposure += sides.reshape(2, -1) @ signals.reshape(-1, prior.shape[1])
-        hit = chances > 0
-        hits.append(sides[:, hit].T[:, :, None] * signals[hit][:, None])
-        shares.append(chances[hit])
-    rates, weights = np.concatenate(hits).reshape(-1, prior.size).astype(float), prior.ravel().astype(float)
-    shares = np.concatenate(shares)
+        sides, hit = np.stack([~known, known], axis=1).astype(np.float32), chances > 0
+        rates = sides.swapaxes(1, 2)[hit][:, :, None] * signals[hit][:, None]
+        return (sides @ signals).sum(0, float)[None], rates, chances[hit]
+
+    exposures, rates, shares = map(
+        np.concatenate, zip(*walk(fold, prior, 2 * length, PILOT, digest), strict=True)
+    )
+    exposure, weights = exposures.sum(0), prior.ravel().astype(float)
+    rates = rates.reshape(-1, prior.size).astype(float)
     for _ in range(100):
         explained = weights * ((shares / (rates @ weights)) @ rates)
         weights = prior.ravel() * (explained + 1) / (prior.ravel() * exposure.ravel() + 1)
@@ -79,9 +103,13 @@ def fit_quick(fold: Fold, length: int) -> np.ndarray:
 
 def varying(fold: Fold, quick: np.ndarray, length: int) -> np.ndarray:
     """The columns of the signals that are switched on, and that differ among a fold's first shortlists."""
-    found = fold.evidence.shortlists(fold.asking.between(0, 512), quick, length)
-    signals = found.signals[found.items >= 0]
-    return np.flatnonzero(fold.evidence.recipe.used & (signals != signals[:1]).any(0))
+
+    def digest(_: int, found: Shortlists, __: np.ndarray) -> np.ndarray:
+        signals = found.signals[found.items >= 0]
+        return np.stack([signals.min(0, initial=np.inf), signals.max(0, initial=-np.inf)])
+
+    ranges = np.stack(list(walk(fold, quick, length, 512, digest)))
+    return np.flatnonzero(fold.evidence.recipe.used & (ranges[:, 0].min(0) < ranges[:, 1].max(0)))
 
 
 def sample_places(
@@ -104,20 +132,23 @@ def collect(
     # The signals are most of a fit's memory, so they are written in place and never joined.
     kept = np.empty((sum(len(fold.groups) for fold in folds), width, len(inputs)), np.float32)
     filled, parts = 0, []
+
+    def digest(seed: int, first: int, found: Shortlists, chances: np.ndarray) -> tuple[np.ndarray, ...]:
+        rows, lots = np.flatnonzero(chances.any(1)), np.random.default_rng([seed, first])
+        places, stands_for = sample_places(found.signals[rows, :, -1], chances[rows], width, lots)
+        signals, items, chances = (
+            each[rows[:, None], places] for each in (found.signals, found.items, chances)
+        )
+        offsets = np.where(items < 0, np.float32(-1e4), np.log(signals[:, :, -1] * stands_for + 1e-37))
+        return first + rows, signals.take(inputs, axis=2, mode="clip"), chances, offsets, np.maximum(items, 0)
+
     for number, fold in enumerate(folds):
         first_row = number * len(fold.evidence.tables.category)
-        held = attended(fold.asking)
+        held, sampled = attended(fold.asking), partial(digest, int(rng.integers(2**63)))
         held[held >= 0] += first_row
-        for part, found, chances in walk(fold, quick, length, len(fold.groups)):
-            rows = np.flatnonzero(chances.any(1))
-            places, stands_for = sample_places(found.signals[rows, :, -1], chances[rows], width, rng)
-            signals, items, chances = (
-                each[rows[:, None], places] for each in (found.signals, found.items, chances)
-            )
-            offsets = np.where(items < 0, np.float32(-1e4), np.log(signals[:, :, -1] * stands_for + 1e-37))
-            taken = part.start + rows
+        for taken, signals, chances, offsets, items in walk(fold, quick, length, len(fold.groups), sampled):
+            kept[filled : filled + len(taken)] = signals
+            filled += len(taken)
             about = (held[taken], fold.asking.taste[taken], fold.groups[taken])
-            signals.take(inputs, axis=2, out=kept[filled : filled + len(rows)], mode="clip")
-            filled += len(rows)
-            parts.append((chances, offsets, np.maximum(items, 0) + first_row, *about))
+            parts.append((chances, offsets, items + first_row, *about))
     return Examples(inputs, kept[:filled], *map(np.concatenate, zip(*parts, strict=True)))

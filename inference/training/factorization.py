@@ -18,7 +18,7 @@ from ...models.factorization import Network
 from ..checkpoint import CheckpointFile
 from ..data_parallel import Replicas
 from ..job import Job, Outcome
-from .loop import minimise
+from .descent import minimise
 
 PACK = 32  # targets that share their negatives, and the most items of a basket that are seen together
 STEPS_AN_EPOCH = 16  # a small log gets smaller batches, so as to have this many

@@ -1,5 +1,6 @@
-"""The Optax loop that every gradient-trained model shares."""
+"""The loop over epochs that every gradient-trained model shares. It compiles nothing itself."""
 
+import copy
 import json
 import time
 from collections import defaultdict
@@ -10,15 +11,16 @@ from typing import Any
 
 import jax
 import numpy as np
-import optax
 from tqdm import tqdm
 
 from ...data.errors import InputError
 from ..checkpoint import CheckpointFile, packed, unpacked
-from ..data_parallel import ONE_REPLICA, REPLICATED, SHARDED, Replicas, Tree
-from ..processes import ProcessGroup
+from ..data_parallel import Tree
 
 STRETCH = 256  # steps between two reads of the losses, each of which waits for the device
+
+# From the parameters, the optimiser's state and a batch: the first two after a step, and the batch's loss.
+Step = Callable[[Tree, Tree, Tree], tuple[Tree, Tree, Any]]
 
 
 @dataclass
@@ -34,36 +36,34 @@ class Notes:
     random: Any = None  # the generator's state when this epoch began
 
 
-def minimise(
-    loss: Callable[[Tree, Tree], jax.Array],
+def run_epochs(
+    step: Step,
     parameters: Tree,
-    optimiser: optax.GradientTransformation,
+    state: Tree,
     batches: Callable[[], Iterable[Tree]],
     *,
     epochs: int,
     validate: Callable[[Tree], float] | None = None,
     patience: int = 2,
     progress: bool = False,
-    replicas: Replicas = ONE_REPLICA,
+    place: Callable[[Tree], Tree] = copy.deepcopy,
     checkpoint: CheckpointFile | None = None,
     rng: np.random.Generator | None = None,
 ) -> tuple[Tree, dict[str, np.ndarray]]:
-    """Descend `loss(parameters, batch)`, calling `batches()` once an epoch. Return NumPy arrays and curves.
+    """Take a `step` for each batch, calling `batches()` once an epoch. Return NumPy arrays and curves.
 
     `validate(parameters)` is lower for a better model. Training stops once it has not fallen for `patience`
     epochs, and returns its best epoch's parameters. The curves are `loss`, `validation_loss` and `seconds`.
-    `replicas` share the first axis of each batch, over which the loss must be a mean. To go on from a
-    `checkpoint`, the batches must depend only on the state of `rng`.
+    `place` copies the start to where the steps run, which may overwrite it. To go on from a `checkpoint`,
+    the batches must depend only on the state of `rng`.
     """
-    step = _step_of(loss, optimiser, replicas)
-    processes = ProcessGroup.current() if len(replicas) > 1 else ProcessGroup()
-    state, best, notes = jax.jit(optimiser.init)(parameters), parameters, Notes()
+    best, notes = parameters, Notes()
     random = (rng or np.random.default_rng(0)).bit_generator
     if checkpoint and (saved := checkpoint.resume()[1]):
         parameters, state, best = unpacked("trees", saved, (parameters, state, best))
         notes = Notes(**json.loads(str(saved["notes"])))
         random.state = notes.random
-    parameters, state = replicas.copy((parameters, state))  # each step overwrites its input
+    parameters, state = place((parameters, state))
     curves = notes.curves = defaultdict(list, notes.curves)
     start = time.perf_counter() - notes.seconds
     with tqdm(desc="training", total=epochs, initial=notes.epoch, unit="epoch", disable=not progress) as bar:
@@ -73,7 +73,7 @@ def minimise(
             while values:
                 values = []
                 for batch in islice(rest, STRETCH):
-                    parameters, state, value = step(parameters, state, replicas.cut(batch))
+                    parameters, state, value = step(parameters, state, batch)
                     values.append(value)
                 notes.losses += map(float, jax.device_get(values))
                 notes.steps, notes.seconds = notes.steps + len(values), time.perf_counter() - start
@@ -82,10 +82,7 @@ def minimise(
                     checkpoint.save(notes.steps, trees | {"notes": json.dumps(vars(notes))})
             figures, notes.losses = {"loss": float(np.mean(notes.losses))}, []
             if validate is not None:
-                # Unlike machines may round differently, and must still stop at the same epoch.
-                figures["validation_loss"] = float(
-                    processes.total(validate(replicas.near(parameters))) / processes.size
-                )
+                figures["validation_loss"] = float(validate(parameters))
             require_finite(figures, epoch)
             bar.set_postfix(figures, refresh=False)
             bar.update()
@@ -97,20 +94,6 @@ def minimise(
                 break
     require_finite(best, notes.best_epoch)  # the last step comes after the last loss
     return jax.tree.map(np.asarray, best), {name: np.array(each) for name, each in curves.items()}
-
-
-def _step_of(
-    loss: Callable[[Tree, Tree], jax.Array], optimiser: optax.GradientTransformation, replicas: Replicas
-) -> Callable[..., Any]:
-    def step(parameters: Tree, state: Tree, batch: Tree) -> tuple[Tree, Tree, jax.Array]:
-        with jax.default_matmul_precision("highest"):
-            value, gradient = replicas.mean(jax.value_and_grad(loss)(parameters, batch))
-        updates, state = optimiser.update(gradient, state, parameters)
-        return optax.apply_updates(parameters, updates), state, value
-
-    return jax.jit(
-        replicas.spread(step, [REPLICATED, REPLICATED, SHARDED], [REPLICATED] * 3), donate_argnums=(0, 1)
-    )
 
 
 def require_finite(tree: Tree, epoch: int) -> None:

@@ -49,7 +49,7 @@ def successors(
 
     def moments(lag_weights: np.ndarray) -> np.ndarray:
         table = pair_counts(coded, groups, weights, lag_weights, ones, len(ones), True)
-        return table.toarray()[:-1, :-1].astype(float, order="F")  # LAPACK then works in place
+        return table.toarray()[:-1, :-1].copy(order="F")  # LAPACK then works in place
 
     gram = moments(np.correlate(decay, decay, "full"))
     gram[np.diag_indices_from(gram)] += penalty

@@ -3,8 +3,28 @@
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
+from ..compiling import within_kernel
+from .fading import (
+    DAYS_AWAY,
+    EVENTS_AWAY,
+    LAST_DAYS,
+    LAST_DOZEN,
+    LAST_HUNDRED,
+    LAST_VISITS,
+    LAST_WEEKS,
+    LIKE_DAY,
+    NARROW,
+    NEAR,
+    PER_EVENT,
+    SAME_DAY,
+    VISITS_AWAY,
+    WEIGHT,
+    WIDE,
+    WINDOW,
+    measure_events,
+    nearest_events,
+)
 from .history import Asking, History
 
 # Columns of an item's row. An "own" one counts an event by the chance that its person is the one asking.
@@ -94,11 +114,10 @@ VISIT_CYCLE = (
 VISIT, LATEST, RECENT, FAVOURITES = range(4)
 LATEST_LENGTH, RECENT_LENGTH = 8, 32
 
-WINDOW = 2048  # events read, so that a query's cost does not grow with its account
 VISIT_CELLS = 2 * WINDOW
 
 
-@register_jitable
+@within_kernel
 def admit(item: int, slots: np.ndarray, touched: np.ndarray, rows: np.ndarray) -> None:
     """Give an item the next slot, and a row of zeros. `touched[0]` counts the slots; row 0 stays empty."""
     touched[0] += 1
@@ -108,7 +127,7 @@ def admit(item: int, slots: np.ndarray, touched: np.ndarray, rows: np.ndarray) -
         rows[touched[0], column] = 0
 
 
-@register_jitable
+@within_kernel
 def append(
     kind: int, key: Any, weight: Any, keys: np.ndarray, weights: np.ndarray, sizes: np.ndarray
 ) -> None:
@@ -119,36 +138,7 @@ def append(
         sizes[kind] += 1
 
 
-@register_jitable(error_model="numpy")
-def nearest_events(history: History, asking: Asking, query: int, day: float, events: np.ndarray) -> int:
-    """Fill `events` with the visible ones nearest to `day`, on either side, and return their number."""
-    account, horizon = asking.account[query], asking.horizon[query]
-    if account < 0:
-        return 0
-    first, last = history.starts[account], history.starts[account + 1]
-    if asking.stops[query]:
-        last = min(last, horizon)
-    days, revealed = history.day, history.revealed
-    after, high = first, last
-    while after < high:
-        middle = (after + high) // 2
-        if days[middle] <= day:
-            after = middle + 1
-        else:
-            high = middle
-    before, found = after - 1, 0
-    while found < len(events) and (before >= first or after < last):
-        if after == last or (before >= first and day - days[before] <= days[after] - day):
-            event, before = before, before - 1
-        else:
-            event, after = after, after + 1
-        if revealed[event] <= horizon:
-            events[found] = event
-            found += 1
-    return found
-
-
-@register_jitable(error_model="numpy")
+@within_kernel
 def read_habits(
     history: History,
     asking: Asking,
@@ -156,6 +146,8 @@ def read_habits(
     last_day: float,
     rarity: np.ndarray,
     events: np.ndarray,
+    event_slots: np.ndarray,
+    measures: np.ndarray,
     overlaps: np.ndarray,
     slots: np.ndarray,
     touched: np.ndarray,
@@ -181,90 +173,30 @@ def read_habits(
     timed = not np.isnan(asking.day[query])
     now = asking.day[query] if timed else last_day
     found = nearest_events(history, asking, query, now, events)
-    items, days, visits, visit_sizes = history.item, history.day, history.visit, history.visit_size
-    persons, certainties, previous = history.person, history.certainty, history.previous
+    events = events[:found]
+    surest, visits_met = measure_events(history, asking.presence[query], events, now, timed, measures)
     for index in range(found):
-        overlaps[visits[events[index]] % VISIT_CELLS] = 0
+        item = np.uint32(history.item[events[index]])
+        if slots[item] == 0:
+            admit(item, slots, touched, rows)
+        event_slots[index] = slots[item]
     for index in range(found):
-        event = np.uint32(events[index])
-        if 0 < slots[items[event]] <= in_visit:
-            overlaps[visits[event] % VISIT_CELLS] += rarity[items[event]]
-
-    presence, surest, possible = asking.presence[query], 0.0, 0
-    for chance in presence:
-        surest, possible = max(surest, chance), possible + (chance > 0)
-    others = max(possible - 1, 1)
-    weekday = (int(np.floor(now)) + 3) % 7  # 0 is Monday
-    device, devices, durations = asking.device[query], history.device, history.duration
-    seen, rank, rank_day = 0.0, 0.0, np.inf
-    items_met, device_items_met, visits_met, last_visit = 0, 0, 0, -1
-    for index in range(found):
-        event = np.uint32(events[index])
-        here = presence[persons[event]]
-        weight = certainties[event] * here + (1 - certainties[event]) * (1 - here) / others
-        if days[event] != rank_day:  # events at one moment are equally recent
-            rank, rank_day = seen, days[event]
-        seen += weight
-        visits_met, last_visit = visits_met + (visits[event] != last_visit), visits[event]
-        age = abs(now - days[event])
-        if slots[items[event]] == 0:
-            admit(items[event], slots, touched, rows)
-        slot = np.uint32(slots[items[event]])
-        # The signals that count events whole leave out those that are surely a housemate's.
-        counts = weight > 0.1 * surest
-        if counts and rows[slot, VISITS] == 0:  # the item's nearest event
-            items_met += 1
-            rows[slot, ORDER], rows[slot, VISIT_ORDER] = 1 / items_met**2, 1 / visits_met
-            rows[slot, LEAST_AGE], rows[slot, DURATION] = age, durations[event]
-        if counts and rows[slot, LAST_VISIT] != visits_met:
-            rows[slot, LAST_VISIT] = visits_met
-            rows[slot, VISITS] += 1
-            rows[slot, CYCLE] = age
-        last_weeks, last_days = 1 / (1 + age * 0.05) ** 2, 1 / (1 + age * 0.7) ** 2
-        rows[slot, COUNT] += 1
-        rows[slot, OWN] += weight
-        rows[slot, SLOW] += weight / (1 + rank * 0.01) ** 2
-        rows[slot, FAST] += weight / (1 + rank * 0.08) ** 2
-        rows[slot, WEEKS] += weight * last_weeks
-        rows[slot, DAYS] += weight * last_days
-        rows[slot, ANYONE_DAYS] += counts * last_days
-        rows[slot, BY_VISIT] += weight / visit_sizes[event]
-        rows[slot, BY_VISIT_FEW] += weight / (visit_sizes[event] * (0.8 + 0.2 * visits_met) ** 2)
-        rows[slot, PLAYED] += weight * last_days * durations[event] / 30
-        rows[slot, NEARNESS] = max(rows[slot, NEARNESS], weight / (age + 0.04))
-        rows[slot, AGE] = max(rows[slot, AGE], weight * age)
-        rows[slot, RARITY] += history.rarity_then[event]
-        rows[slot, FINISHED] = max(rows[slot, FINISHED], durations[event])
-        if counts and device >= 0 and devices[event] == device:
-            if rows[slot, DEVICE_ORDER] == 0:
-                device_items_met += 1
-                rows[slot, DEVICE_ORDER], rows[slot, DEVICE_NEARNESS] = (
-                    1 / device_items_met**2,
-                    1 / (age + 0.04),
-                )
-            rows[slot, DEVICE_WEEKS] += last_weeks
-            rows[slot, DEVICE_DAYS] += last_days
-        if timed:
-            hours = 24 * abs(age - np.floor(age + 0.5))
-            narrow, wide = 1 / (1 + 0.5 * hours**2) ** 2, 1 / (1 + 0.06 * hours**2) ** 2
-            its_weekday = (int(np.floor(days[event])) + 3) % 7
-            rows[slot, HOUR] += weight * narrow
-            rows[slot, HOUR_WEEKS] += weight * wide * last_weeks**2
-            rows[slot, ANYONE] += narrow
-            rows[slot, DAYPART] += weight * wide * ((its_weekday > 4) == (weekday > 4))
-            rows[slot, WEEKDAY] += weight * wide * (its_weekday == weekday)
-        rows[slot, ALIKE] += weight * overlaps[visits[event] % VISIT_CELLS] ** 2 / (visit_sizes[event] + 4)
-        rows[slot, NEXT] += weight * (previous[event] == last_item)
-        rows[slot, OPENS] += weight * (previous[event] < 0)
-        if weight > 0.02 and sizes[RECENT] < RECENT_LENGTH:
-            append_recent(items[event], weight, rank + len(visit), keys, weights, sizes)
+        item, weight = history.item[events[index]], measures[WEIGHT + index]
+        if weight > 0.02:
+            append_recent(item, weight, measures[EVENTS_AWAY + index] + len(visit), keys, weights, sizes)
+        if sizes[RECENT] == RECENT_LENGTH:
+            break
+    add_shares(history, events, measures, last_item, event_slots, rows)
+    add_nearest(history, events, measures, asking.device[query], surest, event_slots, rows)
+    if in_visit:
+        add_like_visits(history, events, measures, rarity, in_visit, overlaps, event_slots, rows)
 
     totals = rows[0]
     for slot in range(1, touched[0] + 1):
         for column in range(OWN, PLAYED + 1):
             totals[column] += rows[slot, column]
     circumstances[0], circumstances[1], circumstances[3] = len(visit), timed, surest
-    circumstances[2] = abs(now - days[events[0]]) if found else 0
+    circumstances[2] = measures[DAYS_AWAY] if found else 0
     circumstances[4], circumstances[5] = totals[OWN], touched[0] - in_visit
     circumstances[6], circumstances[7], circumstances[8] = totals[HOUR], totals[ALIKE], totals[NEXT]
     circumstances[9], circumstances[10], circumstances[11] = max(now - last_day, 0), visits_met, totals[DAYS]
@@ -272,7 +204,107 @@ def read_habits(
     finish_rows(rows[: touched[0] + 1])
 
 
-@register_jitable(error_model="numpy")
+@within_kernel
+def add_shares(
+    history: History,
+    events: np.ndarray,
+    measures: np.ndarray,
+    last_item: int,
+    event_slots: np.ndarray,
+    rows: np.ndarray,
+) -> None:
+    """Count each event for its item, by the chance that its person is the one asking."""
+    previous, durations = history.previous, history.duration
+    for index in range(len(events)):
+        event, weight = events[index], measures[WEIGHT + index]
+        row = rows[event_slots[index]]
+        last_weeks, last_days = measures[LAST_WEEKS + index], weight * measures[LAST_DAYS + index]
+        narrow, wide = measures[NARROW + index], weight * measures[WIDE + index]
+        of_visit = weight * measures[PER_EVENT + index]
+        row[COUNT] += np.float32(1)
+        row[OWN] += weight
+        row[SLOW] += weight * measures[LAST_HUNDRED + index]
+        row[FAST] += weight * measures[LAST_DOZEN + index]
+        row[WEEKS] += weight * last_weeks
+        row[DAYS] += last_days
+        row[HOUR] += weight * narrow
+        row[HOUR_WEEKS] += wide * last_weeks * last_weeks
+        row[DAYPART] += wide * measures[LIKE_DAY + index]
+        row[WEEKDAY] += wide * measures[SAME_DAY + index]
+        row[ANYONE] += narrow
+        row[NEXT] += weight * np.float32(previous[event] == last_item)
+        row[OPENS] += weight * np.float32(previous[event] < 0)
+        row[BY_VISIT] += of_visit
+        row[BY_VISIT_FEW] += of_visit * measures[LAST_VISITS + index]
+        row[PLAYED] += last_days * durations[event] * np.float32(1 / 30)
+        row[NEARNESS] = max(row[NEARNESS], weight * measures[NEAR + index])
+        row[AGE] = max(row[AGE], weight * measures[DAYS_AWAY + index])
+        row[RARITY] += history.rarity_then[event]
+        row[FINISHED] = max(row[FINISHED], durations[event])
+
+
+@within_kernel
+def add_nearest(
+    history: History,
+    events: np.ndarray,
+    measures: np.ndarray,
+    device: int,
+    surest: float,
+    event_slots: np.ndarray,
+    rows: np.ndarray,
+) -> None:
+    """The signals that count events whole, and so leave out those that are surely a housemate's."""
+    items_met, device_items_met = 0, 0
+    for index in range(len(events)):
+        if measures[WEIGHT + index] <= 0.1 * surest:
+            continue
+        event = events[index]
+        row = rows[event_slots[index]]
+        age, visits_met = measures[DAYS_AWAY + index], measures[VISITS_AWAY + index]
+        if row[VISITS] == 0:  # the item's nearest event
+            items_met += 1
+            row[ORDER], row[VISIT_ORDER] = 1 / items_met**2, 1 / visits_met
+            row[LEAST_AGE], row[DURATION] = age, history.duration[event]
+        if row[LAST_VISIT] != visits_met:
+            row[LAST_VISIT], row[CYCLE] = visits_met, age
+            row[VISITS] += np.float32(1)
+        row[ANYONE_DAYS] += measures[LAST_DAYS + index]
+        if device >= 0 and history.device[event] == device:
+            if row[DEVICE_ORDER] == 0:
+                device_items_met += 1
+                row[DEVICE_ORDER], row[DEVICE_NEARNESS] = 1 / device_items_met**2, measures[NEAR + index]
+            row[DEVICE_WEEKS] += measures[LAST_WEEKS + index]
+            row[DEVICE_DAYS] += measures[LAST_DAYS + index]
+
+
+@within_kernel
+def add_like_visits(
+    history: History,
+    events: np.ndarray,
+    measures: np.ndarray,
+    rarity: np.ndarray,
+    in_visit: int,
+    overlaps: np.ndarray,
+    event_slots: np.ndarray,
+    rows: np.ndarray,
+) -> None:
+    """Count each event by how much its visit shares with the query's, whose items have the first slots."""
+    items, visits = history.item, history.visit
+    for cell in range(VISIT_CELLS):
+        overlaps[cell] = 0
+    for index in range(len(events)):
+        event = events[index]
+        if event_slots[index] <= in_visit:
+            overlaps[visits[event] % VISIT_CELLS] += rarity[items[event]]
+    for index in range(len(events)):
+        event = events[index]
+        shared = overlaps[visits[event] % VISIT_CELLS]
+        if shared > 0:
+            alike = measures[WEIGHT + index] * shared**2 / (history.visit_size[event] + 4)
+            rows[event_slots[index], ALIKE] += alike
+
+
+@within_kernel
 def finish_rows(rows: np.ndarray) -> None:
     """Turn the sums into shares, rates and means. Row 0 holds the shares' totals, and is emptied."""
     totals = rows[0]
@@ -288,7 +320,7 @@ def finish_rows(rows: np.ndarray) -> None:
         totals[column] = 0
 
 
-@register_jitable
+@within_kernel
 def append_recent(
     item: int, weight: float, rank: float, keys: np.ndarray, weights: np.ndarray, sizes: np.ndarray
 ) -> None:

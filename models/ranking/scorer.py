@@ -9,7 +9,7 @@ from ...data.events import EventLog
 from ...data.queries import Queries
 from ..compiling import kernel
 from ..scorer import Arrays
-from .blend import attended, attention, embed, logarithms, network
+from .blend import Weights, attended, attention, by_place, centred_roots, logarithms, network
 from .evidence import Evidence, Recipe
 from .history import Asking
 from .reasons import Context, Wording, lifts
@@ -40,13 +40,11 @@ class Blend:
             return np.zeros(signals.shape[:2], np.float32)
         weights = self._by_place if signals.shape[1] == self.length else self.weights
         inputs = signals.take(self.inputs, axis=2, mode="clip")
-        return network(weights, logarithms(inputs, weights["floor"], weights["ceiling"]))
+        return network(weights, logarithms(inputs, weights["floor"], weights["ceiling"]))[0]
 
     @cached_property
-    def _by_place(self) -> Arrays:
-        """The weights, with vectors repeated for each place, since NumPy broadcasts short rows slowly."""
-        names = ("floor", "ceiling", "first_bias", "second_bias")
-        return self.weights | {name: np.tile(self.weights[name], (self.length, 1)) for name in names}
+    def _by_place(self) -> Weights:
+        return by_place(self.weights, self.length)
 
 
 class BlendedScorer(ABC):
@@ -77,7 +75,7 @@ class BlendedScorer(ABC):
 
     @cached_property
     def _item_vectors(self) -> np.ndarray:
-        return embed(self.evidence.tables.profiles, self._blends[0].weights["item_vectors"])
+        return centred_roots(self.evidence.tables.profiles) @ self._blends[0].weights["item_vectors"]
 
     def scores(self, queries: Queries) -> np.ndarray:
         """The chance of each item [query, item]."""
@@ -132,8 +130,8 @@ class BlendedScorer(ABC):
 
     def _attention_gains(self, weights: Arrays, asking: Asking, items: np.ndarray) -> np.ndarray:
         held, vectors = attended(asking), self._item_vectors
-        who = embed(asking.taste[:, None], weights["customer_vectors"])
-        return attention(weights, vectors.take(items, 0), vectors.take(held, 0), held >= 0, who)
+        who = centred_roots(asking.taste[:, None]) @ weights["customer_vectors"]
+        return attention(weights, vectors.take(items, 0), vectors.take(held, 0), held >= 0, who)[0]
 
 
 @kernel(error_model="numpy")

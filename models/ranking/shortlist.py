@@ -10,6 +10,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ..compiling import kernel
+from .fading import MEASURES, WINDOW
 from .habits import (
     CIRCUMSTANCES,
     FAVOURITES,
@@ -21,7 +22,6 @@ from .habits import (
     VISIT,
     VISIT_CELLS,
     WEEKS,
-    WINDOW,
     append,
     read_habits,
 )
@@ -86,7 +86,8 @@ def gather(
         np.empty((2 * len(tables.routes), item_count + 1), np.float32),
         np.empty(item_count + 1, np.float32),
     )
-    events, overlaps = np.empty(WINDOW, np.int32), np.empty(VISIT_CELLS, np.float32)
+    events, event_slots = np.empty(WINDOW, np.uint32), np.empty(WINDOW, np.uint32)
+    measures, overlaps = np.empty(MEASURES, np.float32), np.empty(VISIT_CELLS, np.float32)
     sizes, circumstances = np.empty(LISTS, np.int32), np.empty(CIRCUMSTANCE_COUNT, np.float32)
     categories = np.empty((tables.category_count, 4), np.float32)
     moment = np.empty(tables.profiles.shape[1], np.float32)
@@ -99,7 +100,7 @@ def gather(
             sizes[kind] = 0
         lists, shares, chosen = keys[query], weights[query], shortlists[query]
         read_habits(
-            history, asking, query, tables.last_day, tables.rarity, events, overlaps,
+            history, asking, query, tables.last_day, tables.rarity, events, event_slots, measures, overlaps,
             slots, touched, rows, lists, shares, sizes, circumstances,
         )  # fmt: skip
         own = rows[: touched[0] + 1]
@@ -241,7 +242,7 @@ def follow_links(
             totals[slot] = peaks[slot] = 0
 
 
-@register_jitable(fastmath=True, error_model="numpy")
+@register_jitable(_nrt=False, fastmath=True, error_model="numpy")
 def score_slots(
     quick: np.ndarray,
     popularity: np.ndarray,
@@ -275,7 +276,7 @@ def score_slots(
     return scale * quick[0, -1]
 
 
-@register_jitable(fastmath=True, error_model="numpy")
+@register_jitable(_nrt=False, fastmath=True, error_model="numpy")
 def describe(
     tables: Tables,
     taste: np.ndarray,
@@ -305,23 +306,29 @@ def describe(
         item, weight = keys[tables.moment, place], weights[tables.moment, place]
         for topic in range(len(moment)):
             moment[topic] += weight * profiles[item, topic]
+    # One kind of signal at a time, so that the processor can fetch several items' rows at once.
+    at = HABIT_COUNT + len(links)
     for place in range(len(chosen)):
-        slot = np.uint32(chosen[place])
-        item, row = np.uint32(touched[slot]), slot if slot < len(own) else np.uint32(0)
+        slot, written = np.uint32(chosen[place]), signals[place]
+        habits = own[slot if slot < len(own) else np.uint32(0)]
         for column in range(HABIT_COUNT):
-            signals[place, column] = own[row, column]
-        for column in range(len(links)):
-            signals[place, HABIT_COUNT + column] = links[column, slot]
+            written[column] = habits[column]
+        written[-1] = sums[slot]
+    for column in range(len(links)):
+        link = links[column]
+        for place in range(len(chosen)):
+            signals[place, HABIT_COUNT + column] = link[np.uint32(chosen[place])]
+    for place in range(len(chosen)):
+        item = np.uint32(touched[np.uint32(chosen[place])])
+        of_item, rest = signals[place, at:], signals[place, at + facts.shape[1] :]
         for column in range(facts.shape[1]):
-            signals[place, HABIT_COUNT + len(links) + column] = facts[item, column]
-        at = HABIT_COUNT + len(links) + facts.shape[1]
+            of_item[column] = facts[item, column]
         liked, fitting = np.float32(0), np.float32(0)
         for topic in range(len(moment)):
             liked += taste[topic] * topic_items[item, topic]
             fitting += moment[topic] * profiles[item, topic]
-        signals[place, at], signals[place, at + 1] = liked, fitting
+        rest[0], rest[1] = liked, fitting
         for column in range(4):
-            signals[place, at + 2 + column] = categories[category[item], column]
+            rest[2 + column] = categories[np.uint32(category[item]), column]
         for column in range(CIRCUMSTANCE_COUNT):
-            signals[place, at + 6 + column] = circumstances[column]
-        signals[place, -1] = sums[slot]
+            rest[6 + column] = circumstances[column]

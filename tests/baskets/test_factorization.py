@@ -9,8 +9,8 @@ import optax
 import pandas as pd
 import pytest
 from housemates.data.baskets import baskets_of
+from housemates.inference.training.descent import minimise
 from housemates.inference.training.factorization import PACK, Examples, losses
-from housemates.inference.training.loop import minimise
 from housemates.models import bfm
 from housemates.models.factorization import Network
 from scipy.special import logsumexp, softmax

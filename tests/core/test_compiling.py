@@ -1,10 +1,13 @@
-"""Numba's cache of compiled kernels."""
+"""Numba's cache of compiled kernels, and that a log's size compiles nothing."""
 
 import importlib
 import sys
 
+import jax
 import numba
+import numpy as np
 import pytest
+from housemates.data.simulate import simulate_log
 from housemates.models import compiling
 
 CALLED = """
@@ -61,3 +64,31 @@ def test_a_kernel_runs_where_no_folder_can_be_written(imported, tmp_path, monkey
     onward = imported(3)
     assert onward(10) == 13
     assert onward.stats.cache_path is None
+
+
+def signatures():
+    """Of every kernel that the package has loaded."""
+    modules = [module for name, module in sys.modules.copy().items() if name.startswith("housemates.")]
+    kernels = [each for module in modules for each in vars(module).values()]
+    return {
+        (each.py_func, signature)
+        for each in kernels
+        if isinstance(each, numba.core.dispatcher.Dispatcher)
+        for signature in each.signatures
+    }
+
+
+@pytest.mark.parametrize("model", ["household", "basket"])
+def test_a_fit_of_a_new_size_compiles_nothing(model, quick_fit, caplog):
+    def compilations():
+        return [record.message for record in caplog.records if record.message.startswith("Compiling")]
+
+    quick_fit(simulate_log(accounts=9, events=1100, items=50), model)
+    before = signatures()
+    with jax.log_compiles():
+        fit = quick_fit(simulate_log(accounts=14, events=1703, items=71, seed=1), model)
+        assert not compilations()
+        jax.jit(lambda x: x + 1)(np.zeros(3))
+        assert len(compilations()) == 1
+    assert any(name.endswith("validation_loss") for name in fit.curves)
+    assert before and signatures() == before

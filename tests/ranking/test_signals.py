@@ -6,7 +6,8 @@ from housemates.data.baskets import DAY, count_pairs
 from housemates.data.building import Coded, build_log
 from housemates.data.queries import Queries
 from housemates.models.ranking.evidence import Evidence, Link, Recipe, knowledge
-from housemates.models.ranking.habits import LATEST, VISIT, WINDOW
+from housemates.models.ranking.fading import WINDOW
+from housemates.models.ranking.habits import LATEST, VISIT
 from housemates.models.ranking.history import Asking, History
 from housemates.models.ranking.partners import partners
 from housemates.models.ranking.shortlist import EVERYONE
