@@ -1,6 +1,6 @@
 """Time housemates beside tomotopy and implicit, in one run.
 
-The benchmarks are rates, large, convergence, serving, commands and growth. With no name, all run.
+The benchmarks are rates, large, convergence, serving, commands, growth and label. With no name, all run.
 """
 
 import argparse

@@ -131,9 +131,8 @@ class Labelling(_Named):
     starts: Annotated[np.ndarray, "account_edge"]  # account `a` has the persons `starts[a]:starts[a + 1]`
     number: Annotated[np.ndarray, "person"]  # by which users know them
     counts: Annotated[np.ndarray, "chain", "count_draw", "account"]  # draws of the number of persons
-    retired: Annotated[np.ndarray | None, "account"] = (
-        None  # the highest number given before, after an update
-    )
+    # The highest number that an earlier fit or update gave, so that none is given twice
+    retired: Annotated[np.ndarray | None, "account"] = None
 
     @classmethod
     def of_one_person(cls, log: EventLog) -> Self:

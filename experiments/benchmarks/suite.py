@@ -11,7 +11,7 @@ import pandas as pd
 from ...data.errors import InputError
 from ...data.machine import usable_cores
 from ...inference.runtime import compilation_cache
-from . import sampling, waiting
+from . import labelling, sampling, waiting
 from .measuring import Row, Workload
 
 logger = logging.getLogger("housemates")
@@ -23,6 +23,7 @@ BENCHMARKS = {
     "serving": waiting.serving,
     "commands": waiting.commands,
     "growth": waiting.growth,
+    "label": labelling.label,
 }
 
 
@@ -31,7 +32,7 @@ def benchmark(names: Iterable[str], workload: Workload) -> pd.DataFrame:
     names = list(names) or list(BENCHMARKS)
     for name in set(names) - set(BENCHMARKS):
         raise InputError(f"There is no benchmark named {name!r}. There are {', '.join(BENCHMARKS)}.")
-    if set(names) - {"large", "growth"} and not (find_spec("tomotopy") and find_spec("implicit")):
+    if set(names) - {"large", "growth", "label"} and not (find_spec("tomotopy") and find_spec("implicit")):
         raise InputError("The benchmarks need tomotopy and implicit. Install the `peers` extra.")
     logger.info(f"{usable_cores()} cores; JAX {jax.__version__} on {jax.devices()[0].device_kind}.")
     rows = []

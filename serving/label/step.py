@@ -17,11 +17,11 @@ from ...data.streaming import KEY, UNDONE, Description, Stream
 from ...data.summary import skips
 from ...data.vocabulary import UNKNOWN, Vocabulary
 from ...inference.fitted import Fitted
-from ...inference.gibbs.conditional import sample_given
+from ...inference.gibbs.conditional import sample_apart
+from ...inference.gibbs.start import PERIODS
 from ...inference.labelling.summary import labelling_of
 from ...inference.posterior import Draws, Posterior
 from ...models.persons.groups import spans, starts_of
-from ...models.persons.settings import PersonSettings
 from ..people import account_table, assign_table, person_table
 from ..population import last_draws, without_accounts
 from .lists import Listing
@@ -30,7 +30,7 @@ logger = logging.getLogger("housemates")
 
 TABLES = ("assign", "people", "accounts", "lists")
 BLOCK_EVENTS = 350_000  # sampled at once. An account's tastes count for an event for every two topics
-EXACT = 10**9  # the events that topics are worth, where they are true draws
+EXACT = 10**7  # the events that topics are worth, where they are true draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +48,10 @@ class Labeller:
         labeller = cls(without_accounts(fit), tuple(tables), listing)
         labeller.posterior.evidence.require_code("`label`")
         listing.check(labeller.population)
+        if fit.anchored:
+            logger.warning(
+                "`label` does not hold events to their known persons, as the fit did. `update` does."
+            )
         return labeller
 
     @property
@@ -117,10 +121,12 @@ class Labeller:
     def _sample(self, log: EventLog) -> Posterior:
         """The posterior of `log`'s persons. Its draws have no topics, since those are the fit's."""
         evidence, chains = self.posterior.evidence, last_draws(self.posterior.draws, EXACT)
-        unseen = ((0, 0), (0, len(log.items) - len(self.population.log.items)))
-        chains = [replace(each, topic_items=np.pad(each.topic_items, unseen, "minimum")) for each in chains]
-        settings, earlier = PersonSettings(keep_draws=10), np.full(len(log), UNKNOWN)
-        sample = sample_given(log, evidence, chains, settings, self.population.seed, earlier, None, 5)
+        fit = self.population
+        most = fit.settings["persons"] if fit.method == "em" else None
+        split_merge = fit.settings.get("split_merge", True) and not most
+        sample = sample_apart(
+            log, evidence, chains, fit.seed, pieces=most or PERIODS, split_merge=split_merge
+        )
         bare = [
             [replace(draw, topic_items=draw.topic_items[:, :0]) for draw in each] for each in sample.draws
         ]

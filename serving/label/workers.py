@@ -11,7 +11,7 @@ from ...data.errors import InputError
 from ...data.machine import usable_cores
 from .step import Labeller
 
-MOST_THREADS = 3  # each holds a part in memory, and its sampler runs on all cores
+MOST_THREADS = 6  # each holds a part in this process's memory
 PATIENCE = 30  # seconds, for a cluster to answer and to have a worker
 
 
