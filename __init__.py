@@ -13,15 +13,31 @@ if TYPE_CHECKING:
     from .diagnostics.predictive import predictive_check
     from .diagnostics.report.page import report
     from .experiments.runner import experiment
+    from .inference.arguments import numpyro_model
+    from .inference.gibbs.kernel import GibbsKernel
 
-__all__ = ["Fit", "InputError", "compare", "experiment", "fit", "load", "plots", "predictive_check", "report"]
+__all__ = [
+    "Fit",
+    "GibbsKernel",
+    "InputError",
+    "compare",
+    "experiment",
+    "fit",
+    "load",
+    "numpyro_model",
+    "plots",
+    "predictive_check",
+    "report",
+]
 
 _HOMES = {
     "Fit": "api",
+    "GibbsKernel": "inference.gibbs.kernel",
     "compare": "diagnostics.comparison",
     "experiment": "experiments.runner",
     "fit": "api",
     "load": "api",
+    "numpyro_model": "inference.arguments",
     "predictive_check": "diagnostics.predictive",
     "report": "diagnostics.report.page",
 }

@@ -36,13 +36,13 @@ def draw_topics(
     document = events.account.astype(np.int32) * room + events.person.astype(np.int32)
     given = (document, events.item.view(np.int32), events.topic.view(np.int32), item_topics)
     sizes = ((len(events.starts) - 1) * room, topics, min(lanes, max(len(document), 1)))
-    topic, counts = _topic_passes(*given, values["alpha"], values["beta"], seeds.astype(np.uint32), *sizes)
+    topic, counts = topic_passes(*given, values["alpha"], values["beta"], seeds.astype(np.uint32), *sizes)
     events.topic[:] = topic
     return np.asarray(counts)
 
 
 @partial(jax.jit, static_argnums=(7, 8, 9))
-def _topic_passes(
+def topic_passes(
     document: Array, item: Array, topic: Array, by_item: Array, alpha: float, beta: float, seeds: Array,
     documents: int, topics: int, lanes: int,
 ) -> tuple[Array, Array]:  # fmt: skip
@@ -104,8 +104,8 @@ class Lanes:
         unit = np.full((places(lane).max() + 1, lane.max() + 1), observed.units)  # a spare, which is pinned
         unit[places(lane), lane] = np.arange(observed.units)
         ties = (owners(observed.ties.indptr), observed.ties.indices, observed.ties.data[None])
-        stepped = [_by_step(lane, each.unit, each.cell, each.amounts) for each in tables] + [
-            _by_step(lane, *ties)
+        stepped = [by_step(lane, each.unit, each.cell, each.amounts) for each in tables] + [
+            by_step(lane, *ties)
         ]
         fixed = (unit, np.append(account, len(openness)), np.append(pinned, True), np.append(openness, 1))
         return cls(tables, tables.index(observed.tables[evidence.tastes.name][0]), lane, stepped, fixed)
@@ -119,7 +119,7 @@ class Lanes:
     def draw_persons(self, person: np.ndarray, topic: np.ndarray, values: Values, seed: int) -> np.ndarray:
         """Each unit's person, drawn in turn."""
         tastes, stepped = self.tables[self.tastes], list(self.stepped)
-        stepped[self.tastes] = _by_step(self.lane, tastes.unit, tastes.cell + topic, tastes.amounts)
+        stepped[self.tastes] = by_step(self.lane, tastes.unit, tastes.cell + topic, tastes.amounts)
         terms, bases = tuple(table.term for table in self.tables), [table.base for table in self.tables]
         given = (
             np.append(person, 0),
@@ -131,12 +131,12 @@ class Lanes:
         room = max(8, 2 << int(person.max()).bit_length())
         with jax.enable_x64(True):
             # With the same seed and more room, the step comes out as it would with no limit at all.
-            while (found := _person_pass(*given, seed % 2**31, terms, room))[1]:
+            while (found := person_pass(*given, seed % 2**31, terms, room))[1]:
                 room *= 2
         return np.asarray(found[0][:-1], np.int32)
 
 
-def _by_step(lane: np.ndarray, unit: np.ndarray, target: np.ndarray, amounts: np.ndarray) -> Stepped:
+def by_step(lane: np.ndarray, unit: np.ndarray, target: np.ndarray, amounts: np.ndarray) -> Stepped:
     """A unit's amounts for one target are added up. The shapes are from before, so no draw changes them."""
     step, width = places(lane), np.int64(target.max(initial=0)) + 1
     shape = (step.max() + 1, np.bincount(step[unit]).max(initial=1))
@@ -155,7 +155,7 @@ def _by_step(lane: np.ndarray, unit: np.ndarray, target: np.ndarray, amounts: np
 
 
 @partial(jax.jit, static_argnums=(6, 7))
-def _person_pass(
+def person_pass(
     person: Array, stepped: list[Stepped], bases: list[Array], fixed: tuple[Array, ...], values: Values,
     seed: int, terms: Sequence[Term], room: int,
 ) -> tuple[Array, Array]:  # fmt: skip
@@ -175,12 +175,12 @@ def _person_pass(
         old, account = person[unit], accounts[unit]
         sums, members = given(sums, tables, old, -1), members.at[account, old].add(-1)
         scores = jnp.zeros((lanes + 1, room)).at[ties.lane, person[ties.target]].add(ties.amounts[0])
+        taken = members[account] > 0
         for term, own, base, (lane, cell, amounts) in zip(terms, sums, bases, tables, strict=True):
-            before = jnp.moveaxis(own[cell], -1, 0)
+            before = jnp.moveaxis(own[cell], -1, 0) * taken[lane]  # or rounding would leave a ghost
             scores = scores.at[lane].add(
                 term.predictive(before, amounts[..., None], base[cell, None], term.prior(values))
             )
-        taken = members[account] > 0
         newcomer = opening(values["concentration"] * openness[account], values["discount"], taken.sum(1))
         is_new = ~taken & ((~taken).cumsum(1) == 1)
         scores = jnp.where(taken | is_new, scores[:-1] + is_new * newcomer[:, None], -jnp.inf)

@@ -60,7 +60,7 @@ def test_room_grows_and_changes_no_draw(crowd, rounds, monkeypatch):
 
 
 def test_an_accelerators_room_grows_and_changes_no_draw(problem, monkeypatch):
-    values, step, rooms = {"concentration": 1e3}, accelerated._person_pass, []
+    values, step, rooms = {"concentration": 1e3}, accelerated.person_pass, []
     tiny = problem(item=[0] * 14, time=[0] * 14, parts=(), values=values)
     sampler = tiny.sampler(on_device=True)
     state = sampler.start(np.zeros(14, int), np.zeros(14, int), tiny.values)
@@ -71,7 +71,7 @@ def test_an_accelerators_room_grows_and_changes_no_draw(problem, monkeypatch):
             rooms.append(max(given[-1], least))
             return step(*given[:-1], rooms[-1])
 
-        monkeypatch.setattr(accelerated, "_person_pass", spied)
+        monkeypatch.setattr(accelerated, "person_pass", spied)
         ends.append(sampler.labels(sampler.draw_persons(state, np.random.default_rng(0))))
     assert rooms == [8, 16, 16] and len(set(ends[0])) > 8
     np.testing.assert_array_equal(*ends)
@@ -190,12 +190,12 @@ def test_two_processes_fit_the_model_that_one_does(small_events, tmp_path):
 TWO_DEVICES = """
 import sys, housemates, jax
 from housemates.inference.gibbs import accelerated
-jax.default_backend, passes, used = lambda: "gpu", accelerated._topic_passes, set()
+jax.default_backend, passes, used = lambda: "gpu", accelerated.topic_passes, set()
 def spied(*arguments):
     found = passes(*arguments)
     used.add(found[0].device)
     return found
-accelerated._topic_passes = spied
+accelerated.topic_passes = spied
 housemates.fit(sys.argv[1], "lda", sweeps=60, topics=4, chains=2, hold_out=0.1).save("two.nc")
 assert len(used) == 2
 """
