@@ -57,4 +57,4 @@ def numpyro_model(
     else:
         start = places(log.account) * FIRST_PERSONS // np.diff(log.starts)[log.account]
     batch = replace(Batch.of(log, evidence, observed, room), start=observed.per_unit(start) % room)
-    return plan.module.model, (same_shape([batch])[0], plan.priors)
+    return plan.module.model, (same_shape([batch])[0], plan.priors.for_cues(log.cues))

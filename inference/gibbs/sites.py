@@ -46,5 +46,7 @@ def site_values(batch: Batch, tallies: Tallies, values: Values, rng: np.random.G
 def _sticks(seats: np.ndarray, base: np.ndarray, values: Values, rng: np.random.Generator) -> np.ndarray:
     """Logits of Beta(seats − d, γ + d · persons so far + later persons' seats), or 1 − d for a newcomer."""
     discounts = values["discount"] * np.where(seats > 0, np.minimum(seats, 1), 1)[:, :-1]
-    onward = values["concentration"] * base + discounts.cumsum(axis=1) + seats[:, :0:-1].cumsum(axis=1)[:, ::-1]
+    onward = (
+        values["concentration"] * base + discounts.cumsum(axis=1) + seats[:, :0:-1].cumsum(axis=1)[:, ::-1]
+    )
     return log_gammas(np.where(seats > 0, seats, 1)[:, :-1] - discounts, rng) - log_gammas(onward, rng)

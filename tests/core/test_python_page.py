@@ -17,7 +17,9 @@ def test_the_examples_run(tmp_path, monkeypatch):
     assert names["fit"].people()["events"].sum() == len(names["events"])
 
 
-@pytest.mark.parametrize("name", ["Fit", "compare", "experiment", "fit", "load", "report"])
+@pytest.mark.parametrize(
+    "name", ["Fit", "GibbsKernel", "compare", "experiment", "fit", "load", "numpyro_model", "report"]
+)
 def test_the_docstrings_examples_hold(name, planted_fit, small_events, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names, runner = (

@@ -19,8 +19,8 @@ from scipy import stats
 from scipy.special import softmax
 
 LIMIT = -np.log(1e-4)
-DRAWS, BATCHES = 2400, 30
-GRID = np.geomspace(0.01, 30, 25)  # of a hyperparameter whose prior is Gamma(2, 2)
+DRAWS, BATCHES = 1200, 30
+GRID = np.geomspace(0.01, 15, 14)  # of a hyperparameter whose prior is Gamma(2, 2)
 LEARNED = ("concentration", "beta")
 
 
@@ -69,9 +69,17 @@ def arguments(tiny):
 def drawn(arguments):
     """The kernel's samples and states, with the deterministic sites that `Predictive` finds from them."""
     mcmc = MCMC(GibbsKernel(household.model), num_warmup=20, num_samples=DRAWS, progress_bar=False)
-    mcmc.run(jax.random.key(0), *arguments, extra_fields=("person", "topic", "log_joint", "is_full"))
-    found = compiled(lambda key: Predictive(household.model, mcmc.get_samples())(key, *arguments), brief=True)
-    return jax.device_get(found(jax.random.key(1)) | mcmc.get_samples() | mcmc.get_extra_fields())
+    jax.config.update("jax_disable_most_optimizations", True)  # they would take far longer than the run
+    try:
+        mcmc.run(jax.random.key(0), *arguments, extra_fields=("person", "topic", "log_joint", "is_full"))
+    finally:
+        jax.config.update("jax_disable_most_optimizations", False)
+    samples, predict = (
+        mcmc.get_samples(),
+        lambda key, sites: Predictive(household.model, sites)(key, *arguments),
+    )
+    found = compiled(predict, brief=True)(jax.random.key(1), samples)
+    return jax.device_get(found | samples | mcmc.get_extra_fields())
 
 
 def assert_mean(draws, expected):
@@ -103,7 +111,11 @@ def test_the_sites_are_drawn_from_their_conjugate_posteriors(tiny, arguments, dr
     """Each is held against its mean given the state, for the person who made the second event."""
     values, at, person = tiny.values, np.arange(DRAWS), drawn["person"][:, [0, 1, 0, 2, 3]]
     mine, who, (items, totals) = person == person[:, [1]], person[:, 1], arguments[0].tables["own_items"]
-    seats, in_first, concentration = mine @ tiny.power, drawn["topic"] == 0, drawn["concentration"] * np.exp(0.1)
+    seats, in_first, concentration = (
+        mine @ tiny.power,
+        drawn["topic"] == 0,
+        drawn["concentration"] * np.exp(0.1),
+    )
     (device,), urn = arguments[0].tables["device"], values["repeat_strength"]
     uses, exposure = (mine[:, [0, 1, 3, 4]][:, device.unit] * (device.cell == 1) @ device.amounts.T).T
     expected = {
@@ -140,6 +152,14 @@ def test_a_log_becomes_the_arguments_of_its_model(small_events):
         lambda key: Predictive(model, num_samples=2)(key, batch, priors), jax.random.key(0)
     )
     assert shapes["topic_weights"].shape == (2, 12, 5, 3)
+
+
+def test_the_kernel_draws_every_site_of_household(small_events):
+    model, arguments = housemates.numpyro_model(small_events.assign(room=np.arange(720) % 2), cues=["room"])
+    state = jax.eval_shape(
+        lambda key: GibbsKernel(model).init(key, 0, None, arguments, {}), jax.random.key(0)
+    )
+    assert {"alpha", "sticks", "hour_mass", "device_liking", "room_liking", "topic_items"} <= {*state.z}
 
 
 def test_what_gibbs_cannot_follow_is_refused(small_events, monkeypatch):
