@@ -62,8 +62,8 @@ def network_of(settings: dict[str, Any], accounts: int, items: int) -> Network:
 
 
 def widths_of(sizes: np.ndarray) -> np.ndarray:
-    """Basket sizes rounded up to a few shapes, each of which is compiled once."""
-    return 1 << np.frexp(np.maximum(sizes, 4) - 1)[1]
+    """Basket sizes rounded up to a few shapes, each of which is compiled once. An empty one has no slots."""
+    return (1 << np.frexp(np.maximum(sizes, 4) - 1)[1]) * (sizes > 0)
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -95,7 +95,7 @@ class Scorer:
         # A basket's size alone fixes the shapes that it is scored in, so no other query can change its bits.
         widths = widths_of(starts[1:] - starts[:-1])
         for width in set(widths.tolist()):
-            which, step = (widths == width).nonzero()[0], max(self.slots // width, 1)
+            which, step = (widths == width).nonzero()[0], max(self.slots // width, 1) if width else SLOTS
             inner, entries = gather(starts, which)
             filled = np.arange(-(-len(which) // step) * step).reshape(-1, step) % len(which)
             accounts, slots = queries.account[which[filled]], padded(inner, items[entries], width)[filled]

@@ -71,7 +71,7 @@ class Network(nn.Module):
         shared = self.bias + self.account_bias[account] * known
         shared += (holds * own[:, None]).sum(-1) + (total**2).sum(-1) / 2
         score = shared[..., None] + self.item_bias[chosen][..., None, :]
-        if not self.heads:
+        if not self.heads or not slots.shape[-1]:
             return score + with_candidates(who + total) + (who * total).sum(-1, keepdims=True)
 
         # Taking W^Q over to the keys and W^O into the values leaves each head two products with e_s:
