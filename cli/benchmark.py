@@ -13,7 +13,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help="what to time")
     add("--data", metavar="NAME_OR_PATH", help="a real data set or log, to time beside the simulated ones")
-    add("--models", nargs="+", metavar="MODEL", help="any; default: lda shared-account household basket")
+    add(
+        "--models",
+        nargs="+",
+        metavar="MODEL",
+        help="any; default: lda shared-account household basket attention-fm",
+    )
     add("--topics", nargs="+", type=int, metavar="Z", help="default: 20 70 300; most rows use the middle one")
     add(
         "--size",

@@ -30,7 +30,7 @@ class Workload:
 
     size: float = 1.0
     topics: tuple[int, ...] = (20, 70, 300)
-    models: tuple[str, ...] = ("lda", "shared-account", "household", "basket")
+    models: tuple[str, ...] = ("lda", "shared-account", "household", "basket", "attention-fm")
     real: tuple[str, EventLog] | None = None
 
     def __post_init__(self) -> None:

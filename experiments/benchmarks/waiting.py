@@ -16,6 +16,7 @@ from ...api import fit, load
 from ...data.building import compact
 from ...data.events import EventLog
 from ...data.queries import Queries
+from ...data.simulate import simulate
 from ...data.vocabulary import UNKNOWN
 from ...data.writing import write_table
 from ...models.baselines.base import counts_of
@@ -25,6 +26,7 @@ from ..peers import AlsSettings, LdaSettings, implicit_model, tomotopy_model
 from .measuring import Row, Workload, run_command, run_python, seconds
 
 SINGLES = 200
+SMALL_LOG, EXPORT = 3000, 15_000  # events
 # The models that an accelerator ranks
 DENSE = ("lda", "shared-account", "fixed-persons", "attention-fm", "bfm")
 
@@ -76,11 +78,17 @@ def large_catalogue(workload: Workload) -> Iterator[Row]:
     name, count, step = f"simulated, {len(log.items):,} items", len(queries), LARGE_QUERIES - 1
     theirs = seconds(lambda: peer.recommend(queries.account, counts[queries.account], N=10), 1)
     small = [queries.between(first, first + step) for first in range(0, count, step)]
+    few, held = queries.between(0, min(count, 1000)), np.random.default_rng(0).choice(log.item, 3000)
+    under_way = replace(few, starts=3 * np.arange(len(few) + 1), items=held[: 3 * len(few)])
     for model in (each for each in workload.models if each in DENSE):
         brief = _taken_by(model, sweeps=4, topics=64, chains=1, epochs=1)
         rank = fit(log, model, repeats=False, **brief).rank
         row = Row(name, f"{model}, batch", "queries a second", count / seconds(partial(rank, queries), 2))
         yield row._replace(peer="implicit", theirs=count / theirs)
+        if traits_of(model).completes:
+            taken = seconds(partial(rank, under_way), 2)
+            work = f"{model}, batch, three items"
+            yield Row(name, work, row.unit, len(under_way) / taken, "implicit", count / theirs)
         if has_accelerator():
             taken = seconds(lambda rank=rank: [rank(each) for each in small], 1)
             yield row._replace(peer="ours, in small batches", theirs=count / taken)
@@ -113,6 +121,8 @@ def commands(workload: Workload) -> Iterator[Row]:
         for words in (["--help"], ["inspect", small]):
             ours = min(run_command(*words)[0] for _ in range(3))
             yield Row("100 events", str(words[0]), "seconds", ours, "import pandas", pandas)
+        if "household" in workload.models:
+            yield from small_fits(workload, Path(scratch), pandas)
 
         peer, sweeps = tomotopy_model(log, LdaSettings(80), 0), workload.scaled(1000)
         theirs = seconds(lambda: peer.train(sweeps, workers=1), 1)
@@ -142,6 +152,49 @@ def commands(workload: Workload) -> Iterator[Row]:
             "seconds",
             run_command("update", saved, new, "-o", f"{out}.nc")[0],
         )
+
+
+def small_fits(workload: Workload, folder: Path, pandas: float) -> Iterator[Row]:
+    """Default fits of small logs, each the median of three. `pandas` is the seconds that its import takes.
+
+    Sizes vary by chance, so that no earlier run can have left code compiled for them.
+    """
+    rng = np.random.default_rng()
+
+    def timed(frame: pd.DataFrame) -> float:
+        write_table(frame, path := folder / "log.csv")
+        return run_command("fit", path, "-o", folder / "log.nc")[0]
+
+    def about(count: int) -> int:
+        return round(workload.scaled(count, 200) * rng.uniform(0.98, 1.02))
+
+    def small_log(events: int) -> pd.DataFrame:
+        return simulate(events // 120 + 1, events=events).drop(columns=["visit", "category", "person"])
+
+    timed(small_log(about(SMALL_LOG // 2)))  # Numba compiles its kernels once after an install
+    for name, events, make in (
+        ("events", SMALL_LOG, small_log),
+        ("rows of an export", EXPORT, netflix_export),
+    ):
+        ours = float(np.median([timed(make(about(events))) for _ in range(3)]))
+        name = f"simulated, {workload.scaled(events, 200):,} {name}"
+        yield Row(name, "fit, of a size never seen", "seconds", ours, "import pandas", pandas)
+
+
+def netflix_export(rows: int) -> pd.DataFrame:
+    """Five years of a simulated household of four, as Netflix's `ViewingActivity.csv` would have them."""
+    plays = simulate(1, events=rows, items=rows // 10, weeks=260, seed=4)
+    until_next = -plays.groupby("visit").time.diff(-1).fillna(pd.Timedelta(minutes=-20))
+    episode = (plays.groupby("item", observed=True).cumcount() + 1).astype(str)
+    columns = {
+        "Profile Name": plays.person,
+        "Start Time": plays.time.dt.strftime("%Y-%m-%d %H:%M:%S"),
+        "Duration": (pd.Timestamp(0) + until_next).dt.strftime("%H:%M:%S"),
+        "Title": plays["item"].astype(str) + ": Season 1: Episode " + episode,
+        "Supplemental Video Type": "",
+        "Device Type": plays.device,
+    }
+    return pd.DataFrame(columns).iloc[::-1]
 
 
 def growth(workload: Workload) -> Iterator[Row]:

@@ -4,6 +4,8 @@ import io
 
 import pandas as pd
 import pytest
+from housemates.data.reading import read_events
+from housemates.experiments.benchmarks.waiting import netflix_export
 
 
 def test_each_row_has_our_figure_beside_the_peers(command):
@@ -30,6 +32,13 @@ def test_any_model_is_served_in_every_shape(command):
     assert (
         table[table.unit == "µs"].work.str.split(",").str[0].tolist() == ["fixed-persons"] * 4 + ["rules"] * 4
     )
+
+
+def test_the_simulated_export_is_read_as_one_households_shows(tmp_path):
+    netflix_export(400).to_csv(tmp_path / "log.csv", index=False)
+    log = read_events(tmp_path / "log.csv")
+    assert (len(log), len(log.accounts), len(log.persons)) == (400, 1, 4)
+    assert len(log.items) <= 40 and "device" in log.cues and "duration" in log.numbers
 
 
 def test_an_unknown_model_is_refused_at_once(command):
