@@ -259,6 +259,7 @@ class Fit(Fitted):
         events: Any,
         table: str | Iterable[str] = "assign",
         *,
+        chains: int | None = None,
         k: int = 10,
         at: Any = None,
         per_person: bool = False,
@@ -272,6 +273,7 @@ class Fit(Fitted):
         Args:
             events: A frame or files with every event of each of some accounts.
             table: "assign", "people", "accounts" (`people` by account) or "lists"; or several of them.
+            chains: Run only this many of the fit's chains, which is faster.
             k: The length of each list.
             at: The time of the lists, as in `recommend`.
             per_person: Give a list for each person of each account.
@@ -290,7 +292,7 @@ class Fit(Fitted):
         from .serving.label.step import Labeller, label_frame
 
         names = [table] if isinstance(table, str) else list(table)
-        labeller = Labeller.of(self, names, Listing(k, at, per_person, new_only))
+        labeller = Labeller.of(self, names, Listing(k, at, per_person, new_only), chains)
         tables = label_frame(labeller, events, reading_options(reading))
         return tables[table] if isinstance(table, str) else tables
 

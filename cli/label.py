@@ -17,6 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_events_argument(parser)
     add("-o", "--output", metavar="FOLDER", required=True, help="a new folder, or that of a job to resume")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster (default: on this machine's cores)")
+    add("--chains", type=int, metavar="N", help="run only this many of the fit's chains, which is faster")
     add_model_file(parser)
     add = parser.add_argument_group("lists").add_argument
     add("--lists", action="store_true", help="also write a list for each account")
@@ -38,6 +39,8 @@ def run(arguments: argparse.Namespace) -> None:
     from ..serving.label.step import TABLES, Labeller
 
     tables = [name for name in TABLES if name != "lists" or arguments.lists]
-    labeller = Labeller.of(load(arguments.model, arguments.model_file), tables, Listing(**listing))
+    fit = load(arguments.model, arguments.model_file)
+    labeller = Labeller.of(fit, tables, Listing(**listing), arguments.chains)
+    del fit  # its own accounts need no memory
     options, progress = reading_options(arguments), not arguments.quiet
     label_files(labeller, arguments.events, arguments.output, options, arguments.scheduler, progress)

@@ -14,7 +14,7 @@ from .streaming import KEY
 
 BUCKET_BITS = 20  # a part is a range of these leading bits of the keys
 # A part has this share of the log, within bounds. The workers play no part, so any number may resume a job.
-PARTS, LEAST_EVENTS, MOST_EVENTS = 32, 10_000, 250_000
+PARTS, LEAST_EVENTS, MOST_EVENTS = 32, 10_000, 125_000
 
 
 class Partition:

@@ -10,7 +10,7 @@ from ..vocabulary import UNKNOWN
 from .cells import cell_texts, is_blank, spread
 from .table import Table, one_batch
 
-PIECE_ROWS, PIECE_BYTES = 1_000_000, 1 << 27
+PIECE_ROWS, PIECE_BYTES = 500_000, 1 << 26
 
 
 def pieces_of(table: Table, positions: list[int], visit: int | None) -> Iterator[Table]:

@@ -23,6 +23,7 @@ logger = logging.getLogger("housemates")
 
 EVENTS, FILES = 2e7, 10
 PER_ACCOUNT, ITEMS, SAMPLE = 105, 20_000, 1000
+ONE_CHAIN = ("--chains", 1)  # the chains run one after another, so more would only multiply the times
 
 
 def label(workload: Workload) -> Iterator[Row]:
@@ -42,13 +43,21 @@ def label(workload: Workload) -> Iterator[Row]:
         taken, memory = run_command("fit", large, "-o", saved, *words)
         yield Row(names[large], f"fit --sample {sample}, {model}", "seconds", taken)
         yield Row(names[large], f"fit --sample {sample}, {model}", "MB at peak", memory / 1e6)
-        run_command("label", saved, small / "0.parquet", "-o", Path(scratch, "compiled"))
+        _write_log(tiny := Path(scratch, "tiny"), workload, 0)
+        run_command("label", saved, tiny, "-o", Path(scratch, "compiled"), "--lists")
         tenth = np.nan
         for path, name in names.items():
-            taken, memory = run_command("label", saved, path, "-o", f"{path}-labelled")
-            yield Row(name, "label", "seconds", taken, "a tenth of the events" * (path == large), tenth)
-            yield Row(name, "label", "MB at peak", memory / 1e6)
+            taken, memory = run_command("label", saved, path, "-o", f"{path}-labelled", *ONE_CHAIN)
+            yield Row(
+                name, "label, one chain", "seconds", taken, "a tenth of the events" * (path == large), tenth
+            )
+            yield Row(name, "label, one chain", "MB at peak", memory / 1e6)
             tenth = taken
+        taken, memory = run_command(
+            "label", saved, small / "0.parquet", "-o", Path(scratch, "all"), "--lists"
+        )
+        yield Row(f"a tenth of {names[small]}", "label, all chains, with lists", "seconds", taken)
+        yield Row(f"a tenth of {names[small]}", "label, all chains, with lists", "MB at peak", memory / 1e6)
         if find_spec("distributed"):
             yield from _on_dask(names[small], saved, small)
         else:
@@ -86,10 +95,10 @@ def _on_dask(name: str, saved: Path, events: Path) -> Iterator[Row]:
             silence_logs=logging.ERROR,
             env={"NUMBA_NUM_THREADS": "1"},
         ) as cluster:
-            words = ("--scheduler", cluster.scheduler_address)
+            words = ("--scheduler", cluster.scheduler_address, *ONE_CHAIN)
             run_command("label", saved, events / "0.parquet", "-o", f"{output}-first", *words)
             taken, _ = run_command("label", saved, events, "-o", output, *words)
-        work = f"label, {workers} Dask worker" + "s" * (workers > 1)
+        work = f"label, one chain, {workers} Dask worker" + "s" * (workers > 1)
         yield Row(name, work, "jobs an hour", 3600 / taken, "one worker" * (workers > 1), 3600 / one)
         local = list(Path(f"{events}-labelled").rglob("*.parquet"))
         same = [each.read_bytes() == Path(output, *each.parts[-2:]).read_bytes() for each in local]

@@ -44,7 +44,7 @@ def label_files(
 ) -> None:
     """Write the parts that the folder at `path` does not have yet."""
     folder = Folder(path, labeller.tables, labeller.population.file_mode, one_or_many(events))
-    choices = {"tables": list(labeller.tables)} | (
+    choices = {"tables": list(labeller.tables), "chains": labeller.chains} | (
         asdict(labeller.listing) if "lists" in labeller.tables else {}
     )
     job = {"model": _digest(labeller), "options": choices}
@@ -61,6 +61,7 @@ def label_files(
             raise InputError(
                 f"Cannot keep the events beside {path} while they are labelled: {error}."
             ) from error
+        pa.default_memory_pool().release_unused()
         description, source = stream.description, stream.description.source
         require_events(partition.events, source)
         read = f"Read {counted(partition.events, 'event')}, and made {counted(len(partition), 'part')}."

@@ -56,7 +56,10 @@ def _with_histories(population: Fitted, log: EventLog, posterior: Posterior) -> 
     assert population.person_posterior is not None
     shared, own = population.person_posterior.draws, posterior.draws
     kept = min(np.bincount(each.chain).min() for each in (shared, own))
-    theirs, ours = (np.flatnonzero(ranks(each.chain[::-1])[::-1] < kept) for each in (shared, own))
+    theirs, ours = (
+        np.flatnonzero((ranks(each.chain[::-1])[::-1] < kept) & (each.chain <= own.chain[-1]))
+        for each in (shared, own)
+    )
     topics = shared.topic_items if len(theirs) == len(shared) else shared.topic_items[theirs]
     posterior = replace(posterior, draws=replace(own.some(ours), topic_items=topics))
     arrays = population.arrays

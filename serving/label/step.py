@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -29,7 +30,7 @@ from .lists import Listing
 logger = logging.getLogger("housemates")
 
 TABLES = ("assign", "people", "accounts", "lists")
-BLOCK_EVENTS = 350_000  # sampled at once. An account's tastes count for an event for every two topics
+BLOCK_EVENTS = 200_000  # sampled at once. An account's tastes count for an event for every two topics
 EXACT = 10**7  # the events that topics are worth, where they are true draws
 
 
@@ -40,12 +41,16 @@ class Labeller:
     population: Fitted
     tables: tuple[str, ...]
     listing: Listing
+    chains: int | None
 
     @classmethod
-    def of(cls, fit: Fitted, tables: Sequence[str], listing: Listing) -> Self:
+    def of(cls, fit: Fitted, tables: Sequence[str], listing: Listing, chains: int | None = None) -> Self:
+        """`chains` is the most of the fit's chains to run."""
         for name in set(tables) - set(TABLES):
             raise InputError(f"`label` makes no table named {name!r}. It makes {', '.join(TABLES)}.")
-        labeller = cls(without_accounts(fit), tuple(tables), listing)
+        if chains is not None and not (isinstance(chains, Integral) and chains > 0):
+            raise InputError(f"--chains must be a whole number from 1, not {chains!r}.")
+        labeller = cls(without_accounts(fit), tuple(tables), listing, chains)
         labeller.posterior.evidence.require_code("`label`")
         listing.check(labeller.population)
         if fit.anchored:
@@ -120,7 +125,7 @@ class Labeller:
 
     def _sample(self, log: EventLog) -> Posterior:
         """The posterior of `log`'s persons. Its draws have no topics, since those are the fit's."""
-        evidence, chains = self.posterior.evidence, last_draws(self.posterior.draws, EXACT)
+        evidence, chains = self.posterior.evidence, last_draws(self.posterior.draws, EXACT)[: self.chains]
         fit = self.population
         most = fit.settings["persons"] if fit.method == "em" else None
         split_merge = fit.settings.get("split_merge", True) and not most

@@ -2,16 +2,17 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager
 from importlib.util import find_spec
+from threading import Thread
 from typing import Any, NamedTuple
 
 from ...data.errors import InputError
-from ...data.machine import usable_cores
+from ...data.machine import free_memory, usable_cores
 from .step import Labeller
 
-MOST_THREADS = 6  # each holds a part in this process's memory
+THREAD_BYTES = 500_000_000  # for the part that each has in memory
 PATIENCE = 30  # seconds, for a cluster to answer and to have a worker
 
 
@@ -22,9 +23,22 @@ class Workers(NamedTuple):
 
 @contextmanager
 def local_workers(labeller: Labeller) -> Iterator[Workers]:
-    count = min(usable_cores(), MOST_THREADS)
-    with ThreadPoolExecutor(count) as pool:
-        yield Workers(lambda work, *arguments: pool.submit(work, labeller, *arguments), lambda: count)
+    """A thread for each part. A pool's would make Ctrl-C wait for the parts under way."""
+    count = max(min(usable_cores(), free_memory() // THREAD_BYTES), 1)
+
+    def submit(work: Callable[..., Any], *arguments: Any) -> Future:
+        future = Future()
+
+        def run() -> None:
+            try:
+                future.set_result(work(labeller, *arguments))
+            except BaseException as error:
+                future.set_exception(error)
+
+        Thread(target=run, daemon=True).start()
+        return future
+
+    yield Workers(submit, lambda: count)
 
 
 @contextmanager
