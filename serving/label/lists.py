@@ -41,7 +41,9 @@ class Listing:
         """The lists of `log`'s accounts, whose item codes begin with the fit's. Only those are listed."""
         fit = _with_histories(population, log, posterior)
         rules = rules_of(fit, self.k, new_only=self.new_only)
-        tables = list_tables(Ranker(fit), ask(fit, at=self.at), rules, self.per_person)
+        asked, time = ask(fit), moment(self.at, population.log.source.get("time"))
+        asked = replace(asked, queries=replace(asked.queries, time=np.full(len(asked.queries), time)))
+        tables = list_tables(Ranker(fit), asked, rules, self.per_person)
         return pd.concat(tables, ignore_index=True).drop(columns=["query", "known_account"])
 
 

@@ -12,6 +12,7 @@ from housemates.data import partitioning
 from housemates.data.simulate import simulate
 from housemates.data.tables import pieces
 from housemates.inference.evaluation.persons import account_scores
+from housemates.inference.gibbs import conditional
 from housemates.inference.storage import read_file
 from housemates.serving.label import folder, step
 from housemates.serving.label.step import TABLES
@@ -22,6 +23,13 @@ ORDER = {
     "accounts": ["account"],
     "lists": ["account", "person", "rank"],
 }
+
+
+@pytest.fixture(scope="module", autouse=True)
+def brief_chains():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(conditional, "SWEEPS", 30)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -221,6 +229,19 @@ def test_a_model_that_has_forgotten_all_holds_no_account(
     ):
         done = command(words[0], path, *words[1:])
         assert done.code == 2 and "forgotten all accounts" in done.err, words
+
+
+def test_the_manuals_example_labels_every_event_with_any_number_of_chains():
+    page, names = (Path(__file__).parents[2] / "docs/large-logs.md").read_text("utf-8"), {}
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0].replace("(12)", "(12, events=240)"), names)
+    assert len(names["assigned"]) == names["tables"]["people"]["events"].sum() == 240
+    assert (
+        len(names["tables"]["lists"])
+        == 5 * 12
+        == len(names["population"].label(names["events"], "lists", k=5, chains=1))
+    )
+    with pytest.raises(housemates.InputError, match="--chains must"):
+        names["population"].label(names["events"], chains=0)
 
 
 def test_a_model_without_persons_is_refused(small_events):
