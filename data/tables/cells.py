@@ -3,6 +3,7 @@
 # pyarrow.compute makes its functions at import.
 # pyright: reportAttributeAccessIssue=false
 
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -143,4 +144,17 @@ def read_number_column(
     numbers = spread(np.array([read(text) for text in texts], float), codes, np.nan)
     if len(bad := np.flatnonzero(np.isinf(numbers) & wanted)):
         raise InputError(f"{table.place(int(bad[0]))}: {texts[codes[bad[0]]]!r} is not a {kind}. {advice}")
+    if durations and not table.typed and (code := _with_thousands(texts)) is not None:
+        place = table.place(int(np.argmax(codes == code)))
+        raise InputError(f"{place}: the point in {texts[code]!r} may set thousands apart. {advice}")
     return numbers
+
+
+def _with_thousands(texts: list[str]) -> int | None:
+    """Which text is like 2.640 among others like 634, which no way of writing decimals would give."""
+    pointed = [at for at, text in enumerate(texts) if "." in text]
+    if all(re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", texts[at]) for at in pointed):
+        whole = [text for text in texts if text.isdigit() and text != "0"]
+        if whole and max(map(len, whole)) <= 3:
+            return next((at for at in pointed if texts[at].endswith("0")), None)
+    return None

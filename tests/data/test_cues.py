@@ -91,3 +91,15 @@ def test_the_device_of_a_format_1_file_is_a_cue():
     assert len(log.cues["device"].codes) == len(log) and len(log.cues["device"].vocabulary) > 1
     held = events_from_arrays({"item": log.item[:2], "device": np.array([1, 0])}, log)
     assert held.cues["device"].codes.tolist() == [1, 0]
+
+
+def test_a_point_that_may_set_thousands_apart_is_not_guessed(tmp_path):
+    def durations(*cells):
+        (path := tmp_path / "events.csv").write_text(
+            "\n".join(["item;duration", *(f"a;{each}" for each in cells)])
+        )
+        return sorted(read_events(path, ReadOptions(duration_column="duration")).numbers["duration"])
+
+    assert durations("634.000", "2.640") == durations("634", "2.64") == [2.64, 634]
+    with pytest.raises(InputError, match=r"line 3: the point in '2\.640'"):
+        durations("634", "2.640")
