@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ...data.baskets import DAY, count_pairs
 from ...data.errors import InputError
-from ...data.events import EventLog
+from ...data.events import Cue, EventLog
 from ...data.lists import read_titles
 from ...data.summary import counted
 from ...data.vocabulary import UNKNOWN
@@ -96,7 +96,8 @@ def timeline(fit: Fitted, account: object) -> Figure:
     """One account's events coloured by person: by date and hour, and in order with each one's probability."""
     log, person, probability, shown = _account(fit, account)
     drawn = np.arange(0, len(log), -(-len(log) // MOST_EVENTS))
-    timed = log.time is not None
+    # In a crowd, large markers would let the last person hide the others.
+    timed, size = log.time is not None, np.interp(len(drawn), (300, 3000), (4, 2.8))
     heights = ([2.3 if fit.log.has_clock else 0.9 + 0.15 * len(shown)] if timed else []) + [1.3]
     made, axes = figure(len(heights), height=sum(heights) + 1.1, height_ratios=heights)
     calendar, order = axes[0, 0], axes[-1, 0]
@@ -110,7 +111,7 @@ def timeline(fit: Fitted, account: object) -> Figure:
             "marker": marker(place),
             "linestyle": "",
         }
-        look |= {"markersize": 4, "markeredgewidth": 0, "alpha": 0.8, "rasterized": len(drawn) > 250}
+        look |= {"markersize": size, "markeredgewidth": 0, "alpha": 0.8, "rasterized": len(drawn) > 250}
         order.plot(events + 1, probability[events], label=f"{label} ({mask.sum():,})", **look)
         if log.time is not None:
             height = log.time[events] % DAY / 3600 if fit.log.has_clock else np.full(len(events), place)
@@ -141,11 +142,13 @@ def _item_bars(axes: Axes, values: np.ndarray, names: np.ndarray, rows: int, tin
 
 @styled()
 def profiles(fit: Fitted, account: object, titles: Any = None, *, items: int = 6) -> Figure:
-    """For each of an account's persons: when their events fall, and their top items."""
+    """For each of an account's persons: when their events fall, their devices or other cue, and top items."""
     log, person, _, shown = _account(fit, account)
     names = item_names(fit.log, titles)
-    kinds = ["date", "weekday"] * (log.time is not None) + ["hour"] * fit.log.has_clock + ["items"]
-    widths = [{"date": 2.2, "weekday": 1.1, "hour": 1.6, "items": 3.3}[kind] for kind in kinds]
+    cue = "device" if "device" in log.cues else next(iter(log.cues), None)
+    kinds = ["date", "weekday"] * (log.time is not None) + ["hour"] * fit.log.has_clock
+    kinds += ["cue"] * (cue is not None) + ["items"]
+    widths = [{"date": 1.8, "weekday": 0.9, "hour": 1.3, "cue": 1.8, "items": 2.9}[kind] for kind in kinds]
     size = {"width": sum(widths) + 0.8, "height": len(shown) * (0.17 * items + 0.25) + 0.6}
     made, axes = figure(len(shown), len(kinds), width_ratios=widths, sharex="col", **size)
     for place, (row, number) in enumerate(zip(axes, shown, strict=True)):
@@ -155,15 +158,27 @@ def profiles(fit: Fitted, account: object, titles: Any = None, *, items: int = 6
         chances = fit.draws.topic_items[0][:, held].astype(float) + 1e-30
         taste = (chances / chances.sum(axis=0)) @ counts
         top = np.lexsort((-(taste**2 @ chances), -counts))[:items]
-        _item_bars(panel["items"], counts[top], names[held[top]], items, colour(place), 50)
+        _item_bars(panel["items"], counts[top], names[held[top]], items, colour(place), 44)
         panel["items"].xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        if cue is not None:
+            _cue_bars(panel["cue"], own.cues[cue], items, colour(place))
         row[0].set_ylabel(f"person {number}\n{counted(len(own), 'event')}")
         if log.time is not None and own.time is not None:
             _time_profile(panel, own.time, log.time, colour(place))
     headings = {"date": "Date", "weekday": "Weekday", "hour": "Hour", "items": "Top items, by events"}
+    headings["cue"] = f"By {literal(cue, 18)}"
     for each, kind in zip(axes[0], kinds, strict=True):
         each.set_title(headings[kind])
     return made
+
+
+def _cue_bars(axes: Axes, cue: Cue, rows: int, tint: str) -> None:
+    """The share of a person's events that has each of their commonest values."""
+    used, counts = np.unique(cue.codes[cue.codes != UNKNOWN], return_counts=True)
+    top = np.argsort(-counts, kind="stable")[:rows]
+    _item_bars(axes, counts[top] / len(cue.codes), cue.vocabulary.ids[used[top]], rows, tint, 26)
+    axes.set(xlim=(0, 1.1), xticks=(0, 0.5, 1))
+    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
 
 
 def _time_profile(panel: dict[str, Axes], own: np.ndarray, whole: np.ndarray, tint: str) -> None:
@@ -176,9 +191,16 @@ def _time_profile(panel: dict[str, Axes], own: np.ndarray, whole: np.ndarray, ti
     if "hour" in panel:
         panel["hour"].stairs(*np.histogram(own % DAY / 3600, 24, (0, 24)), fill=True, color=tint)
         panel["hour"].set_xticks(range(0, 25, 6))
-    for kind in panel.keys() - {"items"}:
+    for kind in panel.keys() - {"cue", "items"}:
         panel[kind].set_yticks([])
         panel[kind].spines["left"].set_visible(False)
+
+
+def mean_topics(fit: Fitted) -> tuple[np.ndarray, np.ndarray]:
+    """[topic, item], averaged over the first chain's aligned draws; and each topic's share of all tastes."""
+    draws, weights = np.count_nonzero(fit.draws.chain == 0), fit.draws.tastes
+    events = np.bincount(fit.draws.event_rows(fit.log, draws - 1), minlength=len(weights))
+    return fit.draws.topic_items[:draws].mean(axis=0), events @ weights / len(fit.log)
 
 
 @styled()
@@ -191,12 +213,7 @@ def topics(
     """
     if not fit.traits.persons:
         raise InputError(f"{fit.model} has no topics. For topics, fit household or lda.")
-    names, first = item_names(fit.log, titles), np.flatnonzero(fit.draws.chain == 0)
-    table = fit.draws.topic_items[: len(first)].mean(axis=0)
-    # A topic's use is its weight in each person of those draws, times the person's events.
-    rows = fit.draws.event_rows(fit.log, first[-1])
-    weights = fit.draws.tastes
-    use = np.bincount(rows, minlength=len(weights)) @ weights / len(fit.log)
+    names, (table, use) = item_names(fit.log, titles), mean_topics(fit)
     had = count_pairs(fit.log.account, fit.log.item, (len(fit.log.accounts), len(fit.log.items)))
     named = np.flatnonzero(had.sign().sum(axis=0) >= least_accounts)
     chosen = np.argsort(-use, kind="stable")[:count]

@@ -16,7 +16,8 @@ LEAST_EVENTS = 30  # in a bin whose accuracy is drawn
 @styled()
 def predictive(*checks: Check) -> Figure:
     """Each statistic of the real accounts as a line, among those of their simulated copies."""
-    names = list(checks[0].simulated.columns)
+    varied = {name for check in checks for name, each in check.simulated.items() if each.nunique() > 1}
+    names = [name for name in checks[0].simulated.columns if name in varied or name in checks[0].observed]
     made, axes = panels(len(names), 3, 0.75 + 0.35 * len(checks), sharey=True)
     for each, name in zip(axes, names, strict=True):
         for place, check in enumerate(checks):

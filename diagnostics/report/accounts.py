@@ -77,10 +77,11 @@ def account_sections(fit: Fitted, accounts: list[str], names: np.ndarray) -> Ite
 def _persons(ranker: Ranker, account: str, names: np.ndarray) -> Iterator[Html]:
     fit = ranker.fit
     counts = account_table(fit, account).iloc[0]
+    ends = sorted({counts["persons_low"], counts["persons_high"]})
     yield facts(
         {
-            "probability that it is shared": f"{counts['probability_shared']:.0%}",
-            "persons, 90% interval": f"{counts['persons_low']} to {counts['persons_high']}",
+            "probability that it is shared": _chance(counts["probability_shared"]),
+            "persons, 90% interval": " to ".join(map(str, ends)),
         }
     )
     if counts["persons"] > counts["persons_high"]:
@@ -95,11 +96,17 @@ def _persons(ranker: Ranker, account: str, names: np.ndarray) -> Iterator[Html]:
         lists["person"].to_numpy()
     )
     people = people.assign(
-        confidence=people["confidence"].map("{:.0%}".format),
+        confidence=people["confidence"].map(_chance),
+        events=people["events"].map("{:,}".format),
         recommended=lists.agg(" · ".join).reindex(people["person"]).to_numpy(),
     )
-    shown = ("person", "events", "confidence", "usual_hours", "device", "known_as", "recommended")
+    shown = ("person", "events", "confidence", "usual_hours", *fit.log.cues, "known_as", "recommended")
     yield table(people.filter(shown).rename(columns=lambda name: name.replace("_", " ")))
+
+
+def _chance(share: float) -> str:
+    """A share of draws is never a certainty."""
+    return "over 99%" if share > 0.99 else "under 1%" if share < 0.01 else f"{share:.0%}"
 
 
 def _history(ranker: Ranker, code: int, names: np.ndarray) -> Iterator[Html]:

@@ -16,7 +16,7 @@ from ..plots.runs import has_held_out_curve
 from ..plots.style import styled
 from .accounts import account_sections, choose_accounts
 from .markup import Html, join, picture, table, tag
-from .sections import fit_sections, start_checks
+from .sections import fit_sections, start_checks, topic_section
 
 # The page needs nothing from outside and runs no script, and the browser is told to hold it to that.
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
@@ -66,9 +66,8 @@ def report(
     with styled(), ThreadPoolExecutor(1) as pool:
         for place, (name, fit) in enumerate(fits.items()):
             checked = start_checks(fit, pool) if checks and fit.traits.persons else ()
-            whole = join(*fit_sections(fit, names[name]))
-            closely = join(*account_sections(fit, chosen, names[name]))
-            parts[f"fit-{place + 1}"] = (name, join(whole, *checked, closely))
+            found = join(*fit_sections(fit), *account_sections(fit, chosen, names[name]))
+            parts[f"fit-{place + 1}"] = (name, join(found, *topic_section(fit, names[name]), *checked))
     if len(fits) == 1:
         parts = dict(reversed(parts.items()))
     with atomic(path) as temporary:

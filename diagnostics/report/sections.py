@@ -1,5 +1,6 @@
 """What the report says of one fit as a whole."""
 
+import re
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future
 
@@ -10,6 +11,7 @@ from ...inference.fitted import Fitted
 from ...serving.people import describe_persons
 from .. import plots
 from ..known import score_persons, why_not_scored
+from ..plots.accounts import mean_topics
 from ..plots.runs import losses
 from ..predictive import Check, planned_checks, why_not_checked
 from ..verdict import verdict
@@ -17,20 +19,35 @@ from .accounts import STRAYS
 from .markup import Html, facts, folded, picture, table, tag
 
 LEAST_ACCOUNTS = 3  # that have an item, for a topic to name it
+LEAST_DISTANCE = 0.2  # in total variation, of a topic from their mean
 
 
-def fit_sections(fit: Fitted, names: np.ndarray) -> Iterator[Html]:
-    """The verdict first, then what was found, then the evidence."""
+def fit_sections(fit: Fitted) -> Iterator[Html]:
+    """The verdict, how the run went, and the persons found."""
     yield from _overview(fit)
     if run := list(_run(fit)):
         yield folded("How the run went", *run)
     if fit.traits.persons:
         yield from _persons(fit)
-        yield tag("h3", "Topics")
-        yield picture(
-            plots.topics(fit, names, least_accounts=min(LEAST_ACCOUNTS, len(fit.log.accounts))),
-            "The most used topics, and the probability of their likeliest items.",
+
+
+def topic_section(fit: Fitted, names: np.ndarray) -> Iterator[Html]:
+    """The likeliest items of topics that are all alike would be noise, so those are not drawn."""
+    if not fit.traits.persons:
+        return
+    yield tag("h3", "Topics")
+    table, use = mean_topics(fit)
+    if len(table) > 1 and use @ np.abs(table - use @ table).sum(axis=1) / 2 < LEAST_DISTANCE:
+        yield tag(
+            "p",
+            f"The {len(table)} topics are nearly alike, so the fit has learned little of tastes. "
+            "Topics form where many accounts have the same items.",
         )
+        return
+    yield picture(
+        plots.topics(fit, names, least_accounts=min(LEAST_ACCOUNTS, len(fit.log.accounts))),
+        "The most used topics, and the probability of their likeliest items.",
+    )
 
 
 def _overview(fit: Fitted) -> Iterator[Html]:
@@ -46,12 +63,18 @@ def _overview(fit: Fitted) -> Iterator[Html]:
     if fit.updates:
         about["updates since"] = len(fit.updates)
     yield facts(about | {"fitted in": f"{fit.seconds:,.1f} s"})
-    rest = " ".join((*judged.evidence, judged.advice))
-    yield tag("p", tag("strong", judged.headline), " ", rest, class_=f"verdict {judged.grade}")
+    rest = re.split(r"(--[a-z-]+)", " ".join((*judged.evidence, judged.advice)))
+    rest = [tag("code", each) if at % 2 else each for at, each in enumerate(rest)]  # no line ends in a flag
+    yield tag("p", tag("strong", judged.headline), " ", *rest, class_=f"verdict {judged.grade}")
     settings = {name: "automatic" if value is None else value for name, value in fit.settings.items()}
     settings |= {"seed": fit.seed, "lists may hold repeats": fit.keeps_repeats}
     priors = {name: _prior(value) for name, value in fit.priors.items() if value is not None}
-    yield folded("Settings and priors" if priors else "Settings", facts(settings), facts(priors))
+    if fit.traits.persons and fit.model_file is None:  # a stock model reads only its evidence's priors
+        unread = {name for name, each in fit.priors.items() if isinstance(each, float)}
+        unread -= fit.evidence.hyperparameters
+        priors = {name: each for name, each in priors.items() if name not in unread}
+    parts = [tag("h4", "Priors"), facts(priors)] if priors else []
+    yield folded("Settings and priors" if priors else "Settings", facts(settings), *parts)
 
 
 def _prior(value: object) -> str:
@@ -113,7 +136,10 @@ def _checks(outcome: str | Future[list[Check]]) -> Iterator[Html]:
         return
     prior, posterior = outcome.result()
     figures = posterior.table
-    missed = ", ".join(map(str, figures.dropna().query("not inside").index))
+    missed = "; ".join(
+        f"{name} ({row['median']:.3g}, against a real {row['observed']:.3g})"
+        for name, row in figures.dropna().query("not inside").iterrows()
+    )
     yield tag(
         "p",
         f"Households simulated from the fit differ from the real ones in: {missed}."

@@ -62,14 +62,19 @@ def test_a_timeline_has_each_persons_events_in_a_colour_of_their_own(tested_fit,
         assert np.sort(line.get_xdata()) == approx(np.sort(matplotlib.dates.date2num(times)), abs=1e-6)
 
 
-def test_profiles_show_weekdays_and_top_items(tested_fit, shared):
-    _, weekday, _, items = plots.profiles(tested_fit, shared).axes[:4]
+def test_profiles_show_weekdays_devices_and_top_items(tested_fit, shared):
+    _, weekday, _, devices, items = plots.profiles(tested_fit, shared).axes[:5]
     events = tested_fit.assign(shared).query("person == 1")
     assert [bar.get_height() for bar in weekday.patches] == np.bincount(
         events.time.dt.day_of_week, minlength=7
     ).tolist()
     counts = events["item"].value_counts()
     assert [counts[text.get_text()] for text in items.texts] == counts.head(6).tolist()
+    shares = tested_fit.log.to_frame().loc[events["row"], "device"].value_counts(normalize=True)
+    shown = {
+        text.get_text(): bar.get_width() for text, bar in zip(devices.texts, devices.patches, strict=True)
+    }
+    assert shown == approx(shares[shares > 0].to_dict())
 
 
 def test_each_planted_topic_shows_one_genre(tested_fit):

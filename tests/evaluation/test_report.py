@@ -12,7 +12,7 @@ from housemates import InputError, report
 from housemates.data.simulate import simulate_log
 from housemates.data.vocabulary import Vocabulary
 from housemates.diagnostics.report import sections
-from housemates.diagnostics.report.sections import fit_sections
+from housemates.diagnostics.report.sections import topic_section
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
 MARKUP = '"><script>document.title="ran"</script>'
@@ -78,6 +78,7 @@ def test_the_report_works_offline_in_a_browser(page, tested_fit):
 def test_only_the_chosen_accounts_are_in_the_page(page, tested_fit):
     text = page.read_text(encoding="utf-8")
     assert [account for account in tested_fit.log.accounts.ids if account in text] == ["home-03"]
+    assert text.index("home-03") < text.index("<h3>Topics") and ">100%</dd>" not in text
 
 
 def test_the_page_stays_small_for_a_long_account(plant, tmp_path):
@@ -116,11 +117,19 @@ def test_a_topic_does_not_give_away_one_accounts_own_item(plant, small_log):
     fit = plant(replace(small_log, item=np.where(small_log.account == 9, 0, item)))
     secret = small_log.items.ids[0]
     assert any(text.get_text() == secret for each in housemates.plots.topics(fit).axes for text in each.texts)
-    assert secret not in "".join(fit_sections(fit, small_log.items.ids))
+    section = "".join(topic_section(fit, small_log.items.ids))
+    assert secret not in section and "<svg" in section
+
+
+def test_topics_that_are_all_alike_are_not_drawn(planted_fit, altered):
+    topics = planted_fit.draws.topic_items
+    fit = altered(planted_fit, "draws", topic_items=0.1 * topics + 0.9 * topics.mean(axis=1, keepdims=True))
+    section = "".join(topic_section(fit, fit.log.items.ids))
+    assert "6 topics are nearly alike" in section and "<svg" not in section
 
 
 def test_chains_that_stand_still_apart_give_no_absurd_r_hat(planted_fit):
     fit = replace(planted_fit, scalars={"persons": np.repeat([[30.0], [31.0]], 50, axis=1)})
-    page = "".join(sections.fit_sections(replace(fit, model="unigram"), fit.log.items.ids))
+    page = "".join(sections.fit_sections(replace(fit, model="unigram")))
     for shown in ("largest R-hat is over 10", "<td>over 10</td>", "R-hat over 10, ESS"):
         assert shown in page
