@@ -1,26 +1,30 @@
 """The plain verdict on whether a fit converged."""
 
-from dataclasses import dataclass
-from itertools import combinations
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 
-from ..inference.evaluation.convergence import LEAST_DRAWS, r_hat_text, summary
-from ..inference.evaluation.persons import matched
+from ..data.summary import counted
+from ..inference.evaluation.agreement import Agreement, disputed_accounts
+from ..inference.evaluation.convergence import (
+    LEAST_DRAWS,
+    LEAST_ESS,
+    MOST_R_HAT,
+    has_mixed,
+    r_hat_text,
+    summary,
+)
 from ..inference.fitted import Fitted
 
 Grade = Literal["good", "fair", "poor", "unchecked"]
 
-MOST_R_HAT = 1.05
-LEAST_ESS = 100
 MOST_DRIFT = 2.0  # standard deviations that the log joint may move after warm-up
 SETTLED_DRAWS = 40  # of a chain, below which drift cannot be told from noise
-MOST_DISAGREEMENT = 0.05  # of events, between runs, beyond that between draws of one run
 MOST_ELBO_GAIN = 0.01  # nats an event, over the last tenth of a run
 MOST_ELBO_SPREAD = 0.05  # nats an event, between restarts
 MOST_LOSS_GAIN = 0.005  # as a share of the loss, in the last epoch
-EVENTS_COMPARED = 100_000
+NAMED = 5  # disputed accounts
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Verdict:
     headline: str
     evidence: tuple[str, ...] = ()
     advice: str = ""
+    disputed: tuple[Any, ...] = ()  # the ids of the accounts that runs read differently, the worst first
 
     @property
     def good(self) -> bool | None:
@@ -39,24 +44,6 @@ class Verdict:
 
     def __str__(self) -> str:
         return " ".join(filter(None, (self.headline, *self.evidence, self.advice)))
-
-
-@dataclass(frozen=True)
-class Agreement:
-    """The share of events on whose person two draws agree, after the best matching of labels."""
-
-    between: float  # draws of different runs
-    within: float  # a run's first and last draws, which differ by the posterior's own spread
-
-    @property
-    def close(self) -> bool:
-        return self.within - self.between <= MOST_DISAGREEMENT
-
-    def __str__(self) -> str:
-        return (
-            f"Draws from different runs agree on who made {self.between:.0%} of events, "
-            f"and draws from one run on {self.within:.0%}."
-        )
 
 
 def verdict(fit: Fitted) -> Verdict:
@@ -70,22 +57,24 @@ def verdict(fit: Fitted) -> Verdict:
     }
     if fit.method not in judges:
         return Verdict("unchecked", "Solved directly, so there is no convergence to check.")
-    return judges[fit.method](fit)
+    found, posterior = judges[fit.method](fit), fit.person_posterior
+    if posterior is None or not len(disputed := disputed_accounts(fit.log, posterior)):
+        return found
+    ids = fit.log.accounts.labels(disputed).tolist()
+    named = ", ".join(map(str, ids[:NAMED])) + (f" and {len(ids) - NAMED:,} more" if len(ids) > NAMED else "")
+    said = f"Runs differ on {counted(len(ids), 'account')}, whose probabilities are lower for it: {named}."
+    return replace(found, evidence=(*found.evidence, said), disputed=tuple(ids))
 
 
 def agreement(fit: Fitted) -> Agreement | None:
     """How far a fit's runs agree on who made each event. None with one run, or one person to an account."""
-    chain_of, labels = fit.draws.chain, fit.draws.labels[:EVENTS_COMPARED].astype(int)
-    if chain_of.max() == 0 or not labels.any():
-        return None
-    account = fit.log.account[:EVENTS_COMPARED]
-    ends = [np.flatnonzero(chain_of == chain)[[0, -1]] for chain in range(min(chain_of.max() + 1, 4))]
-
-    def share(first: int, second: int) -> float:
-        return float(matched(account, labels[:, first], labels[:, second]).mean())
-
-    between = [share(one[-1], other[-1]) for one, other in combinations(ends, 2)]
-    return Agreement(float(np.mean(between)), float(np.mean([share(*each) for each in ends])))
+    chain_of, labels = fit.draws.chain, fit.draws.labels
+    ends = [np.flatnonzero(chain_of == chain)[[0, -1]] for chain in range(chain_of.max() + 1)]
+    return (
+        Agreement.of(fit.log.account, [[labels[:, at] for at in each] for each in ends])
+        if labels.any()
+        else None
+    )
 
 
 def _of_chains(fit: Fitted) -> Verdict:
@@ -108,10 +97,12 @@ def _of_chains(fit: Fitted) -> Verdict:
         headline = f"Not converged: {diverged} of the transitions diverged."
         return Verdict("poor", headline, evidence, "Use --method gibbs, or tighter priors.")
     apart = agreed is not None and not agreed.close
-    if max(r_hat) <= MOST_R_HAT and min(size) >= LEAST_ESS and not apart:
-        return Verdict(
-            "good", "Converged.", evidence, "" if chains > 1 else "--chains 2 would check it harder."
-        )
+    sweeps = f"{fit.curves['sweep'].max() + 1:,.0f} sweeps" if "sweep" in fit.curves else None
+    if has_mixed(table) and not apart:
+        headline = f"Converged in {sweeps}." if sweeps else "Converged."
+        return Verdict("good", headline, evidence, "" if chains > 1 else "--chains 2 would check it harder.")
+    if sweeps and fit.settings.get("sweeps") is None:
+        evidence = (f"It stopped at its budget of {sweeps}.", *evidence)
     if draws < SETTLED_DRAWS:
         headline = f"Not converged: {draws} draws after warm-up are too few to show that a chain has settled."
         return Verdict("poor", headline, evidence, "Raise --sweeps.")

@@ -7,6 +7,7 @@ traced on a few events, beside one that only samples every component's own sites
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
+from types import CodeType
 from typing import Any, NoReturn
 
 import jax
@@ -38,6 +39,12 @@ def for_gibbs(job: Job, evidence: Evidence) -> Job:
             _refuse(
                 f"the evidence {component.name!r} has sites of its own, but not the terms that sum them out"
             )
+    # Tracing costs more than a small fit, and a function with the very same steps needs none.
+    if (
+        _steps(job.module.model.__code__) == _steps(of_components.__code__)
+        and job.module.model.__globals__.get("events") is events
+    ):
+        return replace(job, priors=priors)
     first = job.log.account[:EVENTS]
     log = accounts_of(job.log, np.unique(first), slice(len(first)))
     persons = PERSONS if evidence.seating else 1
@@ -45,6 +52,11 @@ def for_gibbs(job: Job, evidence: Evidence) -> Job:
         job.module.model, priors, same_shape([Batch.of(log, evidence, evidence.observe(log), persons)])[0]
     )
     return replace(job, priors=priors)
+
+
+def _steps(code: CodeType) -> list[Any]:
+    inner = [_steps(each) for each in code.co_consts if isinstance(each, CodeType)]
+    return [code.co_code, code.co_names, *inner]
 
 
 def _definer(component: Component, name: str) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 LEAST_DRAWS = 8  # each half of a single chain needs four
+MOST_R_HAT, LEAST_ESS = 1.05, 100
 COLUMNS = ["mean", "sd", "mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
 
 
@@ -30,6 +31,11 @@ def summary(scalars: Mapping[str, np.ndarray]) -> pd.DataFrame:
     """
     rows = {name: _row(each) for name, each in varying(scalars).items() if each.shape[1] >= LEAST_DRAWS}
     return pd.DataFrame.from_dict(rows, orient="index", columns=pd.Index(COLUMNS)).rename_axis("quantity")
+
+
+def has_mixed(table: pd.DataFrame) -> bool:
+    """Whether every row of a `summary` passes both thresholds."""
+    return bool(len(table) and np.all((table["r_hat"] <= MOST_R_HAT) & (table["ess_bulk"] >= LEAST_ESS)))
 
 
 def r_hat_text(r_hat: float) -> str:

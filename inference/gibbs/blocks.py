@@ -22,7 +22,9 @@ from .symbols import LANES
 from .vectors import add_to_lanes, call, lined, pointer
 
 register_jitable(forceinline=True)(firmer)
-inlined = njit(_nrt=False, error_model="numpy", forceinline=True)
+inlined = njit(
+    _nrt=False, error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
 index = np.uintp  # unsigned indices spare Numba its test for negative ones
 END = NOBODY = -1
 
@@ -55,9 +57,7 @@ class Scratch(NamedTuple):
     @classmethod
     def of(cls, units: int, rows: int, slots: int, ties: int, room: int) -> "Scratch":
         """With `room` for so many persons. There is one more block than units, to hold a whole person."""
-        vectors = np.split(
-            lined((rows + 2) * room + rows * LANES, float), np.cumsum([rows * room, rows * LANES, room])
-        )
+        vectors = lined(float, rows * room, rows * LANES, room, room)
         per_person, per_row = np.empty(room, np.int64), np.empty(rows, np.int32)
         per_unit, edges = np.empty((8, units + 1), np.int32), np.empty((2, units + 2), np.uint32)
         entries = (

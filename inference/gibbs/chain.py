@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -18,7 +18,8 @@ from .luck import new_seed, uniform_at
 from .sampler import Sampler, State
 from .schedule import Schedule
 
-HELD_SWEEPS = 9
+HELD_SWEEPS, PASSES_BETWEEN = 9, 2
+Step = Callable[[State, np.random.Generator], State]
 
 
 @dataclass
@@ -29,14 +30,18 @@ class Chain:
     draws: list[Draw] = field(default_factory=list)
 
     def advance(
-        self, sampler: Sampler, schedule: Schedule, sweep: int, key: list[int]
+        self, sampler: Sampler, schedule: Schedule, sweep: int, key: list[int], between: Step | None = None
     ) -> np.random.Generator:
         """Draw the topics, then the persons. Returns the sweep's generator, seeded by the chain's `key`.
 
-        The ties' firmness comes from its prior, and is held while the persons settle to it.
+        `between` is taken after every few passes over the topics. The ties' firmness comes from its prior,
+        and is held while the persons settle to it.
         """
         rng, spread, firmness = np.random.default_rng([*key, sweep + 1]), sampler.evidence.ties.spread, None
-        self.state = sampler.draw_topics(self.state, rng, schedule.topic_passes)
+        turn = PASSES_BETWEEN if between else schedule.topic_passes
+        for done in range(0, schedule.topic_passes, turn):
+            state = between(self.state, rng) if done and between else self.state
+            self.state = sampler.draw_topics(state, rng, min(schedule.topic_passes - done, turn))
         if spread:
             held = np.random.default_rng(
                 [*key, (schedule.sweeps - 1 - sweep) // HELD_SWEEPS, schedule.sweeps]
@@ -47,7 +52,9 @@ class Chain:
         return rng
 
     def keep(self, sampler: Sampler, schedule: Schedule, sweep: int) -> None:
-        """Keep the labels or the whole draw, if this sweep's are wanted."""
+        """Keep the labels or the whole draw, if this sweep's are wanted, in place of a shorter run's."""
+        if sweep == schedule.warm_up:
+            self.labels, self.draws = [], []
         if sweep in schedule.label_sweeps:
             self.labels.append(compact(sampler.log.account, sampler.labels(self.state)))
         if sweep in schedule.whole_sweeps:

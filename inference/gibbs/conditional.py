@@ -63,7 +63,7 @@ def sample_given(
 
     with threads(usable_cores()) as shard_pool, threads(usable_cores()) as pool:
         sampler = Sampler(log, evidence, shard_pool, anchors)
-        schedule = replace(Schedule.of(settings, sampler), every_sweep=True)
+        schedule = Schedule.of(settings, sampler)
         found = pool.map(
             lambda number: _run(sampler, schedule, start(sampler, number), [seed, len(log), number]),
             range(len(chains)),
@@ -87,9 +87,7 @@ def sample_apart(
     """
     fitted, found = chains[0].topic_items.shape[1], []
     more = len(log.items) - fitted
-    schedule = Schedule(
-        SWEEPS, TOPIC_PASSES, split_merge, bool(evidence.seating), keep_draws, APART_LABELS, every_sweep=True
-    )
+    schedule = Schedule(SWEEPS, TOPIC_PASSES, split_merge, bool(evidence.seating), keep_draws, APART_LABELS)
     with threads(1) as pool:
         sampler = Sampler(log, evidence, pool, fitted_items=fitted)
         for number, given in enumerate(chains):

@@ -142,8 +142,7 @@ class Marginal:
         size = sums.shape[1]
         self._cells = cells = np.empty((len(sums) + 2, -(-size // LANES) * LANES))
         cells[0, :size], cells[1, :size], cells[2:, :size] = times, base, sums
-        cells[:, size:] = cells[:, :1]
-        cells[0, size:] = 0
+        cells[0, size:], cells[1:, size:] = 0, cells[1:, :1]
         self._function, self._given = (
             _marginals((predictive, len(sums))),
             (cells.ctypes.data, -(-size // LANES)),

@@ -245,7 +245,7 @@ def _split_or_merge(
     return room
 
 
-@kernel(opening, _nrt=False, error_model="numpy")
+@kernel(opening, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
 def move(
     packed: Packed,
     scratch: Scratch,

@@ -2,20 +2,25 @@
 
 import time
 from collections import ChainMap
+from collections.abc import Collection
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 from tqdm import tqdm
 
+from ...data.events import EventLog
 from ...data.machine import usable_cores
 from ...data.memory import release_memory, reuse_memory
 from ...models.persons.evidence import Evidence
 from ..checkpoint import CheckpointFile
 from ..declaration import for_gibbs
 from ..draws import Sample
+from ..evaluation.agreement import Agreement
+from ..evaluation.convergence import has_mixed, summary
 from ..evaluation.running import HeldOutScore
 from ..job import Job
 from ..processes import ProcessGroup
@@ -27,12 +32,17 @@ from .schedule import Schedule
 from .start import first_state
 
 USUAL_CHAINS = 2
+FEW_DRAWN = 2000  # events that draw topics
+STRIDE_EVENTS = 500_000  # that a chain sweeps before it waits for the others
 CORES = usable_cores()
 BETA_SHARE, SMOOTHEST_BETA = 0.3, 0.3  # of an item's mean count in a topic, and at most
 
 
 def sample(job: Job) -> Sample:
-    """Fit a model of persons by collapsed Gibbs. Each process and accelerator takes chains of its own."""
+    """Fit a model of persons by collapsed Gibbs. Each process and accelerator takes chains of its own.
+
+    Unless the sweeps are given, the run doubles in length until it has converged or its budget has ended.
+    """
     processes, count = ProcessGroup.current(), job.settings.chains or USUAL_CHAINS
     evidence, numbers = (
         job.module.evidence(job.log, job.settings),
@@ -40,7 +50,7 @@ def sample(job: Job) -> Sample:
     )
     with threads(CORES) as shard_pool, threads(CORES) as chain_pool:
         run = Run(for_gibbs(job, evidence), evidence, shard_pool)
-        sampler, sweeps = run.sampler, run.schedule.sweeps
+        sampler, budget = run.sampler, run.schedule
 
         def everyones(chains: list[Chain]) -> ChainMap[str, Any]:
             mine = ChainMap(
@@ -48,21 +58,50 @@ def sample(job: Job) -> Sample:
             )
             return ChainMap(*map(dict, processes.exchange(mine)))
 
+        def all_chains(chains: list[Chain]) -> list[Chain]:
+            if processes.size == 1:
+                return chains
+            arrays = everyones(chains)
+            return [Chain.unpacked(sampler, number, arrays) for number in range(count)]
+
+        def advance(chain: Chain, number: int, sweeps: range) -> None:
+            for sweep in sweeps:
+                run.advance(chain, number, sweep)
+
         checkpoint = CheckpointFile(job, "sweep", sampler.on_device)
         done, saved = checkpoint.resume()
-        with tqdm(desc="Sampling", total=sweeps, initial=done, unit="sweep", disable=not job.progress) as bar:
+        stride = max(min(STRIDE_EVENTS // len(job.log), budget.sweeps // 50), 1)
+        stages = (
+            [budget] if job.settings.sweeps else [each for each in budget.stages() if each.sweeps >= done]
+        )
+        with tqdm(
+            desc="Sampling", total=budget.sweeps, initial=done, unit="sweep", disable=not job.progress
+        ) as bar:
             chains = [Chain.unpacked(sampler, number, saved) for number in numbers if done]
             chains = chains or [Chain(state) for state in chain_pool.map(run.start, numbers)]
             release_memory()
-            for sweep in range(done, sweeps):
-                list(chain_pool.map(run.advance, chains, numbers, [sweep] * len(chains)))
-                if checkpoint.is_due():
-                    checkpoint.save(sweep + 1, dict(everyones(chains)))
-                bar.update()
-        if processes.size > 1:
-            arrays = everyones(chains)
-            chains = [Chain.unpacked(sampler, number, arrays) for number in range(count)]
-        return run.sample_of(chains)
+            while True:
+                run.schedule = stages.pop(0)
+                while sweeps := range(done, min(done + stride, run.schedule.sweeps)):
+                    list(chain_pool.map(advance, chains, numbers, [sweeps] * len(chains)))
+                    done = sweeps.stop
+                    if checkpoint.is_due():
+                        checkpoint.save(done, dict(everyones(chains)))
+                    bar.update(len(sweeps))
+                found = run.sample_of(all_chains(chains))
+                if not stages or _has_converged(job.log, found):
+                    bar.total = done
+                    return found
+
+
+def _has_converged(log: EventLog, found: Sample) -> bool:
+    """By the tests of a fit's verdict."""
+    if not has_mixed(summary(found.trace)):
+        return False
+    agreed = Agreement.of(
+        log.account, [(each[0].event_person, each[-1].event_person) for each in found.draws]
+    )
+    return agreed is None or agreed.close
 
 
 class Run:
@@ -98,17 +137,30 @@ class Run:
             )
 
     def advance(self, chain: Chain, number: int, sweep: int) -> None:
-        sampler, hyperpriors = self.sampler, self.hyperpriors
+        sampler, schedule = self.sampler, self.schedule
+        # Many topics' draws hold α and β tightly, and are held by them, so they take short steps in turn.
+        alternates = schedule.learns(sweep) and len(sampler.drawn) > FEW_DRAWN
+        between = partial(self._learn, names=SPARSE) if alternates else None
         with self._device(number):
-            rng = chain.advance(sampler, self.schedule, sweep, [self.job.seed, number])
-        if not self.schedule.learns(sweep):
-            return
-        density = Density(sampler, chain.state)
-        values = hyperpriors.update(chain.state.values, density, rng)
-        chain.state = replace(chain.state, values=values)
-        chain.keep(sampler, self.schedule, sweep)
+            rng = chain.advance(sampler, schedule, sweep, [self.job.seed, number], between)
+        if schedule.records(sweep):
+            density = Density(sampler, chain.state)
+            chain.state = replace(
+                chain.state, values=self.hyperpriors.update(chain.state.values, density, rng)
+            )
+            self._record(chain, density, sweep)
+        elif schedule.learns(sweep):
+            chain.state = self._learn(chain.state, rng, self.hyperpriors.learned)
+        chain.keep(sampler, schedule, sweep)
+
+    def _learn(self, state: State, rng: np.random.Generator, names: Collection[str]) -> State:
+        density = Density(self.sampler, state, names)
+        return replace(state, values=self.hyperpriors.update(state.values, density, rng, names))
+
+    def _record(self, chain: Chain, density: Density, sweep: int) -> None:
+        sampler, hyperpriors, values = self.sampler, self.hyperpriors, chain.state.values
         figures = {"sweep": sweep, "seconds": time.perf_counter() - self.began}
-        figures["log_joint"] = density(None, values) + float(hyperpriors.log_densities(values).sum())
+        figures["log_joint"] = density(None, values) + hyperpriors.log_density(values)
         figures |= {"persons": density.persons} if self.schedule.has_persons else {}
         figures |= {name: values[name] for name in hyperpriors.learned}
         figures |= {"held_out": self.score(sampler.draw(chain.state))} if self.score else {}

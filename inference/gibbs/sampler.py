@@ -148,6 +148,13 @@ class Sampler:
         """The events that draw topics, in the order of a state's."""
         return np.concatenate([shard.events.start + shard.drawn.astype(np.int64) for shard in self.shards])
 
+    def work(self, topic_passes: int) -> int:
+        """Of a sweep, in slots scored. A draw of a topic, with its tally, costs about two."""
+        slots = sum(
+            len(each.packing.packed.slot_row) + len(each.drawn) for each in self.shards if each.packing
+        )
+        return max(2 * topic_passes * len(self.drawn) + slots, 1)
+
     def start(self, person: np.ndarray, topic: np.ndarray, values: Values, others: Any = 0) -> State:
         """A state from each event's `person` and each drawn event's `topic`.
 

@@ -1,6 +1,6 @@
-"""What happens in each sweep of a chain, and which sweeps are kept."""
+"""What happens in each sweep of a chain, which sweeps are kept, and how long a fit may run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -11,54 +11,62 @@ from .moves import Round
 from .sampler import Sampler
 from .start import BONDINGS
 
-SETTLING_SWEEPS = 50  # of `lda`, before its hyperparameters are drawn
-EVENT_BUDGET = 1e7  # sweeps × events of a default fit of persons
-FEWEST_SWEEPS, MOST_SWEEPS = 100, 600
-LDA_FACTOR, TIES_FACTOR = 5, 0.6  # a sweep costs less with no persons, and more with ties
-MOST_RECORDS, MOST_LABELS, LABEL_BYTES = 300, 50, 1e8
+SETTLING_SWEEPS, LEARNING_GAP = 50, 10  # of `lda`: before its hyperparameters are drawn, and between draws
+WORK_BUDGET, LDA_WORK_BUDGET = 2.6e8, 1e8  # sweeps × the work of one, for each chain of a default fit
+FEWEST_SWEEPS, FEWEST_LDA_SWEEPS, MOST_SWEEPS, FIRST_CHECK = 160, 500, 3200, 200
+MOST_RECORDS, MOST_LABELS, LABEL_BYTES = 400, 50, 1e8
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """A run of so many `sweeps`, whose first half is warm-up."""
+
     sweeps: int
     topic_passes: int
     split_merge: bool
     has_persons: bool
     whole_draws: int
     label_draws: int
-    every_sweep: bool = False  # whether any may be kept, as when no hyperparameter is drawn
 
     @classmethod
     def of(cls, settings: PersonSettings, sampler: Sampler) -> Self:
+        """With the sweeps that are asked for, or else with the whole budget."""
         events, has_persons = len(sampler.log), bool(sampler.evidence.seating)
-        factor = LDA_FACTOR if not has_persons else 2
-        sweeps = settings.sweeps or int(
-            round(factor * np.clip(EVENT_BUDGET / events, FEWEST_SWEEPS, MOST_SWEEPS), -1)
+        work = sampler.work(settings.topic_passes)
+        budget = (
+            max(WORK_BUDGET / work, FEWEST_SWEEPS)
+            if has_persons
+            else max(LDA_WORK_BUDGET / work, FEWEST_LDA_SWEEPS)
         )
+        sweeps = settings.sweeps or int(min(budget, MOST_SWEEPS) // 10 * 10)
         labels = int(np.clip(LABEL_BYTES / events, 5, MOST_LABELS)) if has_persons else 1
         return cls(
-            sweeps,
-            settings.topic_passes,
-            settings.split_merge,
-            has_persons,
-            settings.keep_draws,
-            labels,
+            sweeps, settings.topic_passes, settings.split_merge, has_persons, settings.keep_draws, labels
         )
+
+    def stages(self) -> list[Self]:
+        """Runs that double in length up to this one, so that each is the next one's warm-up."""
+        half = replace(self, sweeps=self.warm_up)
+        return [*half.stages(), self] if half.sweeps >= FIRST_CHECK else [self]
 
     @property
     def warm_up(self) -> int:
         return self.sweeps // 2
 
     def rounds(self, sweep: int) -> list[Round]:
-        """Single units move, and then any larger blocks. Most splits and merges are needed early."""
-        proposals = self.split_merge * (2 if sweep < self.warm_up / 2 else 1)
-        return [Round(BONDINGS[sweep % len(BONDINGS)], proposals=proposals)]
+        """Single units move. In the next two sweeps so do tied blocks, and persons split or merge."""
+        bonding = BONDINGS[sweep % len(BONDINGS)]
+        return [Round(bonding, proposals=int(self.split_merge and bonding > 0))]
 
     def learns(self, sweep: int) -> bool:
-        """Whether hyperparameters are drawn, and the chain's figures noted."""
-        every = max(self.sweeps // MOST_RECORDS, 1 if self.has_persons else min(self.sweeps // 20, 10), 1)
+        """Whether hyperparameters are drawn."""
+        return self.has_persons or self.records(sweep)
+
+    def records(self, sweep: int) -> bool:
+        """Whether the chain's figures are noted."""
+        least = min(self.sweeps // 20, LEARNING_GAP) if not self.has_persons else min(self.sweeps // 80, 3)
         settled = self.has_persons or sweep >= min(SETTLING_SWEEPS, self.warm_up)
-        return settled and (self.sweeps - 1 - sweep) % every == 0
+        return settled and (self.sweeps - 1 - sweep) % max(self.sweeps // MOST_RECORDS, least, 1) == 0
 
     @cached_property
     def whole_sweeps(self) -> frozenset[int]:
@@ -69,8 +77,6 @@ class Schedule:
         return self._spread(self.label_draws)
 
     def _spread(self, count: int) -> frozenset[int]:
-        noted = [
-            sweep for sweep in range(self.warm_up, self.sweeps) if self.every_sweep or self.learns(sweep)
-        ]
-        places = np.linspace(len(noted) - 1, 0, count, endpoint=count >= len(noted)).round().astype(int)
-        return frozenset(noted[place] for place in places)
+        late = range(self.warm_up, self.sweeps)
+        places = np.linspace(len(late) - 1, 0, count, endpoint=count >= len(late)).round().astype(int)
+        return frozenset(late[place] for place in places)

@@ -96,29 +96,33 @@ class Symbol(Symbolic):
         return (power - (2**MANTISSA + 1023)) * math.log(2) + _odd_series((rest - 1) / (rest + 1), ARTANH)
 
     def log_rising(self, start: Any, steps: Any) -> "Symbol":
-        """Whole events mostly add 0 or 1, which takes one logarithm. Anything else takes three."""
+        """Whole events mostly add 0 or 1, which takes at most one logarithm. Anything else takes three."""
         builder, start, steps = self.builder, self.like(start), self.like(steps)
-        is_other = builder.bitcast(steps.holds("!=", steps * steps), ir.IntType(LANES))
-        found = builder.append_basic_block()
-        ways = builder.append_basic_block(), builder.append_basic_block()
-        builder.cbranch(builder.icmp_unsigned("==", is_other, is_other.type(0)), *ways)
-        builder.position_at_end(found)
+        after, found = builder.append_basic_block(), []
+        for condition, formula in ((0, lambda: steps), (steps * steps, lambda: steps * start.log())):
+            is_other = builder.bitcast(steps.holds("!=", condition), ir.IntType(LANES))
+            simple, onward = builder.append_basic_block(), builder.append_basic_block()
+            builder.cbranch(builder.icmp_unsigned("==", is_other, is_other.type(0)), simple, onward)
+            builder.position_at_end(simple)
+            found.append((formula().value, simple))
+            builder.branch(after)
+            builder.position_at_end(onward)
+        found.append((_stirling(start, steps).value, builder.block))
+        builder.branch(after)
+        builder.position_at_end(after)
         either = builder.phi(REALS)
-        for way, formula in zip(
-            ways, (lambda: steps * start.log(), lambda: _stirling(start, steps)), strict=True
-        ):
-            builder.position_at_end(way)
-            either.add_incoming(formula().value, way)
-            builder.branch(found)
-        builder.position_at_end(found)
+        for each in found:
+            either.add_incoming(*each)
         return self.like(either)
 
 
 def _odd_series(x: Symbol, coefficients: tuple[float, ...]) -> Symbol:
-    square, total = x * x, coefficients[-1]
-    for each in coefficients[-2::-1]:
-        total = square * total + each
-    return x * total
+    """By Estrin's scheme, whose steps need not wait for each other as Horner's must."""
+    power, terms = x * x, list(coefficients)
+    while len(terms) > 1:
+        pairs = [low + high * power for low, high in zip(terms[::2], terms[1::2], strict=False)]
+        power, terms = power * power, pairs + terms[2 * len(pairs) :]
+    return x * terms[0]
 
 
 def _stirling(start: Symbol, steps: Symbol) -> Symbol:

@@ -40,24 +40,21 @@ def tally(packed: Packed, scratch: Scratch, account: Account, room: int, tallies
                 scratch.person[packed.tie_unit[tie]] == scratch.person[index(unit)]
             )
     tallies.ties[0] += ties / 2
-    row, first = index(0), index(account.row)
-    while row < index(account.rows):
-        term = packed.row_term[first + row]
-        if term == packed.tastes:
-            row += index(packed.topics + 1)
-            continue
-        width, end = index(packed.widths[term]), index(tallies.ends[term])
-        for person in range(room):
-            if scratch.members[index(person)]:
-                is_used, mine = term == packed.seats, sums_at(account, person)
-                cells[0, end] = packed.row_base[first + row]
-                for place in range(width):
-                    amount = cells[place + index(1), end] = scratch.sums[mine + (row + place) * index(LANES)]
-                    is_used |= abs(amount) > DUST
-                end += index(is_used)
-        if term == packed.seats:
-            tallies.persons[account.number] = np.int64(end) - tallies.ends[term]
-        row, tallies.ends[term] = row + width, end
+    first, seated = index(account.row), tallies.ends[packed.seats]
+    for person in range(room):
+        row, mine = index(0 if scratch.members[index(person)] else account.rows), sums_at(account, person)
+        while row < index(account.rows):
+            term = packed.row_term[first + row]
+            if term == packed.tastes:
+                row += index(packed.topics + 1)
+                continue
+            width, end, is_used = index(packed.widths[term]), index(tallies.ends[term]), term == packed.seats
+            cells[0, end] = packed.row_base[first + row]
+            for place in range(width):
+                amount = cells[place + index(1), end] = scratch.sums[mine + (row + place) * index(LANES)]
+                is_used |= abs(amount) > DUST
+            row, tallies.ends[term] = row + width, end + index(is_used)
+    tallies.persons[account.number] = tallies.ends[packed.seats] - seated
 
 
 @kernel(_nrt=False)

@@ -30,7 +30,7 @@ def draw_topics(
     Shards fall into groups, and `cuts` part the items into as many ranges. In each phase every group takes
     another range, so no two touch the same item's counts. Only the topics' totals are stale until it ends.
     """
-    groups, (items, width), table = len(cuts) - 1, item_topics.shape, lined(item_topics.size, np.int32)
+    groups, (items, width), table = len(cuts) - 1, item_topics.shape, lined(np.int32, item_topics.size)[0]
     table[:], numbers = item_topics.ravel(), _numbers(values, items)
     scratches = [_scratch(shards[group::groups], streams, width) for group in range(groups)]
 
@@ -96,13 +96,7 @@ def _scratch(shards: Sequence[Events], streams: int, width: int) -> Scratch:
     """Enough for each of the shards in turn."""
     documents = streams * (max(int(each.person.max(initial=0)) for each in shards) + 1)
     longest = max(int(np.diff(each.starts).max()) for each in shards)
-    return Scratch(
-        totals=lined(width, np.int32),
-        counts=lined(documents * width, np.int32),
-        scale=lined(width, np.float32),
-        tastes=lined(documents * width, np.float32),
-        sums=lined(streams * (width + WIDTH), np.float32),
-        weights=lined(streams, np.float32),
-        streams=lined(STREAM_FIELDS * streams, index).reshape(-1, streams),
-        queue=np.zeros(streams * (longest + 1), np.uint32),
-    )
+    totals, counts = lined(np.int32, width, documents * width)
+    reals = lined(np.float32, width, documents * width, streams * (width + WIDTH), streams)
+    fields = lined(index, STREAM_FIELDS * streams)[0].reshape(-1, streams)
+    return Scratch(totals, counts, *reals, fields, np.zeros(streams * (longest + 1), np.uint32))

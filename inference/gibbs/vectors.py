@@ -4,6 +4,7 @@ LLVM does not vectorise a running sum by itself. Topics are weighed `WIDTH` at a
 interleaved columns. A draw orders them column by column. Arrays are flat, and rows are given by offsets.
 """
 
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,12 @@ WORD = ir.IntType(32)
 FLOATS, WORDS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(WORD, WIDTH)
 
 
-def lined(size: int, kind: Any) -> np.ndarray:
+def lined(kind: Any, *sizes: int) -> list[np.ndarray]:
     """Zeros on cache lines of their own: no vector then straddles two, and no other thread writes to them."""
-    memory = np.zeros(size * np.dtype(kind).itemsize + 2 * LINE_PAIR, np.uint8)
-    return np.ndarray(size, kind, memory, -memory.ctypes.data % LINE_PAIR)
+    lengths = [-(-size * np.dtype(kind).itemsize // LINE_PAIR) * LINE_PAIR for size in sizes]
+    memory = np.zeros(sum(lengths) + LINE_PAIR, np.uint8)
+    offsets = accumulate(lengths, initial=-memory.ctypes.data % LINE_PAIR)
+    return [np.ndarray(size, kind, memory, offset) for size, offset in zip(sizes, offsets, strict=False)]
 
 
 class _Code:

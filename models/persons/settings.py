@@ -20,7 +20,7 @@ class PersonSettings(CheckedSettings):
     # Gibbs
     lanes: int | None = None  # one lane is the paper's exact sampler
     split_merge: bool = True
-    topic_passes: int = 5  # topic steps in a sweep; they cost far less than its person step
+    topic_passes: int = 4  # topic steps in a sweep; they cost far less than its person step
 
     # SVI and NUTS
     truncation: int | None = None  # persons an account has room for at first

@@ -82,6 +82,15 @@ def test_agreement_ignores_labels_and_sees_other_persons(planted_fit, split_fit)
     assert "different persons" in str(split_fit.verdict())
 
 
+def test_the_accounts_on_which_chains_disagree_are_named(planted_fit, altered):
+    log, draws = planted_fit.log, planted_fit.draws
+    shared = np.flatnonzero(np.diff(planted_fit.labelling.starts) > 1)[:2]
+    labels = draws.labels * ~(np.isin(log.account, shared)[:, None] & (draws.chain == 1))
+    verdict, ids = altered(planted_fit, "draws", labels=labels).verdict(), log.accounts.ids[shared]
+    assert set(verdict.disputed) == set(ids) and all(each in str(verdict) for each in ids)
+    assert planted_fit.verdict().disputed == ()
+
+
 def test_svi_is_judged_by_its_elbo_and_restarts_and_never_by_r_hat(planted_fit, split_fit):
     def judge(fit, *curves):
         elbo = np.array(curves) * len(fit.log)

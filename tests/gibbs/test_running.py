@@ -10,12 +10,14 @@ import numpy as np
 import numpyro.distributions as dist
 import pytest
 from housemates.data.errors import InputError
+from housemates.data.viewing import simulate_viewing
 from housemates.inference import checkpoint
-from housemates.inference.gibbs import accelerated, persons, run
+from housemates.inference.gibbs import accelerated, persons, run, schedule
 from housemates.inference.gibbs import sampler as sampling
 from housemates.inference.gibbs.density import Density
 from housemates.inference.gibbs.hyperparameters import Hyperpriors
 from housemates.inference.gibbs.moves import Round
+from housemates.inference.gibbs.prior_table import PriorTable
 from housemates.inference.job import Job
 from housemates.models import household, lda
 from hypothesis import given, settings
@@ -110,6 +112,36 @@ def test_a_hyperparameter_follows_its_posterior():
     assert stats.kstest(alpha, stats.gamma(5, scale=1 / 3).cdf).pvalue > 1e-3
     free = stats.gamma(4, scale=1 / 2).cdf
     assert stats.kstest(beta, lambda x: (free(x) - free(0.5)) / (free(1.5) - free(0.5))).pvalue > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("prior", "exact"),
+    [
+        (dist.Gamma(0.5, 4.0), stats.gamma(0.5, scale=0.25)),
+        (dist.LogUniform(0.03, 10.0), stats.loguniform(0.03, 10)),
+        (dist.Normal(1000.0, 0.1), stats.norm(1000, 0.1)),
+        (dist.HalfCauchy(2.0), stats.halfcauchy(scale=2)),
+    ],
+)
+def test_a_priors_table_is_its_density(prior, exact):
+    table, shares = PriorTable(prior), np.linspace(0.001, 0.999, 41)
+    found = [table.log_density(each) for each in exact.ppf(shares)]
+    np.testing.assert_allclose(found, exact.logpdf(exact.ppf(shares)), atol=1e-4)
+    np.testing.assert_allclose(exact.cdf([table.quantile(each) for each in shares]), shares, atol=0.01)
+    assert table.log_density(exact.support()[0] - 1e-3) == -np.inf
+
+
+def test_a_default_fit_runs_until_it_converges_or_its_budget_ends(monkeypatch):
+    events = simulate_viewing(3, seed=1).drop(columns="person").groupby("account").head(60)
+    monkeypatch.setattr(schedule, "FIRST_CHECK", 20)
+    found = housemates.fit(events, "lda", topics=2)
+    sweeps = int(found.curves["sweep"].max()) + 1
+    assert found.verdict().good and f"Converged in {sweeps:,} sweeps" in str(found.verdict())
+    assert 25 < sweeps < schedule.MOST_SWEEPS and len(found.draws) == 20
+    assert found.trace.sizes["draw"] == (found.curves["sweep"][0] >= sweeps // 2).sum()
+    monkeypatch.setattr(schedule, "MOST_SWEEPS", sweeps // 2)
+    cut_short = housemates.fit(events, "lda", topics=2).verdict()
+    assert not cut_short.good and f"budget of {sweeps // 2:,} sweeps" in str(cut_short)
 
 
 def test_threads_change_nothing_and_the_seed_does(small_log, monkeypatch):
