@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import Self
 
 import numpy as np
+from scipy.special import fdtri
 
 from ...data.events import EventLog
 from ..labelling.alignment import match_persons
@@ -13,6 +14,7 @@ from ..posterior import Posterior
 from .persons import matched
 
 MOST_DISAGREEMENT = 0.05  # of events, between runs, beyond that between draws of one run
+FALSE_ALARMS = 0.001  # the level of the F test in each account
 EVENTS_COMPARED, RUNS_COMPARED = 100_000, 4
 
 
@@ -49,7 +51,7 @@ def disputed_accounts(log: EventLog, posterior: Posterior) -> np.ndarray:
     """The accounts that some run reads in another way than the rest, the most disputed first.
 
     Each draw gives some share of an account's events to the persons that users are shown. Runs disagree
-    where their means of that share are far apart, and differ by more than a run's own draws do.
+    where their means of that share are far apart, and by more than each run's own spread explains.
     """
     draws, shown = posterior.draws, posterior.labelling.persons(log)
     runs, sizes = int(draws.chain.max()) + 1, np.maximum(np.diff(log.starts), 1)
@@ -63,6 +65,7 @@ def disputed_accounts(log: EventLog, posterior: Posterior) -> np.ndarray:
 
     shares = np.array([share(number) for number in range(len(draws))]).reshape(runs, -1, len(sizes))
     means = shares.mean(axis=1)
-    stands_out = means.var(axis=0, ddof=1) > shares.var(axis=1, ddof=1).mean(axis=0)
+    limit = fdtri(runs - 1, len(draws) - runs, 1 - FALSE_ALARMS) * runs / len(draws)
+    stands_out = means.var(axis=0, ddof=1) > limit * shares.var(axis=1, ddof=1).mean(axis=0)
     apart = np.ptp(means, axis=0) * stands_out
     return np.argsort(-apart, kind="stable")[: np.count_nonzero(apart > MOST_DISAGREEMENT)]

@@ -18,7 +18,7 @@ class PriorTable:
         self.low = float(getattr(prior.support, "lower_bound", -math.inf))
         self.high = float(getattr(prior.support, "upper_bound", math.inf))
         log_prob, center, scale = jax.jit(prior.log_prob), 0.0, 1.0
-        for _ in range(2):  # the first finds the prior
+        for _ in range(3):  # the first two find the prior
             free = center + scale * OFFSETS
             values = self._constrained(free)
             with jax.enable_x64(True):
