@@ -19,7 +19,7 @@ from .resources import require_memory_to_read
 logger = logging.getLogger("housemates")
 
 
-def reading_options(given: dict[str, Any], **fixed: bool) -> ReadOptions:
+def reading_options(given: dict[str, Any], **fixed: Any) -> ReadOptions:
     """The reader's options from a caller's keywords."""
     for name in given.keys() - READING:
         raise unknown_name("reading option", name, READING)

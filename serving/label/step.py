@@ -79,7 +79,7 @@ class Labeller:
         if not len(log):
             # The tables of one made-up event have the columns and the types that any others have.
             tables = self._tables(self._log(_stand_in(events.schema), description))
-            return {name: table[:0] for name, table in tables.items()}, log.source["skipped"]
+            return {name: table.head(0) for name, table in tables.items()}, log.source["skipped"]
         costs = starts_of(np.diff(log.starts) + self.posterior.evidence.tastes.topics // 2)
         edges = [log.starts[costs.searchsorted(span)] for span in spans(costs, BLOCK_EVENTS)]
         blocks = [

@@ -9,6 +9,8 @@ from housemates.data.arrays import events_from_arrays, events_to_arrays, log_fro
 from housemates.data.asking import one_query, read_queries
 from housemates.data.errors import InputError
 from housemates.data.joining import forget, join
+from housemates.data.options import ReadOptions
+from housemates.data.reading import read_events
 from numpy.testing import assert_array_equal
 
 EVENTS = """account,item,time,Room/Floor,device,Duration,volume
