@@ -31,6 +31,7 @@ from ..inference.evaluation.metrics import (
 from ..inference.evaluation.persons import matched
 from ..inference.fitted import Fitted, load_fitted
 from ..models.persons.groups import starts_of
+from ..models.persons.own import is_from
 from ..serving.people import shared_share
 from ..serving.ranking import Ranker
 from ..serving.rules import Rules
@@ -39,28 +40,34 @@ from .known import score_persons, why_not_scored
 from .verdict import verdict
 
 Fits = Fitted | PathLike | Iterable[Fitted | PathLike] | Mapping[str, Fitted | PathLike]
+ModelFiles = PathLike | Iterable[PathLike] | None
 MOST_EVENTS = 20_000  # more would narrow the intervals little, and each costs a score for every item
 CELLS = 1 << 21  # scores held at once
 ROWS_FOR_ONE_ACCOUNT = {"persons_per_account": "persons", "shared_accounts": "probability_shared"}
 
 
-def named_fits(fits: Fits, model_file: PathLike | None = None) -> dict[str, Fitted]:
+def named_fits(fits: Fits, model_file: ModelFiles = None) -> dict[str, Fitted]:
     """Fits by distinct names: those given, or their files', or their models'. Files are loaded."""
     if isinstance(fits, Mapping):
         names, given = list(map(str, fits)), list(fits.values())
     else:
         given = [fits] if isinstance(fits, Fitted | str | os.PathLike) else list(fits)
         names = [
-            f"{each.model} ({each.method})" if isinstance(each, Fitted) else Path(each).name for each in given
+            f"{each.model_name} ({each.method})" if isinstance(each, Fitted) else Path(each).name
+            for each in given
         ]
     if not given:
         raise InputError("Give at least one fit.")
-    uses, module = Counter(names), None if model_file is None else import_model_file(model_file)
+    uses, loaded = Counter(names), [each if isinstance(each, Fitted) else load_fitted(each) for each in given]
+    for file in [model_file] if isinstance(model_file, str | os.PathLike) else model_file or ():
+        module = import_model_file(file)
+        copies = [place for place, each in enumerate(loaded) if each.model_file is not None]
+        # If it is no fit's file, the first copy says so.
+        for place in [each for each in copies if is_from(loaded[each].evidence, module)] or copies[:1]:
+            loaded[place] = loaded[place].with_file(module)
     return {
         name if uses[name] == 1 else f"{name} #{place + 1}": each
-        if isinstance(each, Fitted)
-        else load_fitted(each, module)
-        for place, (name, each) in enumerate(zip(names, given, strict=True))
+        for place, (name, each) in enumerate(zip(names, loaded, strict=True))
     }
 
 
@@ -116,7 +123,7 @@ def compare(
     *,
     k: int = 10,
     options: ReadOptions | None = None,
-    model_file: PathLike | None = None,
+    model_file: ModelFiles = None,
 ) -> Comparison:
     """Score fits on events that none of them saw. What would be unfair is refused.
 
@@ -125,7 +132,7 @@ def compare(
         events: Later events to test on. The default is those that `hold_out` set aside.
         k: The length of list that counts as a hit.
         options: How to read `events`.
-        model_file: As for `load`, for the fits that are given as files.
+        model_file: As for `load`, or a list. Each goes with the fits that were made from it.
 
     Returns:
         A `Comparison`: print it, or use its `table`.
@@ -157,7 +164,7 @@ def compare(
             for kind, mask in (("repeat", repeat), ("new", ~repeat)):
                 values[name][f"hit@{k}_{kind}"] = np.where(mask, values[name][f"hit@{k}"], np.nan)
     figures = {
-        name: {"model": fit.model, "method": fit.method}
+        name: {"model": fit.model_name, "method": fit.method}
         | _averages(values, name, clusters, ("log_p", f"hit@{k}"))
         | _about(fit)
         for name, fit in fits.items()

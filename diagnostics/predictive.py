@@ -5,6 +5,7 @@ accounts. The posterior check takes the hyperparameters and topics from the fit'
 afresh, since a replicate that reused each fitted person would copy the data and could hardly fail.
 """
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -18,12 +19,16 @@ from ..data.events import EventLog
 from ..inference.evaluation.persons import person_rows
 from ..inference.fitted import Fitted
 from ..inference.runtime import exclusive_runtime
-from ..models.catalog import BAYESIAN, resolve
+from ..models.catalog import BAYESIAN
 from ..models.persons.clock import hour_of
 from ..models.persons.evidence import accounts_of
 from ..models.persons.gaussian import Period
 from ..models.persons.groups import places
+from ..models.persons.own import edits_of
 
+logger = logging.getLogger("housemates")
+
+WANTED = "predictive checks"
 KINDS = ("prior", "posterior")
 MOST_EVENTS = 4_000
 MOST_ACCOUNTS = 100
@@ -85,12 +90,33 @@ def clock_statistics(account: np.ndarray, hour: np.ndarray) -> dict[str, float]:
     return {"concentration by time of day": hands.sum() / len(account)}
 
 
+def column_statistics(
+    name: str, account: np.ndarray, values: np.ndarray, is_circular: bool
+) -> dict[str, float]:
+    """Where a column's values lie, and how they spread within an account. Circular ones are angles."""
+    if not len(values):
+        return {}
+    if is_circular:
+        ((title, length),) = clock_statistics(account, values * 24 / (2 * np.pi)).items()
+        return {title if name == "hour" else f"concentration of {name}": length}
+    spreads = pd.Series(values, dtype=float).groupby(account).std(ddof=0)
+    return {
+        f"mean {name}": float(values.mean()),
+        f"spread of {name} in an account": float(np.median(spreads)),
+    }
+
+
 def why_not_checked(fit: Fitted) -> str | None:
     """Why a fit has no predictive checks, or None if it has."""
     if fit.method not in BAYESIAN:
         return f"{fit.model} is not fitted by a Bayesian method, so it has no predictive checks."
     if fit.model_file is not None:
-        return f"Predictive checks run the model's code, and a fit does not hold that of {fit.model_file}."
+        from ..inference.own_model import declaration_of
+
+        try:
+            declaration_of(fit, WANTED)
+        except InputError as error:
+            return str(error)
     return None
 
 
@@ -122,21 +148,18 @@ def planned_checks(
         raise InputError(reason)
     if set(kinds) - set(KINDS) or copies < 1:
         raise InputError("A predictive check is of kind prior or posterior, with at least one copy.")
-    from ..models.priors import build
+    from ..inference.own_model import declaration_of
     from .replicates import replicates
 
-    module, log, evidence = resolve(fit.traits.module), _some_accounts(fit.log), fit.evidence
-    priors = module.Priors()
-    known = {*vars(priors), *(f"{cue}_strength" for cue in log.cues)}
-    priors = build(priors, {name: each for name, each in fit.priors.items() if name in known}).for_cues(
-        log.cues
-    )
+    (model, priors), log, evidence = declaration_of(fit, WANTED), _some_accounts(fit.log), fit.evidence
+    edits = edits_of(evidence)
     draws = np.arange(copies) * len(fit.draws) // copies
     shared = fit.draws.hyperparameters | {"topic_items": fit.draws.topic_items}
     # Lists of views, since a draw of the topics can be 100 MB.
     given: dict[str, Any] = {name: [each[at] for at in draws] for name, each in shared.items()}
-    is_timed = evidence.sittings is None and evidence.find(Period) is not None
-    clock = evidence.observe(log).tables.get("hour", [None])[0]
+    period = evidence.find(Period)
+    is_timed = evidence.sittings is None and period is not None and period.name not in edits.changed
+    clock = None if "hour" in edits.changed else evidence.observe(log).tables.get("hour", [None])[0]
 
     def statistics(copy: EventLog, hour: np.ndarray | None = None) -> dict[str, float]:
         figures = item_statistics(copy) | (calendar_statistics(copy) if is_timed else {})
@@ -144,7 +167,7 @@ def planned_checks(
             figures |= clock_statistics(
                 clock.account[clock.cell], clock.bin[clock.cell] if hour is None else hour
             )
-        elif is_timed and log.has_clock and copy.time is not None:
+        elif is_timed and "hour" not in edits.columns and log.has_clock and copy.time is not None:
             # A prior may simulate times far past any calendar.
             figures |= clock_statistics(copy.account, hour_of(copy.time % DAY))
         return figures | (_persons(copy) if evidence.seating else {})
@@ -152,10 +175,20 @@ def planned_checks(
     @exclusive_runtime()
     def checks() -> list[Check]:
         turns = [kind == "posterior" for kind in kinds]
-        runs = replicates(module.model, priors, evidence, log, copies, seed, given, turns)
-        rows = [statistics(each.log, each.values.get("hour")) for each in runs]
+        rows, real, columns = [], statistics(log), {}
+        for run in replicates(model, priors, evidence, log, copies, seed, given, turns):
+            rows.append(statistics(run.log, run.values.get("hour")))
+            for name, each in (columns := run.columns).items():
+                rows[-1] |= column_statistics(name, each.account, each.copy, each.is_circular)
+        for name, each in columns.items():
+            real |= column_statistics(name, each.account, each.real, each.is_circular)
+        if left_out := {*edits.changed, *edits.columns} - {*columns, evidence.tastes.name}:
+            logger.warning(
+                f"The predictive checks cannot simulate what {fit.model_file} makes of "
+                f"{', '.join(sorted(left_out))}. They can for a likelihood that is given to `batch.observe`."
+            )
         tables = [pd.DataFrame(rows[turn :: len(kinds)]) for turn in range(len(kinds))]
-        return [Check(kind, statistics(log), table) for kind, table in zip(kinds, tables, strict=True)]
+        return [Check(kind, real, table) for kind, table in zip(kinds, tables, strict=True)]
 
     return checks
 

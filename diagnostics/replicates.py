@@ -3,28 +3,51 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
-import numpyro.distributions as dist
 from numpyro import handlers
-from numpyro.distributions.transforms import ComposeTransform
+from numpyro.distributions import constraints
 
 from ..data.building import sort_order
 from ..data.events import EventLog
+from ..inference.prediction.edited import item_table
+from ..inference.prior_draws import quick_draw
 from ..inference.variational.compiling import compiled
-from ..inference.variational.sites import prior_of
 from ..models.persons.batch import Batch, same_shape
 from ..models.persons.evidence import Evidence, Observed
-from ..models.persons.gamma import log_gamma_sample
-from ..models.persons.gaussian import Period
+from ..models.persons.gaussian import Gaussian, Period
 from ..models.persons.groups import numbered, owners
+from ..models.persons.own import OwnEvidence, WithColumns, edits_of
+from ..models.persons.standins import Given
 from ..models.priors import CheckedPriors
 
 PERSONS = 12  # the truncation
+OWN_ITEMS = "items by person"  # [account, person, item], where a model has edited their likelihood
+
+
+class Copied(NamedTuple):
+    """A column that a model observes: its real values and simulated ones, in the model's own units."""
+
+    account: Any  # [entry]
+    real: Any
+    copy: Any
+    is_circular: Any = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Simulating(Batch):
+    copies: dict[str, Copied]  # with a copy [entry, person] for whoever made the entry
+
+    def observe(self, name: str, distribution: Any, values: Any = None) -> Any:
+        column = self.column(name)
+        copy = distribution.expand((len(column.value), self.persons)).sample(numpyro.prng_key())
+        real = column.value if values is None else values
+        self.copies[name] = Copied(column.account, real, copy, distribution.support is constraints.circular)
+        return super().observe(name, distribution, values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +57,7 @@ class Replicate:
     sites: dict[str, np.ndarray]
     log: EventLog  # with the true persons, and with simulated times if every event has one
     values: dict[str, np.ndarray]  # for each component that simulates, those of its first table's entries
+    columns: dict[str, Copied]  # those of `Batch.observe`, and of Gaussian components other than the period
 
 
 def replicates(
@@ -55,16 +79,24 @@ def replicates(
     observed, rng = evidence.observe(log), np.random.default_rng(seed)
     (batch,) = same_shape([Batch.of(log, evidence, observed, persons if evidence.seating else 1)])
 
-    def simulate(seed: int, pinned: dict[str, Any], is_pinned: Any, batch: Batch) -> dict[str, Any]:
+    def simulate(
+        seed: int, pinned: dict[str, Any], is_pinned: Any, batch: Batch
+    ) -> tuple[dict[str, Any], ...]:
+        batch = _Simulating(**vars(batch), copies={})
         drawn = handlers.substitute(model, substitute_fn=partial(_pinned_or_drawn, pinned, is_pinned))
         trace = handlers.trace(handlers.seed(drawn, jax.random.key(seed, impl="philox4x32"))).get_trace(
             batch, priors
         )
-        return {
+        sites = {
             name: site["value"]
             for name, site in trace.items()
             if site["type"] != "plate" and name != "beliefs"
         }
+        if isinstance(evidence, OwnEvidence) and evidence.edits.items:
+            sites[OWN_ITEMS] = item_table(
+                evidence, trace, Given.nothing(evidence, log, evidence.edits.columns)
+            )
+        return sites, batch.copies
 
     run = compiled(simulate, brief=len(log) * draws < 100_000)
     for draw in range(draws):
@@ -72,12 +104,13 @@ def replicates(
         run_seed = rng.integers(2**31, dtype=np.int32)
         for is_pinned in turns:
             yield _replicate(
-                jax.device_get(run(run_seed, pinned, is_pinned, batch)), evidence, observed, log, rng
+                *jax.device_get(run(run_seed, pinned, is_pinned, batch)), evidence, observed, log, rng
             )
 
 
 def _replicate(
     sites: dict[str, np.ndarray],
+    copies: dict[str, Copied],
     evidence: Evidence,
     observed: Observed,
     like: EventLog,
@@ -91,30 +124,39 @@ def _replicate(
 
     tastes, drawn = sites["topic_weights"], observed.drawn
     person = pick(sites.get("weight", np.ones((len(tastes), 1))), owners(observed.starts))
-    topic = pick(
-        tastes.reshape(-1, tastes.shape[2]),
-        like.account[drawn] * tastes.shape[1] + person[observed.unit[drawn]],
-    )
-    item = like.item.copy()
-    item[drawn] = pick(sites["topic_items"], topic)
+    maker, item = like.account[drawn] * tastes.shape[1] + person[observed.unit[drawn]], like.item.copy()
+    if OWN_ITEMS in sites:
+        item[drawn] = pick(sites[OWN_ITEMS].reshape(-1, len(like.items)), maker)
+    else:
+        item[drawn] = pick(sites["topic_items"], pick(tastes.reshape(-1, tastes.shape[2]), maker))
     if not evidence.tastes.returns:  # a return is to the item that was simulated for its first viewing
         pair = numbered(like.account, like.item)[0]
         first = np.zeros(pair.max() + 1, np.int32)
         first[pair], first[pair[drawn]] = like.item, item[drawn]
         item = first[pair]
-    values = {}
+    values, columns = {}, {}
+    for name, (_, real, copy, is_circular) in copies.items():
+        assert isinstance(observed, WithColumns)
+        account, unit = observed.columns[name][:2]
+        entries = np.arange(len(unit))
+        columns[name] = Copied(account, real[entries], copy[entries, person[unit]], is_circular)
     for component in evidence.components:
         table = observed.tables[component.name][0]
+        if component.name in edits_of(evidence).changed:
+            continue
         if (found := component.simulate(sites, table, person[table.unit], rng)) is not None:
             values[component.name] = found
+            if isinstance(component, Gaussian) and not isinstance(component, Period):
+                real = table.amounts[1] / table.amounts[0]
+                columns[component.name] = Copied(table.account[table.cell], real, found)
     log, period = (
         replace(like, item=item, person=person[observed.unit].astype(np.int32), persons=None),
         evidence.find(Period),
     )
-    if period and evidence.sittings is None:
+    if period and period.name in values and evidence.sittings is None:
         time = period.center + period.scale * values[period.name]
         log = replace(log, time=time).take(sort_order([log.account, time]))
-    return Replicate(sites, log, values)
+    return Replicate(sites, log, values, columns)
 
 
 def _pinned_or_drawn(pinned: dict[str, Any], is_pinned: Any, site: dict[str, Any]) -> Any:
@@ -133,25 +175,3 @@ def _pinned_or_drawn(pinned: dict[str, Any], is_pinned: Any, site: dict[str, Any
     return jax.lax.cond(
         is_pinned, lambda _: jnp.broadcast_to(value, site["fn"].shape()), draw, numpyro.prng_key()
     )
-
-
-def quick_draw(site: dict[str, Any]) -> Any:
-    """A draw of a Dirichlet, Beta or Gamma site, whose own sampler takes XLA seconds to compile."""
-    if site["type"] != "sample":
-        return None
-    prior, shape = prior_of(site), site["fn"].shape()
-    if isinstance(prior, dist.Dirichlet):
-        return jax.nn.softmax(log_gamma_sample(numpyro.prng_key(), prior.concentration, shape))
-    if isinstance(prior, dist.Beta):
-        yes, no = (
-            log_gamma_sample(numpyro.prng_key(), each, shape)
-            for each in (prior.concentration1, prior.concentration0)
-        )
-        return jax.nn.sigmoid(yes - no)
-    gamma: Any = prior.base_dist if isinstance(prior, dist.TransformedDistribution) else prior
-    if not isinstance(gamma, dist.Gamma):
-        return None
-    value = jnp.exp(
-        jnp.maximum(log_gamma_sample(numpyro.prng_key(), gamma.concentration, shape), -60)
-    ) / jnp.asarray(gamma.rate)
-    return value if gamma is prior else ComposeTransform(prior.transforms)(value)

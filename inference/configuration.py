@@ -1,6 +1,6 @@
 """What to fit and how: arguments override the config file, then the preset, then the model's own file."""
 
-import importlib.util
+import hashlib
 import logging
 import sys
 import tomllib
@@ -62,12 +62,8 @@ class FitPlan:
 
     @property
     def described_priors(self) -> dict[str, Any]:
-        """The priors as JSON, with those of the cues that were named."""
-        if self.priors is None:
-            return {}
-        given = [name.removesuffix("_strength") for name, _ in self.priors.of_cues or ()]
-        cues = [*given, *map(str, one_or_many(self.reading.cues or ()))]
-        return resolve("models.priors:describe")(self.priors.for_cues(cues))
+        """The priors as JSON."""
+        return {} if self.priors is None else resolve("models.priors:describe")(self.priors)
 
 
 def plan_fit(
@@ -93,17 +89,26 @@ def plan_fit(
     reading = {name: given.pop(name) for name in READING if name in given}
     if reading.get("cues") and model_file is None and "cue_strength" not in _field_names(module):
         logger.warning(f"{model} does not tell persons apart by cues. household does.")
+    checked = _priors(
+        model, module, (getattr(module, "PAPER_PRIORS", {}) if preset else {}) | given_priors, priors
+    )
+    if checked is not None:  # a log that has been read already may have other cues, which `Job` adds
+        named = [name.removesuffix("_strength") for name, _ in checked.of_cues or ()]
+        checked = checked.for_cues([*named, *map(str, one_or_many(reading.get("cues", ())))])
+    method = method_of(model, choices.get("method"))
+    if model_file is not None:
+        module = resolve("inference.own_model:examined")(
+            module, checked, method, traits_of(model).ranking_stage
+        )
     return FitPlan(
         model=model,
         model_is_default="model" not in choices,
-        method=method_of(model, choices.get("method")),
+        method=method,
         module=module,
         model_file=model_file,
         settings=_settings(model, module, (getattr(module, "PAPER", {}) if preset else {}) | given),
         named_settings=frozenset(given),
-        priors=_priors(
-            model, module, (getattr(module, "PAPER_PRIORS", {}) if preset else {}) | given_priors, priors
-        ),
+        priors=checked,
         reading=ReadOptions(**reading, keep_anonymous=traits_of(model).baskets),
         seed=int(choices.get("seed", 0)),
         hold_out=choices.get("hold_out"),
@@ -217,14 +222,17 @@ def _model(model: PathLike) -> tuple[str, ModuleType, str | None]:
 
 
 def import_model_file(model: PathLike) -> ModuleType:
-    """Run a user's own copy of a Bayesian model's file."""
+    """Run a user's own copy of a Bayesian model's file. Its `DIGEST` is that of the text that ran."""
     path = Path(model)
-    spec = importlib.util.spec_from_file_location(f"housemates_model_{uuid.uuid4().hex}", path)
-    if spec is None or spec.loader is None or not path.is_file():
+    if not path.is_file():
         raise InputError(f"There is no model file {path}.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    module = ModuleType(f"housemates_model_{uuid.uuid4().hex}")
+    sys.modules[module.__name__] = module
     try:
-        spec.loader.exec_module(module)
+        # Not by `import`, whose cached bytecode misses an edit of the same length within a second.
+        source = path.read_bytes().replace(b"\r\n", b"\n")
+        vars(module).update(__file__=str(path.absolute()), DIGEST=hashlib.sha256(source).hexdigest())
+        exec(compile(source, path, "exec"), vars(module))
     except Exception as error:
         hint = " It should import from housemates.models.kit alone." * isinstance(error, ImportError)
         raise InputError(

@@ -1,9 +1,9 @@
 """What a fit has learned, as a plain record, and its place in a model file."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ..data.vocabulary import UNKNOWN
 from ..data.writing import PathLike
 from ..models.catalog import MODELS, Traits, traits_of
 from ..models.persons.evidence import Evidence
+from ..models.persons.own import evidence_from
 from ..models.ranking.saved import with_named_signals
 from ..models.scorer import Arrays
 from .posterior import Draws, Labelling, Posterior
@@ -61,7 +62,22 @@ class Fitted:
         sizes = (
             f"{len(self.log):,} events, {len(self.log.accounts):,} accounts, {len(self.log.items):,} items"
         )
-        return f"<Fit of {self.model} by {self.method}: {sizes}>"
+        return f"<Fit of {self.model_name} by {self.method}: {sizes}>"
+
+    @property
+    def model_name(self) -> str:
+        """A user's own copy goes by its file."""
+        return self.model_file or self.model
+
+    def with_file(self, module: ModuleType) -> Self:
+        """The fit, with the code of the user's own model file. Any other file is refused."""
+        if self.model_file is None:
+            raise InputError(
+                f"This is a fit of {self.model} itself, and not of {module.__file__}. Leave that out."
+            )
+        posterior = self.require_persons("a model file")
+        evidence = evidence_from(posterior.evidence.describe(), module, self.priors)
+        return replace(self, person_posterior=replace(posterior, evidence=evidence))
 
     @property
     def traits(self) -> Traits:
@@ -117,7 +133,7 @@ def save_fitted(fit: Fitted, path: PathLike) -> None:
 
 
 def load_fitted(path: PathLike, module: ModuleType | None = None) -> Fitted:
-    """`module` is the model file that defines the fit's own components, if it has any."""
+    """`module` is the user's own model file, if one was fitted."""
     version, header, groups = read_file(path, [*HEADER, "evidence"])
     if not all(name in header and isinstance(header[name], kind) for name, kind in HEADER.items()):
         raise damaged(path)
@@ -128,7 +144,7 @@ def load_fitted(path: PathLike, module: ModuleType | None = None) -> Fitted:
         held_out = events_from_arrays(groups["held_out"], log) if "held_out" in groups else None
         arrays, scalars, curves = groups["arrays"], groups["trace"], groups["curves"]
         if "evidence" in header:
-            evidence = Evidence.from_description(header.pop("evidence"), module)
+            evidence = evidence_from(header.pop("evidence"), None, header["priors"])
             header["person_posterior"] = Posterior.from_groups(evidence, groups)
         elif traits_of(header["model"]).persons:
             if version > 1:
@@ -143,8 +159,9 @@ def load_fitted(path: PathLike, module: ModuleType | None = None) -> Fitted:
             raise damaged(path)
         header["settings"], arrays = with_named_signals(header["model"], header["settings"], arrays)
         header |= {"held_out": held_out, "file_mode": os.stat(path).st_mode}
-        return Fitted(**header, log=log, arrays=arrays, scalars=scalars, curves=curves)
+        fit = Fitted(**header, log=log, arrays=arrays, scalars=scalars, curves=curves)
     except InputError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise damaged(path) from error
+    return fit if module is None else fit.with_file(module)

@@ -11,6 +11,7 @@ from ..models.persons.categorical import log_gammas
 from ..models.persons.component import Component, Table
 from ..models.persons.evidence import Evidence, Observed
 from ..models.persons.groups import owners, places, starts_of
+from ..models.persons.own import edits_of
 from .draws import Draw
 
 MOST_DENSE = 2_000_000  # persons × bins, past which a person's bins are only their account's own
@@ -43,12 +44,13 @@ def person_parameters(
         observed.per_unit(draw.event_person),
         starts_of(np.bincount(draw.person_account, minlength=len(log.accounts))),
     )
+    replaced = edits_of(evidence).replaced
     for component in evidence.components:
         table = observed.tables[component.name][0]
         if component is evidence.seating:
             if not draw.sites:
                 found["weight"] = Parameter(_weights(table, draw, rng))
-        elif component is not evidence.tastes and len(table.keys):
+        elif component is not evidence.tastes and len(table.keys) and component.name not in replaced:
             found |= _of_component(log, component, table, person, starts, draw, rng)
     return found | {
         name: Parameter(each, tuple(f"{name}_dim_{axis}" for axis in range(each.ndim - 1)))

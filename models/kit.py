@@ -11,6 +11,7 @@ from .persons.evidence import Evidence
 from .persons.gaussian import Gaussian, Period
 from .persons.kinds import kind_of
 from .persons.mixture import events
+from .persons.own import Nonconjugate
 from .persons.plates import Plates
 from .persons.relative import Relative
 from .persons.seating import Seating
@@ -42,6 +43,7 @@ __all__ = [
     "Hint",
     "Hour",
     "LogisticNormal",
+    "Nonconjugate",
     "Number",
     "OwnItems",
     "Period",

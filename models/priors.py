@@ -9,6 +9,7 @@ import ast
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
 from numbers import Real
@@ -76,7 +77,7 @@ class CheckedPriors:
 
     def for_cues(self, cues: Iterable[str]) -> Self:
         """With a prior for each of a log's cues and for no other: its own, or else `cue_strength`."""
-        names, given = [f"{cue}_strength" for cue in cues], dict(self.of_cues or ())
+        names, given = [f"{cue}_strength" for cue in dict.fromkeys(cues)], dict(self.of_cues or ())
         for name in given:
             if name not in names:
                 raise _unknown(
@@ -84,7 +85,9 @@ class CheckedPriors:
                 )
         if (usual := self.named("cue_strength")) is None:
             return self
-        return build(self, {name: usual for name in names if name not in self.by_name()})
+        bound, more = copy(self), [(name, usual) for name in names if name not in self.by_name()]
+        vars(bound)["of_cues"] = (*given.items(), *more) or None
+        return bound
 
 
 AnyPriors = TypeVar("AnyPriors", bound=CheckedPriors)
@@ -106,6 +109,15 @@ def build(priors: AnyPriors, overrides: Mapping[str, Any]) -> AnyPriors:
 def describe(priors: CheckedPriors) -> dict[str, Any]:
     """Every prior as names and arguments, which `build` reads back."""
     return {name: _write(prior) for name, prior in priors.by_name().items()}
+
+
+def restore(defaults: AnyPriors, described: Mapping[str, Any]) -> AnyPriors:
+    """The priors that a fit describes, whether or not `defaults` has fields for them all."""
+    priors, usual = copy(defaults), describe(defaults)
+    for name, prior in described.items():
+        if name not in usual or prior != usual[name]:  # a default may be of a class that only its file has
+            vars(priors)[name] = _checked(name, prior, None)
+    return priors
 
 
 def hyperparameter(priors: CheckedPriors, name: str) -> Any:

@@ -74,8 +74,7 @@ class Ranker:
             fit.labelling.starts if fit.traits.persons else None,
         )
         self.at_once = int(np.clip(CELLS // len(self.log.items), 64, 2048))
-        # A topic model's scores are one matrix product, unless its persons repeat their own items.
-        self._topics = scorer if isinstance(scorer, PersonScorer) and not scorer.has_repeats else None
+        self._topics = scorer if isinstance(scorer, PersonScorer) and scorer.is_topical else None
         self._large_cells = 0
 
     @cached_property

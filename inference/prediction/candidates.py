@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -15,8 +16,12 @@ from ...models.persons.categorical import OwnItems
 from ...models.persons.component import Readings
 from ...models.persons.evidence import Observed
 from ...models.persons.groups import owners, starts_of
+from ...models.persons.own import OwnEvidence, edits_of
 from ..posterior import Posterior
 from .tallies import Neighbours, OwnCounts, Slots, Statistics
+
+if TYPE_CHECKING:
+    from .edited import EditedLikelihood, Pairs
 
 VISIT_ITEMS = 20  # the newest items of a visit that are read
 TINY = 1e-30
@@ -34,6 +39,7 @@ class Weighed:
     weight: np.ndarray  # [pair], summing to 1 for each query
     tastes: np.ndarray  # [taste, topic]
     taste: np.ndarray  # [pair], the candidate's topic weights once the visit so far is counted
+    pairs: "Pairs | None" = None  # as an edited likelihood takes them
 
 
 class Candidates:
@@ -45,6 +51,7 @@ class Candidates:
     def __init__(self, log: EventLog, posterior: Posterior, observed: Observed | None = None) -> None:
         posterior.evidence.require_code("queries")
         self.log, self.posterior, self.kept, self._observed = log, posterior, posterior.draws, observed
+        self.edits = edits_of(posterior.evidence)
         sizes, self.draws = self.kept.sizes, len(self.kept)
         self.cell = owners(self.kept.row_starts)  # each row's account and draw
         self.rows = len(self.cell)
@@ -75,15 +82,34 @@ class Candidates:
         """
         starts, slots = gather(self.slots.starts, queries.account % len(self.slots.first))  # unknown is last
         query, row = owners(starts), self.slots.row[slots]
-        belief = self.slot_prior[slots]
-        if self.posterior.evidence.seating:
+        belief, seating, predictives, laid_out = (
+            self.slot_prior[slots],
+            self.posterior.evidence.seating,
+            {},
+            None,
+        )
+        if seating:
             place, readings = np.arange(len(row)) - starts[query], Readings.of_queries(queries)
-            for statistics in self._statistics:
-                belief += statistics.log_predictive(queries.account, readings, query, place, slots)
-            if self._neighbours:
-                asker, event, log_odds = self._neighbours.around(queries)
-                pairs = self._first_pairs(queries.account, starts)[asker] + self.kept.labels[event]
-                belief += np.bincount(pairs.ravel(), log_odds.repeat(self.draws), len(row))
+            predictives = {
+                each.component.name: each.log_predictive(queries.account, readings, query, place, slots)
+                for each in self._statistics
+            }
+        if self.edits.likelihood:
+            from .edited import Pairs
+
+            predictives = {name: each + 0 * belief for name, each in predictives.items()}
+            predictives |= {seating.name: belief} if seating else {}
+            laid_out = Pairs(
+                self._first_pairs(queries.account, starts), row, predictives, self.topic_weights, row
+            )
+            belief = self.edited.log_weights(queries, laid_out, VISIT_ITEMS)
+        else:
+            for each in predictives.values():
+                belief += each
+        if seating and self._neighbours:
+            asker, event, log_odds = self._neighbours.around(queries)
+            pairs = self._first_pairs(queries.account, starts)[asker] + self.kept.labels[event]
+            belief += np.bincount(pairs.ravel(), log_odds.repeat(self.draws), len(row))
         if np.count_nonzero(queries.person != UNKNOWN):
             pairs = np.flatnonzero((queries.person[query] != UNKNOWN) & (queries.account[query] != UNKNOWN))
             cell_starts, shared = self.overlaps
@@ -91,10 +117,26 @@ class Candidates:
             belief[pairs] = np.log(shared[cells] + TINY)
         tastes, taste = self.topic_weights, row
         if len(queries.items):
-            tastes, taste = self._add_visit(belief, queries, starts, row), np.arange(len(row))
+            weighed = belief.copy() if self.edits.items else belief  # an edited likelihood has weighed it
+            tastes, taste = self._add_visit(weighed, queries, starts, row), np.arange(len(row))
         weight = np.exp(belief - np.maximum.reduceat(belief, starts[:-1])[query])
         weight /= np.bincount(query, weight)[query]
-        return Weighed(starts, query, row, weight, tastes, taste)
+        return Weighed(
+            starts,
+            query,
+            row,
+            weight,
+            tastes,
+            taste,
+            laid_out and laid_out._replace(tastes=tastes, taste=taste),
+        )
+
+    @cached_property
+    def edited(self) -> "EditedLikelihood":
+        from .edited import EditedLikelihood
+
+        assert isinstance(self.posterior.evidence, OwnEvidence)
+        return EditedLikelihood(self.log, self.posterior.evidence, self.kept)
 
     def _first_pairs(self, account: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """[query, draw]: the pair that holds the account's first person."""
@@ -237,6 +279,7 @@ class Candidates:
             Statistics(each, observed.tables[each.name], labels, self.kept, self.slots)
             for each in evidence.components
             if each not in (evidence.seating, evidence.tastes, evidence.find(OwnItems))
+            and each.name not in self.edits.replaced
         ]
 
     @cached_property

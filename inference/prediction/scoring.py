@@ -30,6 +30,9 @@ class PersonScorer:
         self.candidates = Candidates(log, posterior, observed)
         self._chains = int(self.draws.chain.max()) + 1
         self.has_repeats = bool(self.candidates.return_share)
+        self.is_topical = not (
+            self.has_repeats or self.candidates.edits.items
+        )  # scores are one matrix product
 
     @cached_property
     def topic_table(self) -> np.ndarray:
@@ -51,7 +54,11 @@ class PersonScorer:
 
     def scores(self, queries: Queries) -> np.ndarray:
         weighed = self.candidates.weigh(queries)
-        scores = (self._mixture(weighed).astype(float) @ self.item_table.T).astype(np.float32)
+        if self.candidates.edits.items and weighed.pairs:
+            weight = weighed.weight * (1 - self.candidates.own_shares[weighed.row])
+            scores = self.candidates.edited.item_chances(queries, weighed.pairs, weight)
+        else:
+            scores = (self._mixture(weighed).astype(float) @ self.item_table.T).astype(np.float32)
         if self.has_repeats:
             scores += self._own_scores(queries, weighed).toarray()
         return scores
@@ -67,6 +74,9 @@ class PersonScorer:
         for first in range(0, len(queries), QUERIES_AT_ONCE):
             last = first + QUERIES_AT_ONCE
             part, items = queries.between(first, last), np.maximum(targets[first:last], 0)
+            if self.candidates.edits.items:
+                chances[first:last] = self.scores(part)[np.arange(len(part)), items]
+                continue
             weighed = self.candidates.weigh(part)
             chance = self.candidates.item_chances(part.account, items, weighed)
             chances[first:last] = np.bincount(weighed.query, weighed.weight * chance)

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
+from ...data.errors import InputError
 from ...data.events import EventLog
 from ...data.vocabulary import UNKNOWN
 from .component import Component
 from .evidence import Evidence, Observed
 from .groups import owners, places, starts_of
+from .own import Column, WithColumns
 from .plates import Array, Cells, Plates, Rows, static
 
 
@@ -48,6 +50,7 @@ class Batch(Plates):
         item[place], unit[place] = log.item[observed.drawn], observed.unit[observed.drawn]
         return cls(
             tables=tables,
+            columns=observed.columns if isinstance(observed, WithColumns) else {},
             rows=Rows(owners(row_starts), item.reshape(-1, width), unit.reshape(-1, width)),
             present=np.ones(observed.units, bool),
             accounts=len(log.accounts),
@@ -61,7 +64,15 @@ class Batch(Plates):
 
     def __getitem__(self, name: str) -> Any:
         """The component of that name."""
-        return next(component for component in self.components if component.name == name)
+        for component in self.components:
+            if component.name == name:
+                return component
+        names = ", ".join(component.name for component in self.components)
+        raise InputError(f"The model asks for the evidence {name!r}, but for this log it has only {names}.")
+
+    def total(self, likelihoods: Sequence[Array]) -> Array:
+        """[unit, person], from all that the model passes to `events`."""
+        return sum(likelihoods)
 
 
 def same_shape(batches: Sequence[Batch]) -> list[Batch]:
@@ -81,6 +92,13 @@ def same_shape(batches: Sequence[Batch]) -> list[Batch]:
         ]
         for name, own in batches[0].tables.items()
     }
+    columns: dict[str, list[Column]] = {}
+    for name in batches[0].columns:
+        own = [each.columns[name] for each in batches]
+        # A value outside the likelihood's support would spoil the gradient, though its unit is spare.
+        columns[name] = padded(
+            own, (0, units, next((each.value[0] for each in own if len(each.value)), 1), 0)
+        )
     rows = padded([each.rows for each in batches], (0, 0, units))
     ties = [each.ties for each in batches]
     ties = padded(ties, (0, 0, 0)) if any(len(each.unit) for each in ties) else ties
@@ -92,6 +110,7 @@ def same_shape(batches: Sequence[Batch]) -> list[Batch]:
         replace(
             batch,
             tables={name: [table[at] for table in own] for name, own in tables.items()},
+            columns={name: own[at] for name, own in columns.items()},
             rows=rows[at],
             ties=ties[at],
             present=present[at],

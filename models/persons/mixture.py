@@ -16,7 +16,7 @@ def events(batch: Batch, *likelihoods: Any) -> None:
 
     Without ties the sum over persons is exact. Ties join units in loops, so then it is the mean-field bound.
     """
-    scores, ties = sum(likelihoods), batch.ties
+    scores, ties = batch.total(likelihoods), batch.ties
     scores = jnp.where(
         (batch.known[:, None] < 0) | (batch.known[:, None] == jnp.arange(batch.persons)), scores, -1e30
     )

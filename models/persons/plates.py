@@ -9,6 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpyro
 
+from ...data.errors import InputError
+from .own import Column
+
 Array = Any  # of NumPy or of JAX
 
 
@@ -45,6 +48,7 @@ class Plates:
 
     tables: dict[str, list[Cells]]  # by component
     rows: Rows
+    columns: dict[str, Column] = field(default_factory=dict)  # those that an edited model reads
     present: Array  # [unit]: False for padding
     accounts: int = static()
     persons: int = static()  # the truncation
@@ -65,7 +69,24 @@ class Plates:
         """For each cell, the total over its account's cells."""
         return jax.ops.segment_sum(by_cell, table.account, self.accounts + 1)[table.account]
 
-    def by_unit(self, table: Cells | Rows, by_entry: Array) -> Array:
+    def column(self, name: str) -> Column:
+        """`hour`, from 0 to 24; `weekday`; a cue's codes; a numeric column; or a component's `values`."""
+        if name not in self.columns:
+            raise InputError(
+                f"The model reads the column {name!r}, which this log lacks. Name it with --number or --cue."
+            )
+        return self.columns[name]
+
+    def observe(self, name: str, distribution: Any, values: Array = None) -> Array:
+        """[unit, person]: the log-likelihoods of a column, under a `distribution` [entry, person].
+
+        `values` [entry] are a function of the column's own, such as its logarithm, to observe in their place.
+        """
+        column = self.column(name)
+        by_entry = distribution.log_prob((column.value if values is None else values)[:, None])
+        return self.by_unit(column, column.power[:, None] * by_entry)
+
+    def by_unit(self, table: Cells | Rows | Column, by_entry: Array) -> Array:
         """[unit, person]: the totals of log-likelihoods [entry, person]."""
         return jax.ops.segment_sum(
             by_entry.reshape(table.unit.size, -1), table.unit.ravel(), len(self.present)
