@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import numpyro
 from numpyro import handlers
 
 from ..data.errors import InputError
@@ -52,7 +53,7 @@ def examined(module: ModuleType, priors: CheckedPriors, method: str, ranks: bool
             module=module,
             priors=partial(priors.for_cues, tuple(log.cues)),
         )
-        return _with_edits(own, log, ranks)
+        return _with_edits(own, log, method, ranks)
 
     def model(batch: Batch, priors: CheckedPriors) -> None:
         with AsDirections():
@@ -80,7 +81,7 @@ def declaration_of(fit: Fitted, wanted: str) -> tuple[Model, CheckedPriors]:
     raise InputError(evidence.refusal(wanted))
 
 
-def _with_edits(evidence: OwnEvidence, log: EventLog, ranks: bool) -> OwnEvidence:
+def _with_edits(evidence: OwnEvidence, log: EventLog, method: str, ranks: bool) -> OwnEvidence:
     assert evidence.module is not None and evidence.priors is not None
     model, priors, runs = evidence.module.model, evidence.priors(), list[Run]()
     persons = PERSONS if evidence.seating else 1
@@ -91,7 +92,8 @@ def _with_edits(evidence: OwnEvidence, log: EventLog, ranks: bool) -> OwnEvidenc
         runs.append(run_model(model, priors, evidence, given, predictives, UNKNOWN, len(log.items)))
 
     traced = handlers.trace(handlers.seed(run, 0))
-    jax.eval_shape(lambda each: traced(each), dict.fromkeys(names, np.zeros(persons, np.float32)))
+    with numpyro.validation_enabled(False):
+        jax.eval_shape(lambda each: traced(each), dict.fromkeys(names, np.zeros(persons, np.float32)))
     (found,), passed = runs, [id(each) for each in runs[0].likelihoods or ()]
     as_handed = [name for name, each in found.handed.items() if passed.count(id(each)) == 1]
     sites = [name for name, site in traced.trace.items() if site["type"] == "sample" and name != "events"]
@@ -104,7 +106,10 @@ def _with_edits(evidence: OwnEvidence, log: EventLog, ranks: bool) -> OwnEvidenc
         replaced=tuple(name for name in names if name not in found.handed),
         columns=tuple(dict.fromkeys(found.columns)),
     )
-    if not (sites or edits.replaced or edits.columns) and _is_conjugate(evidence, log, persons):
+    # Gibbs goes on to refuse any function whose density is not its components'.
+    if not (sites or edits.replaced or edits.columns) and (
+        method == "gibbs" or (not edits.likelihood and _is_conjugate(evidence, log, persons))
+    ):
         return evidence
     evidence = replace(evidence, edits=edits)
     if edits.likelihood:
@@ -118,7 +123,7 @@ def _with_edits(evidence: OwnEvidence, log: EventLog, ranks: bool) -> OwnEvidenc
 
 
 def _is_conjugate(evidence: OwnEvidence, log: EventLog, persons: int) -> bool:
-    """Whether the function has the density of its components' conjugate sites, however it is written."""
+    """Whether the function has the density of its components' conjugate sites, priors and all."""
     assert evidence.module is not None and evidence.priors is not None
     for kind in map(type, evidence.components):
         if "terms" not in vars(next(each for each in kind.__mro__ if {"sites", "terms"} & {*vars(each)})):

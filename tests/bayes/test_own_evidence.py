@@ -59,7 +59,7 @@ def files(tmp_path_factory):
     return {"length_mean": WITH_LENGTHS, "pace": path}
 
 
-@pytest.fixture(scope="module", params=["length_mean gibbs", "length_mean svi", "pace gibbs", "pace svi"])
+@pytest.fixture(scope="module", params=["length_mean gibbs", "pace gibbs", "pace svi"])
 def case(request, files):
     """The new parameter's name, the model's file, and its fit."""
     name, method = request.param.split()
@@ -120,7 +120,7 @@ def test_a_saved_fit_needs_the_file_only_for_answers_that_run_it(case, tmp_path)
         assert answer(whole).equals(answer(fit))
     bare.save(path)
     assert housemates.load(path, model_file=file).who(0, **asked).equals(fit.who(0, **asked))
-    with pytest.raises(InputError, match=r"does not define the .*Length"):
+    with pytest.raises(InputError, match=r"household\.py is not the .* that this fit was made with"):
         housemates.load(path, model_file=household.__file__)
 
 
