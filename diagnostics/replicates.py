@@ -103,9 +103,8 @@ def replicates(
         pinned = {name: each[draw] for name, each in (given or {}).items()}
         run_seed = rng.integers(2**31, dtype=np.int32)
         for is_pinned in turns:
-            yield _replicate(
-                *jax.device_get(run(run_seed, pinned, is_pinned, batch)), evidence, observed, log, rng
-            )
+            sites, copies = jax.device_get(run(run_seed, pinned, is_pinned, batch))
+            yield _replicate(sites, copies, evidence, observed, log, rng)
 
 
 def _replicate(

@@ -10,10 +10,11 @@ import numpy as np
 from ...data.errors import InputError
 from ...data.events import EventLog
 from ...data.vocabulary import UNKNOWN
+from .column import Column
 from .component import Component
 from .evidence import Evidence, Observed
 from .groups import owners, places, starts_of
-from .own import Column, WithColumns
+from .own import WithColumns
 from .plates import Array, Cells, Plates, Rows, static
 
 

@@ -1,7 +1,7 @@
 """The evidence of a user's own model file: which file it is, and which answers need its code."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,6 +12,7 @@ from ...data.events import EventLog
 from ...data.vocabulary import UNKNOWN
 from .arithmetic import Real
 from .clock import DAY, HOUR, weekday_of
+from .column import Column
 from .component import Component, Entries, Observations, Power, Readings, Table, Term
 from .evidence import Evidence, Observed
 
@@ -20,15 +21,6 @@ if TYPE_CHECKING:
 
 # The answers that read only the draws and the components' formulas, and so never run `model`
 WITHOUT_MODEL = ("this", "the posterior")
-
-
-class Column(NamedTuple):
-    """A column's value for each observation that has one. Spare entries belong to a unit past the last."""
-
-    account: Any  # [entry]
-    unit: Any
-    value: Any
-    power: Any  # that of the component of the same name, or else 1
 
 
 def says_nothing(sums: Any, amounts: Any, base: Real, prior: Any) -> Real:
@@ -114,7 +106,7 @@ class OwnEvidence(Evidence):
             kept = np.flatnonzero(np.isfinite(value) & (power > 0))
             value = value[kept].astype(np.int32 if name in log.cues or name == "weekday" else float)
             columns[name] = Column(seen.account[kept], seen.unit[kept], value, power[kept])
-        return WithColumns(*(getattr(observed, each.name) for each in fields(observed)), columns)
+        return WithColumns(**vars(observed), columns=columns)
 
     def column_names(self, log: EventLog) -> list[str]:
         clock = ["hour"] * log.has_clock + ["weekday"] * (log.time is not None)
@@ -167,8 +159,8 @@ def evidence_from(described: dict[str, Any], module: ModuleType | None, priors: 
         assert module is not None
         return restore(module.Priors(), priors)
 
-    edits = Edits(
-        **{name: tuple(each) if isinstance(each, list) else each for name, each in own["edits"].items()}
+    edits = Edits._make(
+        tuple(each) if isinstance(each, list) else each for each in map(own["edits"].get, Edits._fields)
     )
     plain = Evidence.from_description(described, module)
     return OwnEvidence(

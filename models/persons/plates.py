@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpyro
 
 from ...data.errors import InputError
-from .own import Column
+from .column import Column
 
 Array = Any  # of NumPy or of JAX
 

@@ -17,8 +17,9 @@ from ...data.errors import InputError
 from ...data.events import EventLog
 from ...data.vocabulary import UNKNOWN
 from .batch import Batch, TiedPairs
+from .column import Column
 from .component import Component, Readings
-from .own import Column, OwnEvidence
+from .own import OwnEvidence
 from .plates import Array, Cells, Rows
 
 ZERO, ONE, NONE = np.zeros(1, np.int32), np.ones(1, np.float32), np.zeros(0, np.int32)
