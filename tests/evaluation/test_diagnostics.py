@@ -82,7 +82,8 @@ def test_agreement_ignores_labels_and_sees_other_persons(planted_fit, split_fit)
     assert "different persons" in str(split_fit.verdict())
 
 
-def test_the_accounts_on_which_chains_disagree_are_named(planted_fit, altered):
+def test_the_accounts_on_which_chains_disagree_are_named(plant, small_log, altered):
+    planted_fit = plant(small_log, draws=10)
     log, draws = planted_fit.log, planted_fit.draws
     shared = np.flatnonzero(np.diff(planted_fit.labelling.starts) > 1)[:2]
     labels = draws.labels * ~(np.isin(log.account, shared)[:, None] & (draws.chain == 1))
