@@ -1,6 +1,7 @@
 """What the draws keep no table of, counted from the log and their labels."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from ...data.events import EventLog
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
 from ...models.persons.component import Component, Entries, Readings, Table, cell_keys
+from ...models.persons.gaussian import Gaussian, student, updated
 from ...models.persons.groups import owners, spans
 from ...models.persons.sittings import GAP_EDGES, OVERLAP, Sittings, ends
 from ...models.persons.ties import Ties
@@ -38,6 +40,9 @@ class Statistics:
         self.component, self.tables, self.draws, self.slots = component, tables, draws, slots
         self.keys = [np.append(table.keys, np.iinfo(np.int64).max) for table in tables]
         self.offsets, self.sums, self._tabled = [], [], {}
+        self._is_student = (
+            type(component).entries is Gaussian.entries and tables[0].term.predictive is student
+        )
         for table in tables:
             offsets = gather(slots.starts, table.account)[0]
             sums, account = np.zeros((len(table.amounts), offsets[-1] + 1)), table.account[table.cell]
@@ -68,8 +73,15 @@ class Statistics:
             if each.amounts.ndim == 1:
                 total = total + self._table(number, each.amounts)[at]
                 continue
+            if self._is_student:
+                peak, center, width, power = self._students.take(at, axis=0).T
+                total = peak - power * np.log(1 + (each.amounts[1][query] - center) ** 2 / width)
+            else:
+                amounts = each.amounts[:, query]
+                total = total + self._predictive(number, at, amounts, cell[query] * found, slot)
+            if not self.draws.sites:
+                continue
             each = Entries(each.bin[query], each.amounts[:, query])
-            total = total + self._predictive(number, at, each.amounts, cell[query] * found, slot)
             row = self.slots.row[slot]
             own = {name: values.take(row, axis=0, mode="clip") for name, values in self.draws.sites.items()}
             if (fitted := self.component.point_predictive(own, each)) is not None:
@@ -82,6 +94,16 @@ class Statistics:
         table, draw = self.tables[number], self.slots.draw[slot]
         prior = [each[draw] for each in table.term.prior(self.draws.hyperparameters)]
         return table.term.predictive(self.sums[number][:, at], amounts, table.base[cell], prior)
+
+    @cached_property
+    def _students(self) -> np.ndarray:
+        """[place, 4]: each candidate's Student-t, as its log density at its center and how that falls off."""
+        table, sums = self.tables[0], self.sums[0][:, :-1]
+        draw = self.slots.draw[gather(self.slots.starts, table.account)[1]]
+        prior = [each[draw] for each in table.term.prior(self.draws.hyperparameters)]
+        center, strength, dof, spread = updated(sums[0], sums[1], sums[2], prior)
+        peak = student(sums, (1, center, center**2), 1, prior)
+        return np.column_stack([peak, center, spread * (1 + 1 / strength), (dof + 1) / 2])
 
     def _table(self, number: int, amounts: np.ndarray) -> np.ndarray:
         """Where every query adds the same amounts, the predictive is worked out once."""
