@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -135,7 +135,7 @@ class Stream:
 
     def _hashes(self, column: Coded) -> np.ndarray:
         ids = np.array(list(map(plain_id, column.ids.to_pylist())), object)
-        return hash_array(ids, hash_key=f"{self.seed:016}", categorize=False)
+        return cast(Any, hash_array)(ids, hash_key=f"{self.seed:016}", categorize=False)
 
     def _learn(self, reading: Reading) -> None:
         """Add a piece to the description, and hold later pieces to what it has settled."""

@@ -8,9 +8,10 @@ import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -27,7 +28,7 @@ _JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*[\[{]|\{\s*")')
 DAMAGE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, pa.ArrowException)
 
 
-Opener = Callable[[], AbstractContextManager[Any]]
+Opener = partial[AbstractContextManager[Any]]
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class File:
     content: Path | pa.Buffer | Opener  # the last unpacks it anew each time
 
     def for_arrow(self) -> Any:
-        if callable(self.content):
+        if isinstance(self.content, partial):
             with self.open() as stream:
                 return unpacked(stream, self.name).for_arrow()
         return self.content if isinstance(self.content, Path) else pa.BufferReader(self.content)
@@ -44,7 +45,9 @@ class File:
     def open(self) -> AbstractContextManager[IO[bytes]]:
         if isinstance(self.content, Path):
             return self.content.open("rb")
-        return self.content() if callable(self.content) else io.BufferedReader(pa.BufferReader(self.content))
+        if isinstance(self.content, partial):
+            return self.content()
+        return io.BufferedReader(pa.BufferReader(self.content))
 
     @contextmanager
     def open_text(self, encoding: str) -> Iterator[IO[str]]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from ...data.events import EventLog
 from ...data.simulate import simulate_log
 from ...data.vocabulary import UNKNOWN
 from ...data.writing import write_table
-from ...inference.evaluation.persons import account_scores
+from ...inference.evaluation.persons import person_metrics
 from ...models.catalog import traits_of
 from .measuring import Row, Workload, run_command
 
@@ -85,16 +86,10 @@ def _on_dask(name: str, saved: Path, events: Path) -> Iterator[Row]:
     one = np.nan
     for workers in (1, 2):
         output = f"{events}-{workers}"
-        with LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            memory_limit=None,
-            local_directory=f"{output}-dask",
-            silence_logs=logging.ERROR,
-            env={"NUMBA_NUM_THREADS": "1"},
-        ) as cluster:
+        options: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": None}
+        options |= {"local_directory": f"{output}-dask", "silence_logs": logging.ERROR}
+        cluster: Any = LocalCluster(n_workers=workers, threads_per_worker=1, **options)
+        with cluster:
             words = ("--scheduler", cluster.scheduler_address, *ONE_CHAIN)
             run_command("label", saved, events / "0.parquet", "-o", f"{output}-first", *words)
             taken, _ = run_command("label", saved, events, "-o", output, *words)
@@ -117,10 +112,7 @@ def _accuracy(name: str, log: EventLog, model: str, brief: dict) -> Row:
     account, truth = (pd.factorize(each[unseen])[0] for each in (events["account"], persons))
     known = truth != UNKNOWN
     ours, theirs = (
-        account_scores(account[known], truth[known], each["person"].to_numpy()[known]).query(
-            "true_persons > 1"
-        )
+        person_metrics(account[known], truth[known], np.asarray(each["person"])[known])["ari"].mean
         for each in (apart, joint)
     )
-    work = f"label of accounts never seen, {model}"
-    return Row(name, work, "ARI", float(ours["ari"].mean()), "a joint fit", float(theirs["ari"].mean()))
+    return Row(name, f"label of accounts never seen, {model}", "ARI", ours, "a joint fit", theirs)

@@ -1,8 +1,10 @@
 """Where parts are labelled: in threads of this process, or on a Dask cluster."""
 
+import logging
+import pickle
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from importlib.util import find_spec
 from threading import Thread
@@ -12,8 +14,10 @@ from ...data.errors import InputError
 from ...data.machine import free_memory, usable_cores
 from .step import Labeller
 
+logger = logging.getLogger("housemates")
+
 THREAD_BYTES = 500_000_000  # for the part that each has in memory
-PATIENCE = 30  # seconds, for a cluster to answer and to have a worker
+PATIENCE = 30  # seconds, for a cluster to answer
 
 
 class Workers(NamedTuple):
@@ -47,7 +51,8 @@ def dask_workers(labeller: Labeller, scheduler: str) -> Iterator[Workers]:
     if not find_spec("distributed"):
         raise InputError("--scheduler needs Dask. Install the `dask` extra.")
     import cloudpickle
-    from distributed import Client
+    from dask import config
+    from distributed import Client, KilledWorker
 
     for name in {type(each).__module__ for each in labeller.posterior.evidence.components}:
         if not name.startswith("housemates."):  # a user's model file, which no worker could import
@@ -56,17 +61,21 @@ def dask_workers(labeller: Labeller, scheduler: str) -> Iterator[Workers]:
         client: Any = Client(scheduler, timeout=PATIENCE, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {scheduler!r}: {error}") from error
-    with client:
-        try:
-            client.wait_for_workers(1, PATIENCE)
-        except TimeoutError as error:
-            raise InputError(f"The Dask scheduler at {scheduler!r} has no workers.") from error
-        shared, executor = (
-            client.scatter(labeller, broadcast=True, hash=False),
-            client.get_executor(pure=False),
-        )
+    # Data go inside their tasks, however large, so that the scheduler can run those of a lost worker again.
+    with client, config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+        if not client.nthreads():
+            logger.warning(f"Waiting for a worker at {scheduler}.")
+        shared = client.submit(pickle.loads, cloudpickle.dumps(labeller), pure=False)
+        if error := shared.exception():
+            raise InputError(
+                f"A Dask worker cannot load the model: {error!r}. Install this housemates there."
+            )
+        executor = client.get_executor(pure=False)
 
         def submit(work: Callable[..., Any], *arguments: Any) -> Future:
             return executor.submit(work, shared, *arguments)
 
-        yield Workers(submit, lambda: 2 * max(sum(client.nthreads().values()), 1))
+        try:
+            yield Workers(submit, lambda: 2 * max(sum(client.nthreads().values()), 1))
+        except (KilledWorker, CancelledError) as error:
+            raise InputError(f"The Dask cluster lost a part: {error!r}. The same command goes on.") from error
