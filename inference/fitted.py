@@ -75,7 +75,7 @@ class Fitted:
             raise InputError(
                 f"This is a fit of {self.model} itself, and not of {module.__file__}. Leave that out."
             )
-        posterior = self.require_persons("a model file")
+        posterior = self.person_posterior or self.require_persons("a model file")
         evidence = evidence_from(posterior.evidence.describe(), module, self.priors)
         return replace(self, person_posterior=replace(posterior, evidence=evidence))
 

@@ -67,9 +67,7 @@ def dask_workers(labeller: Labeller, scheduler: str) -> Iterator[Workers]:
             logger.warning(f"Waiting for a worker at {scheduler}.")
         shared = client.submit(pickle.loads, cloudpickle.dumps(labeller), pure=False)
         if error := shared.exception():
-            raise InputError(
-                f"A Dask worker cannot load the model: {error!r}. Install this housemates there."
-            )
+            raise InputError(f"A Dask worker cannot load the model: {error!r}. It needs this housemates.")
         executor = client.get_executor(pure=False)
 
         def submit(work: Callable[..., Any], *arguments: Any) -> Future:
