@@ -192,7 +192,8 @@ def test_a_dask_cluster_writes_the_same_files(job, tmp_path):
         silence_logs=logging.ERROR,
     ) as cluster:
         assert job("--scheduler", cluster.scheduler_address).code == 0
-        assert all(worker.state.executed_count for worker in cluster.workers.values())
+        tasks = sum(worker.state.executed_count for worker in cluster.workers.values())
+        assert tasks > len(files_in("out/assign"))
     assert files_in("out") == local
 
 
