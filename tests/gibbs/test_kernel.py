@@ -68,18 +68,14 @@ def arguments(tiny):
 @pytest.fixture(scope="module")
 def drawn(arguments):
     """The kernel's samples and states, with the deterministic sites that `Predictive` finds from them."""
-    mcmc = MCMC(GibbsKernel(household.model), num_warmup=20, num_samples=DRAWS, progress_bar=False)
-    jax.config.update("jax_disable_most_optimizations", True)  # they would take far longer than the run
-    try:
-        mcmc.run(jax.random.key(0), *arguments, extra_fields=("person", "topic", "log_joint", "is_full"))
-    finally:
-        jax.config.update("jax_disable_most_optimizations", False)
-    samples, predict = (
-        mcmc.get_samples(),
-        lambda key, sites: Predictive(household.model, sites)(key, *arguments),
-    )
-    found = compiled(predict, brief=True)(jax.random.key(1), samples)
-    return jax.device_get(found | samples | mcmc.get_extra_fields())
+
+    def run(key):
+        mcmc = MCMC(GibbsKernel(household.model), num_warmup=20, num_samples=DRAWS, progress_bar=False)
+        mcmc.run(key, *arguments, extra_fields=("person", "topic", "log_joint", "is_full"))
+        found = Predictive(household.model, mcmc.get_samples())(key, *arguments)
+        return found | mcmc.get_samples() | mcmc.get_extra_fields()
+
+    return jax.device_get(compiled(run, brief=True)(jax.random.key(0)))
 
 
 def assert_mean(draws, expected):
