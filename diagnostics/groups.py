@@ -1,6 +1,7 @@
 """All the groups that ArviZ reads, for a bounded sample of a fit's accounts."""
 
 import logging
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -15,11 +16,15 @@ from ..data.errors import InputError
 from ..data.events import EventLog
 from ..data.vocabulary import UNKNOWN
 from ..inference.fitted import Fitted
+from ..inference.own_model import declaration_of
 from ..inference.posterior import Posterior
-from ..models.persons.evidence import accounts_of
+from ..inference.runtime import exclusive_runtime
+from ..models.persons.evidence import Observed, accounts_of
+from ..models.persons.own import OwnEvidence, edits_of
 from ..models.priors import read_prior
 from ..serving.people import account_codes
 from .inference_data import SAMPLE, indexed, posterior_of, repeated, trace_of
+from .own_sites import OwnSites
 from .pointwise import Points
 
 logger = logging.getLogger("housemates")
@@ -36,7 +41,7 @@ def to_arviz(fit: Fitted, accounts: Any, draws: int | None, seed: int) -> Any:
     import arviz
 
     whole = fit.require_persons("draws")
-    whole.evidence.require_code("ArviZ")
+    whole.evidence.require_code("the posterior")
     chains = int(whole.draws.chain.max()) + 1
     draws = -(-USUAL_DRAWS // chains) if draws is None else draws
     if not isinstance(draws, Integral) or not 1 <= draws <= MOST_DRAWS // chains:
@@ -58,12 +63,20 @@ def to_arviz(fit: Fitted, accounts: Any, draws: int | None, seed: int) -> Any:
     trace = _trace(fit, chains, draws)
     full = posterior_of(log, posterior, repeats, shown)
     full = full.assign({name: trace[name] for name in trace if name in full and name != "persons"})
+    observed, width = (
+        posterior.evidence.observe(log, posterior.labelling.label),
+        int(posterior.draws.sizes.max()) + 1,
+    )
+    readable, own = _readable(full, posterior, accounts is not None), _own_sites(fit, log, observed, width)
+    with exclusive_runtime():
+        prior = _prior(fit, readable, own, chains * draws, seed)
+        pointwise = _pointwise(fit, _points(fit, log, observed, width, own), posterior, repeats, seed)
     groups: dict[str, Any] = {
-        "posterior": _readable(full, posterior, is_chosen=accounts is not None),
+        "posterior": readable,
         "full_posterior": full,
         "sample_stats": trace.drop_vars(posterior.draws.hyperparameters, errors="ignore"),
-        "prior": _prior(fit, chains * draws, seed),
-        **_pointwise(fit, log, posterior, repeats, seed),
+        "prior": prior,
+        **pointwise,
     }
     # `from_dict` differs between the versions, and on 0.23 the new form gives wrong data with no error.
     return arviz.InferenceData(**groups) if arviz.__version__ < "1" else xr.DataTree.from_dict(groups)
@@ -115,39 +128,60 @@ def _readable(full: xr.Dataset, posterior: Posterior, is_chosen: bool) -> xr.Dat
     return found.isel(person=slice(ends[shared + each_person * ends <= PANELS].max(initial=ends[0])))
 
 
-def _prior(fit: Fitted, draws: int, seed: int) -> xr.Dataset:
-    priors = {
-        name: read_prior(each) for name, each in fit.priors.items() if name in fit.draws.hyperparameters
-    }
-    priors = {
-        name: each for name, each in priors.items() if isinstance(each, Distribution) and not each.shape()
-    }
-    keys = jax.random.split(jax.random.key(seed), len(priors))
-    return trace_of(
-        {
-            name: np.asarray(each.sample(key, (1, draws)), float)
-            for (name, each), key in zip(priors.items(), keys, strict=True)
-        }
-    )
+def _own_sites(fit: Fitted, log: EventLog, observed: Observed, width: int) -> OwnSites | None:
+    """None unless the model's function was edited. Only an edited likelihood cannot do without its file."""
+    evidence = fit.evidence
+    if not isinstance(evidence, OwnEvidence) or not evidence.edits.model:
+        return None
+    if evidence.module is None and not evidence.edits.likelihood:
+        return None
+    model, priors = declaration_of(fit, "to_arviz")
+    return OwnSites(lambda batch: model(batch, priors), log, evidence, observed, width)
 
 
-def _pointwise(
-    fit: Fitted, log: EventLog, posterior: Posterior, repeats: np.ndarray, seed: int
-) -> dict[str, xr.Dataset]:
-    """The groups that have a value for each point. An item is shown by its rank, from 0 to 1."""
-    observed, rng = posterior.evidence.observe(log, posterior.labelling.label), np.random.default_rng(seed)
+def _prior(fit: Fitted, shown: xr.Dataset, own: OwnSites | None, draws: int, seed: int) -> xr.Dataset:
+    """Of the learned hyperparameters, and of an edited function's sites, laid out as `shown` has them."""
+    found, rng = own.prior(draws, seed) if own else {}, np.random.default_rng(seed)
+    for name in sorted(fit.priors.keys() & shown.keys() - found.keys(), key=str):
+        with suppress(InputError):  # a prior may be of a class that only its file has
+            if (
+                isinstance(prior := read_prior(fit.priors[name]), Distribution)
+                and name in fit.draws.hyperparameters
+            ):
+                found[name] = np.asarray(prior.sample(jax.random.key(rng.integers(2**31)), (draws,)))
+    arrays = {}
+    for name in (each for each in found if each in shown):
+        like = shown[name].isel(chain=0, draw=0, drop=True)
+        axes = [axis for axis in like.dims if axis != "person"]
+        if found[name].shape[1:] == tuple(like.sizes[axis] for axis in axes):
+            drawn = xr.DataArray(found[name][None].astype(float), dims=(*SAMPLE, *axes))
+            arrays[name] = drawn.broadcast_like(like).transpose(*shown[name].dims)
+    return indexed(xr.Dataset(arrays))
+
+
+def _points(fit: Fitted, log: EventLog, observed: Observed, width: int, own: OwnSites | None) -> Points:
     known = log.person if fit.anchored and log.person is not None else np.full(len(log), UNKNOWN)
     overridden = frozenset(name for name in ("topic_weights", "topic_items") if fit.priors.get(name))
     pinned, is_whole = observed.per_unit(known) != UNKNOWN, len(log) == len(fit.log)
-    points = Points(log, posterior.evidence, observed, pinned, is_whole, overridden)
+    edited = own.scores if own and edits_of(fit.evidence).likelihood else None
+    return Points(log, fit.evidence, observed, pinned, is_whole, overridden, width, edited)
+
+
+def _pointwise(
+    fit: Fitted, points: Points, posterior: Posterior, repeats: np.ndarray, seed: int
+) -> dict[str, xr.Dataset]:
+    """The groups that have a value for each point. An item is shown by its rank, from 0 to 1."""
+    log, rng = points.log, np.random.default_rng(seed)
     pairs = count_pairs(fit.log.account, fit.log.item, (len(fit.log.accounts), len(log.items)))
     popularity, account = np.bincount(pairs.indices, minlength=len(log.items)), log.account[points.event]
     is_open = np.bincount(account)[account] < np.count_nonzero(popularity)
-    if not is_open.any():
-        logger.warning(
-            "Each account has had every item of the log, as when there is only one. No item can then be "
-            "foreseen, so ArviZ gets no log_likelihood, posterior_predictive or observed_data."
+    if edits_of(fit.evidence).items or not is_open.any():
+        reason = (
+            f"{fit.model_file} has its own likelihood of items, which leave-one-out cannot sum out"
+            if is_open.any()
+            else "Each account has had every item, as when there is only one. No item can then be foreseen"
         )
+        logger.warning(f"{reason}, so ArviZ gets no log_likelihood, posterior_predictive or observed_data.")
         return {}
     likelihoods, predictions, event = [], [], points.event[is_open]
     for draw, count in repeated(log, posterior, repeats):

@@ -8,8 +8,10 @@ and the Dirichlet weights, are summed out. Any such conditional has p(point | th
 over the posterior, and this one varies little enough for importance sampling.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,10 +21,12 @@ from ..data.events import EventLog
 from ..data.vocabulary import UNKNOWN
 from ..inference.draws import Draw
 from ..inference.parameters import dirichlet
+from ..models.persons.categorical import in_all_bins, in_bin
 from ..models.persons.component import Table, Values
 from ..models.persons.evidence import Evidence, Observed
 from ..models.persons.groups import numbered, owners, places
 from ..models.persons.seating import opening
+from ..models.scorer import Arrays
 
 HELD = 1e8  # the strength of a Dirichlet that stands for weights which cannot be summed out
 TINY = 1e-30
@@ -38,6 +42,8 @@ class Points:
     pinned: np.ndarray  # [unit]: whether its person was given to the fit
     is_whole: bool  # whether the fit has no other accounts
     overridden: frozenset[str]  # the sites whose conjugate priors were replaced
+    width: int  # more than any account's persons in any draw
+    edited: Callable[[Draw, Arrays, np.random.Generator], np.ndarray] | None = None  # as `OwnSites.scores`
 
     @cached_property
     def of_event(self) -> np.ndarray:
@@ -68,8 +74,8 @@ class Points:
         """[count, point]. A draw keeps no event's topic, so each row draws them anew from its weights."""
         drawn, values, topics = self.observed.drawn, draw.hyperparameters, self.evidence.tastes.topics
         label = places(draw.person_account)[draw.event_person]
-        person, width = self.observed.per_unit(label), int(label.max()) + 2
-        scores, topic_items = self._person_scores(person, width, values), lumped(draw.topic_items, self.items)
+        person, width = self.observed.per_unit(label), self.width
+        scores, topic_items = self._person_scores(draw, person, rng), lumped(draw.topic_items, self.items)
         tastes = np.full((len(self.log.accounts), width, topics), float(np.mean(values["alpha"])))
         if "topic_weights" in self.overridden:
             tastes[:] = HELD * draw.tastes.mean(axis=0) + TINY
@@ -94,22 +100,27 @@ class Points:
             found[:, points] = np.where(mass < running[-1], running.searchsorted(mass, "right"), item[points])
         return found
 
-    def _person_scores(self, person: np.ndarray, width: int, values: Values) -> np.ndarray:
+    def _person_scores(self, draw: Draw, person: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """[unit, person]: the log odds on who made each unit, given the others, from all but its items."""
         observed, account = self.observed, owners(self.observed.starts)
+        width, values = self.width, draw.hyperparameters
         is_own = person[:, None] == np.arange(width)
         if self.evidence.seating is None:
             return np.where(is_own, 0.0, -np.inf)
-        scores = observed.ties @ is_own.astype(float)
-        for name, tables in observed.tables.items():
-            if name != self.evidence.tastes.name:
-                scores += sum(_unit_scores(table, person, width, values) for table in tables)
         members = np.zeros((len(self.log.accounts), width))
         np.add.at(members, (account, person), 1)
         taken, seats = members[account] > is_own, observed.tables[self.evidence.seating.name][0]
         is_new = ~taken & ((~taken).cumsum(axis=1) == 1)
         concentration = values["concentration"] * seats.by_account(seats.base)[account]
-        scores += is_new * opening(concentration, values["discount"], taken.sum(axis=1))[:, None]
+        predictives: dict[str, Any] = {
+            name: sum(_unit_scores(table, person, width, values) for table in tables)
+            for name, tables in observed.tables.items()
+            if name != self.evidence.tastes.name
+        }
+        openings = opening(concentration, values["discount"], taken.sum(axis=1))
+        predictives[self.evidence.seating.name] += is_new * openings[:, None]
+        scores = self.edited(draw, predictives, rng) if self.edited else sum(predictives.values())
+        scores = scores + observed.ties @ is_own.astype(float)
         return np.where(np.where(self.pinned[:, None], is_own, taken | is_new), scores, -np.inf)
 
     def _item_masses(self, draw: Draw, topic_items: np.ndarray) -> np.ndarray:
@@ -142,29 +153,59 @@ class Points:
         account, unit, column = (
             each[self.event] for each in (self.log.account, self.observed.unit, self.column)
         )
-        tastes = tastes + _counts((self.log.account[drawn], label[drawn], topic), tastes.shape)
+        point, made_by = self.of_event[drawn], label[drawn]
+        tastes = tastes + _counts((self.log.account[drawn], made_by, topic), tastes.shape)
         items = items + _counts((topic, self.column[drawn]), items.shape)
-        own = _counts((self.of_event[drawn], label[drawn], topic), (points, width, topics))
-        left_out = own.sum(axis=1)
+        sizes = tastes.sum(axis=2)[account] - _counts((point, made_by), (points, width))
+        left_out, scores = _counts((point, topic), (points, topics)), scores[unit]
 
         # The unit's other items go with it to whoever made it, and say who that was.
-        in_unit = _counts((self.observed.unit[drawn], topic), (len(person), topics))[unit]
-        inside = self.observed.unit[drawn] == unit[self.of_event[drawn]]
-        beside = in_unit - _counts((self.of_event[drawn][inside], topic[inside]), (points, topics))
-        masses, scores = np.maximum(tastes[account] - own, TINY), scores[unit]
-        if beside.any():
-            masses[np.arange(points), person[unit]] -= beside
-            masses, (point, used) = np.maximum(masses, TINY), beside.nonzero()
-            in_bin, in_all = (term.predictive for term in self.evidence.tastes.terms)
-            np.add.at(scores, point, in_bin([0], [beside[point, used, None]], masses[point, :, used], [1]))
-            scores += in_all([0], [beside.sum(axis=1, keepdims=True)], masses.sum(axis=2), [1])
-            masses += beside[:, None]
-        weights = np.einsum("lp,lpk->lk", softmax(scores, axis=1) / masses.sum(axis=2), masses)
+        is_inside, beside, is_other = (
+            self.observed.unit[drawn] == unit[point],
+            0,
+            person[unit, None] != np.arange(width),
+        )
+        if np.bincount(self.observed.unit[drawn]).max() > 1:
+            in_unit = _counts((self.observed.unit[drawn], topic), (len(person), topics))
+            beside = in_unit[unit] - _counts((point[is_inside], topic[is_inside]), (points, topics))
+            scores = scores + self._taste_scores(person, topic, tastes, in_unit)
+            sizes += is_other * beside.sum(axis=1, keepdims=True)
+        shares, rows = softmax(scores, axis=1) / sizes, account[:, None] * width + np.arange(width)
+        mixing = sparse.csr_array(
+            (shares.ravel(), rows.ravel(), np.arange(points + 1) * width), (points, tastes.size // topics)
+        )
+        weights = mixing @ tastes.reshape(-1, topics) + beside * (shares * is_other).sum(
+            axis=1, keepdims=True
+        )
+        np.subtract.at(weights, (point, topic), shares[point, made_by])
+        weights = np.maximum(weights, TINY)
 
         totals, this = items.sum(axis=1), np.maximum(items.T[column] - left_out, TINY)
         unseen = np.maximum(totals - self.had @ items.T, 0)[account]
         weights /= totals - left_out
         return np.log((weights * this).sum(axis=1) / (weights * (this + unseen)).sum(axis=1))
+
+    def _taste_scores(
+        self, person: np.ndarray, topic: np.ndarray, tastes: np.ndarray, in_unit: np.ndarray
+    ) -> np.ndarray:
+        """[point, person]: the log predictive of the topics in its unit, but for its own."""
+        account, (unit, used) = owners(self.observed.starts), in_unit.nonzero()
+        is_own, sizes = person[:, None] == np.arange(tastes.shape[1]), in_unit.sum(axis=1, keepdims=True)
+
+        def masses(unit: np.ndarray, topic: np.ndarray) -> np.ndarray:
+            return np.maximum(
+                tastes[account[unit], :, topic] - is_own[unit] * in_unit[unit, topic, None], TINY
+            )
+
+        totals = tastes.sum(axis=2)[account] - is_own * sizes
+        scores = in_all_bins([0], [sizes], totals, [1])
+        np.add.at(scores, unit, in_bin([0], [in_unit[unit, used, None]], masses(unit, used), [1]))
+        drawn, scores = self.observed.drawn, scores[self.observed.unit[self.event]]
+        is_first = drawn == self.event[self.of_event[drawn]]
+        unit, topic = self.observed.unit[drawn[is_first]], topic[is_first]
+        last = (masses(unit, topic) + (in_unit[unit, topic, None] - 1)) / (totals + (sizes - 1))[unit]
+        scores[self.of_event[drawn[is_first]]] -= np.log(last)
+        return scores
 
 
 def lumped(topic_items: np.ndarray, items: np.ndarray) -> np.ndarray:

@@ -10,6 +10,8 @@ import pytest
 from housemates.data.options import ReadOptions
 from housemates.data.reading import read_events
 from housemates.diagnostics import groups
+from housemates.inference.configuration import plan_fit
+from housemates.inference.parameters import dirichlet
 from matplotlib import pyplot
 
 # ArviZ 0.23 uses what pandas and Matplotlib have since deprecated.
@@ -18,6 +20,30 @@ pytestmark = pytest.mark.filterwarnings(
 )
 IS_OLD = arviz.__version__ < "1"
 SAMPLE = ["chain", "draw"]
+MODEL = """
+from dataclasses import dataclass
+from housemates.models import kit, shared_account
+from housemates.models.household import model
+from housemates.models.shared_account import Settings
+
+@dataclass(frozen=True)
+class Priors(shared_account.Priors):
+    cue_strength: kit.Positive = 0.3
+
+def evidence(log, settings):
+    cues = [kit.Relative(name, weeks=50) for name in log.cues]
+    return kit.Evidence((kit.Seating(), kit.Tastes(topics=3), *cues))
+"""
+LEANING = """
+import numpyro
+import numpyro.distributions as dist
+
+def model(batch, priors):
+    with batch.each_person():
+        lean = numpyro.sample("lean", dist.Normal(0, 3))
+    chair = batch.observe("topic", dist.Bernoulli(logits=lean[batch.column("topic").account]))
+    kit.events(batch, chair, *(each.sites(batch, priors) for each in batch.components))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -36,18 +62,7 @@ def events():
 def fits(events, tmp_path_factory):
     """One model file, with and without the chair as a cue. Its column has the name of a dimension."""
     file = tmp_path_factory.mktemp("chairs") / "chairs.py"
-    file.write_text(
-        "from dataclasses import dataclass\n"
-        "from housemates.models import kit, shared_account\n"
-        "from housemates.models.household import model\n"
-        "from housemates.models.shared_account import Settings\n"
-        "@dataclass(frozen=True)\n"
-        "class Priors(shared_account.Priors):\n"
-        "    cue_strength: kit.Positive = 0.3\n"
-        "def evidence(log, settings):\n"
-        "    cues = [kit.Relative(name, weeks=50) for name in log.cues]\n"
-        "    return kit.Evidence((kit.Seating(), kit.Tastes(topics=3), *cues))\n"
-    )
+    file.write_text(MODEL)
     options = {"sweeps": 60, "keep_draws": 5, "priors": {"concentration": 0.3}}
     return {
         "cue": housemates.fit(events, file, cues=["topic"], **options),
@@ -143,6 +158,42 @@ def test_weights_under_a_prior_that_is_not_conjugate_are_taken_as_drawn(plant, s
     np.testing.assert_allclose(
         data.log_likelihood["item_rank"][0, 0], np.log(own / (own + unseen)), atol=0.01
     )
+
+
+def test_an_edited_likelihood_says_who_made_a_point(fits, data, tmp_path):
+    """The chair tells as much through a function of the user's own as through a component."""
+    plain, file = fits["cue"], tmp_path / "leaning.py"
+    file.write_text(MODEL.replace("for name in log.cues", "for name in ()") + LEANING)
+    plan = plan_fit({"model": file, "method": "svi"}, {"concentration": 0.3})
+    evidence, chair = plan.module.evidence(plain.log, plan.settings), plain.log.cues["topic"].codes
+    rows = np.concatenate([plain.draws.event_rows(plain.log, each) for each in range(len(plain.draws))])
+    lean = 8 * np.bincount(rows, np.tile(chair, len(plain.draws))) / np.bincount(rows) - 4
+    posterior = replace(
+        plain.person_posterior, evidence=evidence, draws=replace(plain.draws, sites={"lean": lean})
+    )
+    fit = replace(plain, model_file=file.name, priors=plan.described_priors, person_posterior=posterior)
+    edited = fit.to_arviz(draws=60)
+    scores = [float(each.log_likelihood["item_rank"].mean()) for each in (data["none"], data["cue"], edited)]
+    assert scores[2] > scores[1] - (scores[1] - scores[0]) / 10
+    assert edited.prior["lean"].dims == edited.posterior["lean"].dims == ("chain", "draw", "person")
+    assert float(edited.prior["lean"].std()) == pytest.approx(3, rel=4 / np.sqrt(240))
+    fit.save(tmp_path / "fit.nc")
+    with pytest.raises(housemates.InputError, match=r"For to_arviz, give that file"):
+        housemates.load(tmp_path / "fit.nc").to_arviz()
+
+
+def test_draws_with_no_strengths_score_as_the_collapsed_ones(fits, data, altered):
+    """NUTS keeps true draws of the weights, where Gibbs keeps their Dirichlets."""
+    draws, rng = fits["cue"].draws, np.random.default_rng(0)
+    topics = np.array(
+        [dirichlet(*each, rng) for each in zip(draws.topic_items, draws.topic_strength, strict=True)]
+    )
+    drawn = {"tastes": dirichlet(draws.tastes, draws.taste_strength, rng), "topic_items": topics}
+    found = altered(fits["cue"], "draws", **drawn, taste_strength=None, topic_strength=None).to_arviz(
+        draws=60
+    )
+    gap = (found.log_likelihood["item_rank"] - data["cue"].log_likelihood["item_rank"]).mean(SAMPLE)
+    assert abs(gap.mean()) < 0.02 and np.abs(gap).mean() < 0.1
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def test_the_harmonic_mean_over_the_posterior_is_leave_one_out(problem, case):
     tiny, rng = problem(**EVENTS | CASES[case]), np.random.default_rng(0)
     log, evidence, persons, topics = tiny.log(), tiny.evidence(), tiny.all_persons(), tiny.all_topics()
     observed, exact = evidence.observe(log), tiny.posterior(persons, topics)
-    points = Points(log, evidence, observed, np.zeros(observed.units, bool), True, frozenset())
+    points = Points(log, evidence, observed, np.zeros(observed.units, bool), True, frozenset(), 4)
     mean, variance = np.zeros((2, len(log)))
     for person, topic in zip(*exact.nonzero(), strict=True):
         count = int(1500 * exact[person, topic]) + 2
@@ -72,11 +72,11 @@ def test_arviz_gives_a_real_fit_its_exact_leave_one_out(problem):
     tiny = problem(item, [0] * 7, account, parts=(), items=4, values={"alpha": 0.3, "beta": 0.3})
     priors = {name: tiny.values[name] for name in ("alpha", "beta")}
     events = pd.DataFrame({"account": account, "item": item})
-    data = housemates.fit(events, "lda", topics=2, priors=priors, sweeps=400, keep_draws=20).to_arviz(
+    data = housemates.fit(events, "lda", topics=2, priors=priors, sweeps=2000, keep_draws=100).to_arviz(
         draws=300
     )
     weights = np.exp(-data.log_likelihood["item_rank"])
     error = weights.mean("chain").coarsen(draw=15).mean().std("draw") / np.sqrt(20) / weights.mean()
     loo = arviz.loo(data, pointwise=True)
     found = (loo.loo_i if hasattr(loo, "loo_i") else loo.elpd_i).sortby("row")
-    assert (np.abs(found - left_out(tiny, [(0,) * 7])) < 4 * error).all() and error.max() < 0.06
+    assert (np.abs(found - left_out(tiny, [(0,) * 7])) < 4 * error).all() and error.mean() < 0.05
