@@ -42,13 +42,14 @@ from ...models.ranking.habits import (
     VISIT_CYCLE,
 )
 from ...models.ranking.history import Asking, History
-from ...models.ranking.likeness import likenesses
+from ...models.ranking.likeness import likenesses, topic_newcomers
 from ...models.ranking.saved import PREFIX
 from ...models.ranking.scorer import BlendedScorer
 from ...models.ranking.shortlist import EVERYONE, TOPIC_SIGNALS, TOPICS
 from ...models.ranking.topics import recount
 from ...models.scorer import Arrays
 
+NEW_IN_TOPIC = Link("new in a topic", TOPICS, "topic_newcomers")
 LINKS = (
     Link("follows the latest items", LATEST, "follows"),
     Link("near the latest items", LATEST, "near"),
@@ -56,6 +57,7 @@ LINKS = (
     Link("regression on recent items", RECENT, "successors"),
     Link("regression on favourites", FAVOURITES, "regression"),
     *CATALOGUE_LINKS,
+    NEW_IN_TOPIC,
     SEASON_LINK,
     Link("leads a topic", TOPICS, "topic_leaders"),
     Link("leads the catalogue", EVERYONE, "leaders"),
@@ -68,7 +70,7 @@ SWITCHES = {
     "rank_season": (SEASON_LINK.name,),
     "rank_recent": (*(link.name for link in LINKS[:4]), "topics of the moment"),
     "rank_association": tuple(link.name for link in LINKS[:5]),
-    "rank_topics": (*TOPIC_SIGNALS, "leads a topic"),
+    "rank_topics": (*TOPIC_SIGNALS, "leads a topic", NEW_IN_TOPIC.name),
     "rank_popularity": (*FACTS[:3], "days on offer", "days unsold"),
 }
 # Held-out events are each person's newest, not the log's, so these would mean one thing in training and
@@ -127,6 +129,8 @@ class Timeline(NamedTuple):
 def recipe_of(settings: dict, log: EventLog) -> Recipe:
     """What a fit of `log` with these settings ranks by."""
     without = switched_off(SWITCHES, settings).union(MISLEADING, lacking(log))
+    if log.catalogue is None:
+        without |= {NEW_IN_TOPIC.name}
     return Recipe(LINKS, without, RECENT, skip_visit=False)
 
 
@@ -164,6 +168,8 @@ def count(
     release_memory()
     first_chain = posterior.draws.topic_items[posterior.draws.chain == 0]
     topics = recount(owners, first_chain.mean(0).T, TOPIC_STEPS)
+    if recipe.needs(NEW_IN_TOPIC.table):
+        tables[NEW_IN_TOPIC.table] = topic_newcomers(log, items, topics.items)
     counted = knowledge(log, recipe, items, log.time[events] / DAY, owners, topics, tables, {})
     release_memory()
     return counted | likenesses(log, recipe)
@@ -257,7 +263,10 @@ class HouseholdScorer(BlendedScorer):
     @cached_property
     def evidence(self) -> Evidence:
         history = Timeline.of(self.log, self.posterior, self.settings).history(self.log)
-        return Evidence(self.log, recipe_of(self.settings, self.log), history, self.arrays)
+        recipe = recipe_of(self.settings, self.log)
+        if f"{PREFIX}{NEW_IN_TOPIC.table}_starts" not in self.arrays:  # older files have no such table
+            recipe = replace(recipe, without=recipe.without | {NEW_IN_TOPIC.name})
+        return Evidence(self.log, recipe, history, self.arrays)
 
     def asking(self, queries: Queries) -> Asking:
         return ask(queries, self.persons, self.arrays[f"{PREFIX}tastes"], self.settings)

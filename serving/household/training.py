@@ -23,6 +23,7 @@ HELD_OUT = 0.2  # of each person's events
 EXAMPLES = 36_000
 OPENINGS = 2
 AS_ONE = 0.5
+MOST_AS_NEW = 0.05  # of the items
 PLAN = Plan(shortlist=128, epochs=6, learning_rate=0.005)
 
 
@@ -42,9 +43,10 @@ def held_out_folds(
     # Persons who come and go are asked about as they leave, and a household after its log ends.
     as_one = (rng.random(len(log.accounts)) < AS_ONE)[log.account]
     held, cut = newest(np.where(as_one, posterior.labelling.starts[log.account], timeline.person), rng)
-    if not held.any():
+    shown = ~held & ~as_new(log, rng)[log.item[timeline.event]]
+    if not held.any() or not shown.any():
         return []
-    counted = model.count(log, timeline.event[~held], timeline.person[~held], posterior, settings)
+    counted = model.count(log, timeline.event[shown], timeline.person[shown], posterior, settings)
     history = timeline.history(log)._replace(revealed=(held * np.arange(1, len(log) + 1)).astype(np.int32))
     asked, queries, horizon, stale = questions(log, timeline, history, cut, rng)
     past = np.sort(timeline.event[~held])
@@ -53,6 +55,17 @@ def held_out_folds(
     targets = ones_at(np.arange(len(asked) + 1), history.item[asked], len(log.items))
     evidence = Evidence(log, model.recipe_of(settings, log), history, counted)
     return [Fold(evidence, asking._replace(horizon=horizon, stops=stale), targets, history.visit[asked])]
+
+
+def as_new(log: EventLog, rng: np.random.Generator) -> np.ndarray:
+    """[item]: whether training takes it for a new product, of which it would otherwise meet hardly any.
+
+    About as many are taken as the catalogue has with no events.
+    """
+    counts = np.bincount(log.item, minlength=len(log.items))
+    if log.catalogue is None:
+        return np.zeros(len(counts), bool)
+    return rng.random(len(counts)) < min(np.mean(counts == 0), MOST_AS_NEW)
 
 
 def newest(person: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

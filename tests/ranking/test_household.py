@@ -4,10 +4,14 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
+from housemates.data.catalogue import with_catalogue
+from housemates.data.events import Catalogue
 from housemates.data.simulate import simulate_log
 from housemates.inference.evaluation.held_out import next_item_queries, set_aside
 from housemates.inference.job import Job
 from housemates.models import household
+from housemates.models.baselines.neighbours import unpack
+from housemates.models.ranking.saved import names_from_array
 from housemates.serving.household.scorer import MISLEADING, SWITCHES, HouseholdScorer, Timeline, recipe_of
 from housemates.serving.household.training import held_out_folds, train
 
@@ -85,9 +89,28 @@ def test_no_count_holds_an_examples_event(parts, visits):
         np.testing.assert_array_equal(*(each.evidence.tables.topic_items for each in (real, other)))
 
 
+def test_a_new_item_is_ranked_by_the_topics_that_its_words_suggest(parts, plant):
+    log = parts[0].take(parts[0].account < 15)
+    genres = list(log.categories.ids)
+    new = [f"new {genre}" for genre in genres]
+    # The new items have no category, and every title is a genre's name.
+    titles = [*log.categories.ids[log.item_category], *genres]
+    catalogue = Catalogue([*log.items.ids, *new], titles, [""] * len(titles))
+    log = with_catalogue(log, catalogue)
+    scorer = scorer_of(log, plant(log, chains=1, draws=1, noise=0, habits=True).person_posterior)
+    table = unpack("ranking_topic_newcomers", scorer.arrays, len(log.items)).toarray()
+    favourite = log.item_category[scorer.arrays["ranking_topic_items"].argmax(0)]
+    assert log.items.ids[table.argmax(1)].tolist() == [new[genre] for genre in favourite]
+    assert not table[:, log.item].any()
+    # Training has met items that it took for new, or the link's weight would have fallen to nothing.
+    signals = names_from_array(scorer.arrays["ranking_blend_quick_signals"])
+    assert scorer.arrays["ranking_blend_quick"][0, signals.index("new in a topic")] > 0.03
+
+
 def test_every_switch_names_real_signals(parts):
     named = {name for each in SWITCHES.values() for name in each} | set(MISLEADING)
-    assert named <= set(recipe_of(dict.fromkeys(SWITCHES, True), parts[0]).names)
+    log = replace(parts[0], catalogue=Catalogue([], [], []))
+    assert named <= set(recipe_of(dict.fromkeys(SWITCHES, True), log).names)
 
 
 def test_with_every_signal_off_all_accounts_get_one_list(parts):
