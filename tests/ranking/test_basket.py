@@ -12,6 +12,8 @@ from housemates.data.asking import read_queries
 from housemates.data.baskets import baskets_of, ones_at
 from housemates.data.errors import InputError
 from housemates.data.reading import read_events
+from housemates.inference.checkpoint import CheckpointFile
+from housemates.inference.training import examples
 from housemates.inference.training.basket import held_out_folds
 from housemates.models import basket
 from housemates.models.ranking.likeness import likenesses
@@ -157,6 +159,25 @@ def test_update_learns_new_items_and_keeps_the_blend(fit):
     assert updated.top_items("nobody", items=["bread"], k=1) == ["jam"]
     assert updated.top_items("c3", AFTER, ["left7", "right7", "other1"], 1) == ["staple3"]
     np.testing.assert_array_equal(updated.arrays["ranking_blend_first"], fit.arrays["ranking_blend_first"])
+
+
+def test_neither_the_cores_nor_a_kill_change_the_weights(events, tmp_path, monkeypatch, caplog):
+    def train(cores, **options):
+        monkeypatch.setattr(examples, "usable_cores", lambda: cores)
+        return housemates.fit(events, "basket", **SMALL, epochs=3, **options).arrays
+
+    def dying(self, done, arrays, save=CheckpointFile.save):
+        save(self, done, arrays)
+        raise KeyboardInterrupt
+
+    unbroken = train(1)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(CheckpointFile, "is_due", lambda self: self.path is not None)
+        patch.setattr(CheckpointFile, "save", dying)
+        train(3, checkpoint=tmp_path / "progress")
+    with caplog.at_level("INFO", "housemates"):
+        np.testing.assert_equal(train(2, checkpoint=tmp_path / "progress"), unbroken)
+    assert "Going on from step" in caplog.text and "ranking_blend_last" in unbroken
 
 
 def test_a_loss_that_diverges_is_an_error(events):

@@ -11,7 +11,7 @@ from housemates.inference.evaluation.held_out import next_item_queries, set_asid
 from housemates.inference.job import Job
 from housemates.models import household
 from housemates.models.baselines.neighbours import unpack
-from housemates.models.ranking.saved import names_from_array
+from housemates.models.ranking.catalogue import FACTS
 from housemates.serving.household.scorer import MISLEADING, SWITCHES, HouseholdScorer, Timeline, recipe_of
 from housemates.serving.household.training import held_out_folds, train
 
@@ -100,11 +100,13 @@ def test_a_new_item_is_ranked_by_the_topics_that_its_words_suggest(parts, plant)
     scorer = scorer_of(log, plant(log, chains=1, draws=1, noise=0, habits=True).person_posterior)
     table = unpack("ranking_topic_newcomers", scorer.arrays, len(log.items)).toarray()
     favourite = log.item_category[scorer.arrays["ranking_topic_items"].argmax(0)]
-    assert log.items.ids[table.argmax(1)].tolist() == [new[genre] for genre in favourite]
+    np.testing.assert_array_equal(table[:, log.items.codes(np.array(new, object))].argmax(1), favourite)
     assert not table[:, log.item].any()
-    # Training has met items that it took for new, or the link's weight would have fallen to nothing.
-    signals = names_from_array(scorer.arrays["ranking_blend_quick_signals"])
-    assert scorer.arrays["ranking_blend_quick"][0, signals.index("new in a topic")] > 0.03
+    (fold,) = held_out_folds(log, scorer.posterior, SETTINGS, np.random.default_rng(0))
+    common = np.bincount(log.item, minlength=len(log.items)) >= 10
+    taken_for_new = fold.evidence.tables.facts[:, FACTS.index("popularity")] < 0.5 / len(log)
+    assert 0 < taken_for_new[common].mean() < 0.15
+    assert fold.targets[:, common & taken_for_new].nnz
 
 
 def test_every_switch_names_real_signals(parts):
