@@ -28,7 +28,7 @@ _JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*[\[{]|\{\s*")')
 DAMAGE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, pa.ArrowException)
 
 
-Opener = partial[AbstractContextManager[Any]]
+Opener = partial[Any]  # of a context manager that gives a stream
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,7 @@ def _on_dask(name: str, saved: Path, events: Path) -> Iterator[Row]:
     for workers in (1, 2):
         output = f"{events}-{workers}"
         options: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": None}
-        options |= {"local_directory": f"{output}-dask", "silence_logs": logging.ERROR}
+        options |= {"local_directory": f"{output}-dask", "silence_logs": logging.CRITICAL}
         cluster: Any = LocalCluster(n_workers=workers, threads_per_worker=1, **options)
         with cluster:
             words = ("--scheduler", cluster.scheduler_address, *ONE_CHAIN)
@@ -106,7 +106,7 @@ def _accuracy(name: str, log: EventLog, model: str, brief: dict) -> Row:
     events = log.to_frame().reset_index(drop=True)
     persons = events.pop("person")
     unseen = pd.factorize(events["account"])[0] % 2 == 1
-    reading = {"cues": list(log.cues), "numbers": list(log.numbers)}
+    reading = {"cues": sorted(log.cues.keys() - {"device"}), "numbers": list(log.numbers)}
     joint = fit(events, model, **reading, **brief).assign()[unseen]
     apart = fit(events[~unseen], model, **reading, **brief).label(events[unseen])
     account, truth = (pd.factorize(each[unseen])[0] for each in (events["account"], persons))
