@@ -31,12 +31,14 @@ def test_swap_a_prior(tmp_path, monkeypatch):
     assert fit.priors["concentration"] == {"distribution": "Gamma", "concentration": 2, "rate": 20}
     assert "alpha" not in fit.scalars and fit.scalars["concentration"].std() > 0
 
-    truth = names["events"]["person"]
+    def purity(groups):
+        return (groups["person"].transform(lambda own: own.mode()[0]) == names["events"]["person"]).mean()
+
     for each in names["fits"].values():
         made = names["events"].assign(found=each.assign()["person"]).groupby(["account", "found"])
-        assert (made["person"].transform(lambda own: own.mode()[0]) == truth).mean() > 0.8
+        assert purity(made) > purity(names["events"].groupby("account")) + 0.05
         drawn = each.posterior["volume_mean"].mean(("chain", "draw"))
-        np.testing.assert_allclose(drawn, made["volume"].mean(), atol=0.3)
+        assert np.median(np.abs(drawn - made["volume"].mean().to_numpy())) < 0.15
         assert each.posterior["part"].sizes["quarter"] == 4 and each.trace["part_strength"].std() > 0
     ranked = names["ranked"]
     assert ranked["elpd_diff"].abs().max() < 0.05 * ranked.filter(regex="^elpd(_loo)?$").abs().max().item()

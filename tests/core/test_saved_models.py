@@ -16,6 +16,9 @@ from housemates.models.catalog import MODELS, resolve
 
 FOLDER = Path(__file__).parent / "saved"
 TINY = {"topics": 3, "sweeps": 20, "chains": 1, "keep_draws": 2, "dimensions": 4}
+FILES = {name: name for name in MODELS} | {
+    f"{name}-format-2": name for name in ("household", "shared-account")
+}
 
 
 def answers(fit):
@@ -27,7 +30,7 @@ def answers(fit):
     }
 
 
-@pytest.mark.parametrize("model", list(MODELS))
+@pytest.mark.parametrize("model", list(FILES))
 def test_a_saved_model_answers_as_it_did(model):
     now, then = (
         answers(housemates.load(FOLDER / f"{model}.nc")),
@@ -87,10 +90,10 @@ def test_every_verb_works_on_format_1(model, command, tmp_path):
 
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
-    events = simulate(4, events=160, items=12, genres=3)
-    for name, traits in MODELS.items():
+    events = simulate(4, events=600, items=12, genres=3)
+    for name, model in FILES.items():
         if not (FOLDER / f"{name}.nc").exists():
-            known = vars(resolve(traits.module).Settings()).keys()
-            fitted = housemates.fit(events, name, **{key: TINY[key] for key in TINY.keys() & known})
+            known = vars(resolve(MODELS[model].module).Settings()).keys()
+            fitted = housemates.fit(events, model, **{key: TINY[key] for key in TINY.keys() & known})
             fitted.save(FOLDER / f"{name}.nc")
             (FOLDER / f"{name}.json").write_text(json.dumps(answers(fitted)) + "\n")
