@@ -198,7 +198,7 @@ def _time_profile(panel: dict[str, Axes], own: np.ndarray, whole: np.ndarray, ti
 
 def mean_topics(fit: Fitted) -> tuple[np.ndarray, np.ndarray]:
     """[topic, item], averaged over the first chain's aligned draws; and each topic's share of all tastes."""
-    draws, weights = np.count_nonzero(fit.draws.chain == 0), fit.draws.tastes
+    draws, weights = int(np.count_nonzero(fit.draws.chain == 0)), fit.draws.tastes
     events = np.bincount(fit.draws.event_rows(fit.log, draws - 1), minlength=len(weights))
     return fit.draws.topic_items[:draws].mean(axis=0), events @ weights / len(fit.log)
 

@@ -66,7 +66,7 @@ def report(
     with styled(), ThreadPoolExecutor(1) as pool:
         for place, (name, fit) in enumerate(fits.items()):
             checked = start_checks(fit, pool) if checks and fit.traits.persons else ()
-            found = join(*fit_sections(fit), *account_sections(fit, chosen, names[name]))
+            found = join(*fit_sections(fit, accounts is None), *account_sections(fit, chosen, names[name]))
             parts[f"fit-{place + 1}"] = (name, join(found, *topic_section(fit, names[name]), *checked))
     if len(fits) == 1:
         parts = dict(reversed(parts.items()))

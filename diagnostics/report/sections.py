@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future
+from dataclasses import replace
 
 import numpy as np
 
+from ...data.summary import counted
 from ...inference.evaluation.convergence import r_hat_text, summary
 from ...inference.fitted import Fitted
 from ...serving.people import describe_persons
@@ -22,9 +24,9 @@ LEAST_ACCOUNTS = 3  # that have an item, for a topic to name it
 LEAST_DISTANCE = 0.2  # in total variation, of a topic from their mean
 
 
-def fit_sections(fit: Fitted) -> Iterator[Html]:
+def fit_sections(fit: Fitted, names_disputed: bool = True) -> Iterator[Html]:
     """The verdict, how the run went, and the persons found."""
-    yield from _overview(fit)
+    yield from _overview(fit, names_disputed)
     if run := list(_run(fit)):
         yield folded("How the run went", *run)
     if fit.traits.persons:
@@ -50,8 +52,11 @@ def topic_section(fit: Fitted, names: np.ndarray) -> Iterator[Html]:
     )
 
 
-def _overview(fit: Fitted) -> Iterator[Html]:
+def _overview(fit: Fitted, names_disputed: bool) -> Iterator[Html]:
     log, judged = fit.log, verdict(fit)
+    if judged.disputed and not names_disputed:
+        said = f"Runs differ on {counted(len(judged.disputed), 'account')}."
+        judged = replace(judged, evidence=(*judged.evidence[:-1], said))
     about: dict[str, object] = {"model": fit.model_file or fit.model, "method": fit.method}
     about |= {"events": f"{len(log):,}", "accounts": f"{len(log.accounts):,}", "items": f"{len(log.items):,}"}
     if log.time is not None:

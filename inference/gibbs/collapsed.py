@@ -134,7 +134,7 @@ class Collapsed:
         unit, other, log_odds = self.batch.ties
         return jnp.sum((person[unit] == person[other]) * log_odds) / 2
 
-    def _factors(self, tallies: Tallies) -> Iterator[tuple[Term, Array, Any]]:
+    def _factors(self, tallies: Tallies) -> Iterator[tuple[Term, Any, Any]]:
         for (of_bin, of_all), counts in (
             (ITEMS, tallies.items.T),
             (self.evidence.tastes.terms, tallies.tastes),

@@ -102,7 +102,7 @@ class GibbsKernel(MCMCKernel):
         empty = jax.tree.map(lambda each: np.zeros(each.shape), tallies)
         drawn = site_values(batch, empty, dict.fromkeys(given, 0.5), np.random.default_rng(0))
         for name, each in self._sites.items():
-            if np.shape(drawn.get(name)) != each.shape:
+            if name not in drawn or np.shape(drawn[name]) != each.shape:
                 raise InputError(f"No component's `posterior` draws the site {name}. Use NumPyro's NUTS.")
 
     def _start(self, key: Array, given: dict[str, Array]) -> GibbsState:

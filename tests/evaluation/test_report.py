@@ -133,3 +133,13 @@ def test_chains_that_stand_still_apart_give_no_absurd_r_hat(planted_fit):
     page = "".join(sections.fit_sections(replace(fit, model="unigram")))
     for shown in ("largest R-hat is over 10", "<td>over 10</td>", "R-hat over 10, ESS"):
         assert shown in page
+
+
+def test_disputed_accounts_are_named_only_if_no_accounts_were_chosen(planted_fit, monkeypatch, tmp_path):
+    monkeypatch.setattr("housemates.diagnostics.verdict.disputed_accounts", lambda *_: np.array([4]))
+    monkeypatch.setattr("housemates.diagnostics.report.page.topic_section", lambda *_: ())
+    monkeypatch.setattr(sections, "_run", lambda _: ())
+    assert "home-05" in "".join(sections.fit_sections(planted_fit))
+    planted_fit.report(tmp_path / "report.html", accounts=[], checks=False)
+    text = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Runs differ on 1 account." in text and "home-" not in text
