@@ -22,6 +22,8 @@ from numpyro.infer import ELBO
 from ...models.persons.component import Hint
 from ...models.persons.distributions import TINY, LogisticNormal, LogitBeta
 from ...models.persons.gamma import (
+    LEAST_SHAPE,
+    digamma,
     dirichlet_divergence,
     gamma_divergence,
     log_gamma_draw,
@@ -32,15 +34,15 @@ from .sites import Computed, Drawn, Key, Latent, Minibatch, Take, array_shapes, 
 LEAST_COUNT = 0.003  # counts are learned in logs, so one that began at 0 could never grow
 
 
-def guide(model: Callable[..., None], priors: Any, minibatch: Minibatch) -> None:
-    """Run the model with every prior tilted.
+def guide(model: Callable[..., None], priors: Any, minibatch: Minibatch, noisy: Any = True) -> None:
+    """Run the model with every prior tilted. Unless `noisy`, each site is in the middle of its guide.
 
     The sites' parameters and noise are cut from a few long vectors, since XLA compiles a kernel for each
     array that is drawn or optimised.
     """
 
     def run(take: Take) -> None:
-        with Computed(tilted_draw, minibatch.hints, take):
+        with Computed(tilted_draw, minibatch.hints, take, minibatch.start.sizes):
             model(minibatch.batch, priors)
 
     seed: Any = numpyro.prng_key()
@@ -57,7 +59,9 @@ def guide(model: Callable[..., None], priors: Any, minibatch: Minibatch) -> None
             }
             for noise in (True, False)
         )
-        arrays |= _cut(jax.random.uniform(source, (_size(noises),), minval=1e-7), noises)
+        arrays |= _cut(
+            jnp.where(noisy, jax.random.uniform(source, (_size(noises),), minval=1e-7), 0.5), noises
+        )
         arrays |= _cut(numpyro.param(scope, jnp.zeros(_size(offsets))), offsets)
     run(lambda key, _: arrays[key])
 
@@ -95,24 +99,51 @@ def tilted_draw(site: Latent) -> Drawn:
 def _dirichlet(site: Latent) -> Drawn:
     counts = _counts(site, LEAST_COUNT) * jnp.exp(site.offset("counts"))
     site.notes["concentration"] = site.prior.concentration + counts
-    shares = jax.nn.softmax(_log_gamma(site, site.notes["concentration"]))
-    return shares + TINY, dirichlet_divergence(site.prior.concentration, counts)
+    logs, cost = _log_shares(site, site.prior.concentration, counts)
+    return jnp.exp(logs) + TINY, cost
+
+
+def _log_shares(site: Latent, prior: Any, counts: Any) -> Drawn:
+    logs, tilted = jax.nn.log_softmax(_log_gamma(site, prior + counts)), prior + counts
+    luck = counts * (
+        logs - digamma(jnp.maximum(tilted, LEAST_SHAPE)) + digamma(tilted.sum(-1, keepdims=True))
+    )
+    return logs, dirichlet_divergence(prior, counts) + _steadying(site, luck.sum(-1))
+
+
+def _log_tilted_gamma(site: Latent, prior: Any, counts: Any, exposure: Any) -> Drawn:
+    shape, rate = prior.concentration + counts, prior.rate + exposure
+    logs = _log_gamma(site, shape)
+    luck = counts * (logs - digamma(shape)) - exposure * (jnp.exp(logs) - shape) / rate
+    cost = gamma_divergence(prior.concentration, prior.rate, counts, exposure) + _steadying(site, luck)
+    return logs - jnp.log(rate), cost
+
+
+def _steadying(site: Latent, luck: Any) -> Any:
+    """A control variate: log q − log p at the draw, less its mean.
+
+    At a conjugate posterior it cancels the likelihood's noise, so a few draws can compare two bounds. Among
+    the topics' many tiny counts it would add more noise than it took.
+    """
+    return jax.lax.stop_gradient(luck) if site.local else 0.0
 
 
 def _gamma(site: Latent) -> Drawn:
     prior, (exposure, counts) = site.prior, site.hint or Hint(1.0, 1.0)
     counts = (counts + LEAST_COUNT / 10) * jnp.exp(site.offset("count"))
     exposure = (exposure + LEAST_COUNT / 10) * jnp.exp(site.offset("exposure"))
-    draw = jnp.exp(_log_gamma(site, prior.concentration + counts)) / (prior.rate + exposure)
-    return draw, gamma_divergence(prior.concentration, prior.rate, counts, exposure)
+    logs, cost = _log_tilted_gamma(site, prior, counts, exposure)
+    return jnp.exp(logs), cost
 
 
 def _beta(site: Latent) -> Drawn:
     concentration, counts = site.as_dirichlet(1.0)
-    counts = (counts + LEAST_COUNT) * jnp.exp(site.take("counts", (*site.shape, 2)))
-    return site.from_logs(_log_gamma(site, concentration + counts)), dirichlet_divergence(
-        concentration, counts
+    # Beside a tiny concentration, the least count would cost as much as a person.
+    counts = jnp.where(
+        counts > LEAST_COUNT, counts, LEAST_COUNT * jnp.minimum(jax.lax.stop_gradient(concentration), 1)
     )
+    logs, cost = _log_shares(site, concentration, counts * jnp.exp(site.take("counts", (*site.shape, 2))))
+    return site.from_logs(logs), cost
 
 
 def _transformed_gamma(site: Latent) -> Drawn:
@@ -121,19 +152,25 @@ def _transformed_gamma(site: Latent) -> Drawn:
     # The weight is for a standard deviation, whose log is half as uncertain as its precision's.
     more_shape = (weight / 4 + LEAST_COUNT) * jnp.exp(site.offset("count"))
     more_rate = more_shape * jnp.exp(site.offset("value")) / transform.inv(value)
-    log_draw = _log_gamma(site, gamma.concentration + more_shape) - jnp.log(gamma.rate + more_rate)
-    divergence = gamma_divergence(gamma.concentration, gamma.rate, more_shape, more_rate)
-    return transform(jnp.exp(jnp.clip(log_draw, -30, 30))), divergence
+    logs, cost = _log_tilted_gamma(site, gamma, more_shape, more_rate)
+    return transform(jnp.exp(jnp.clip(logs, -30, 30))), cost
 
 
 def _normal(site: Latent) -> Drawn:
-    prior, (value, weight) = site.prior, site.hint or Hint(0.0, 1.0)
-    target = (value + _stride(weight) * site.offset("value") - prior.loc) / prior.scale
+    prior = site.prior
+    value, weight = site.hint or Hint(prior.loc, site.narrow / prior.scale**2)
+    target = (
+        value + (_stride(weight) if site.hint else prior.scale / 2) * site.offset("value") - prior.loc
+    ) / prior.scale
     tilt = (weight * prior.scale**2 + LEAST_COUNT) * jnp.exp(site.offset("precision"))
     variance = 1 / (1 + tilt)
     mean = target * (1 - variance)
-    draw = prior.loc + prior.scale * (mean + jnp.sqrt(variance) * _noise(site))
-    return draw, (mean**2 + variance - 1 + jnp.log1p(tilt)) / 2
+    noise = _noise(site)
+    standard = mean + jnp.sqrt(variance) * noise
+    luck = (standard**2 - noise**2 - mean**2 - variance + 1) / 2
+    return prior.loc + prior.scale * standard, (mean**2 + variance - 1 + jnp.log1p(tilt)) / 2 + _steadying(
+        site, luck
+    )
 
 
 def _logistic_normal(site: Latent) -> Drawn:
@@ -147,9 +184,12 @@ def _unconstrained(site: Latent) -> Drawn:
     transform = biject_to(site.prior.support)
     start, weight = site.free_start(transform)
     scale = jnp.exp(site.offset("scale")) / jnp.sqrt(1 + weight)
-    free = start + _stride(weight) * site.offset("value") + scale * _noise(site)
+    noise = _noise(site)
+    free = start + (_stride(weight) if site.hint else 1) * site.offset("value") + scale * noise
     draw = transform(free)
-    entropy = jnp.log(scale * jnp.sqrt(2 * jnp.pi * jnp.e)).sum(tuple(range(-site.prior.event_dim, 0)))
+    entropy = (jnp.log(scale * jnp.sqrt(2 * jnp.pi)) + noise**2 / 2).sum(
+        tuple(range(-site.prior.event_dim, 0))
+    )
     return draw, -entropy - transform.log_abs_det_jacobian(free, draw) - site.prior.log_prob(draw)
 
 
@@ -162,7 +202,7 @@ def _noise(site: Latent) -> Any:
 
 
 def _log_gamma(site: Latent, shape: Any) -> Any:
-    return log_gamma_draw(site.take("noise", (3, *shape.shape)), shape)
+    return log_gamma_draw(site.take("noise", (3, *shape.shape)), jnp.maximum(shape, LEAST_SHAPE))
 
 
 def _stride(precision: Any) -> Any:

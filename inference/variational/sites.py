@@ -1,11 +1,12 @@
 """Running a declaration with each latent site computed from arrays that a method owns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro.distributions as dist
 from numpyro import handlers
 from numpyro.primitives import Messenger
@@ -15,18 +16,49 @@ from ...models.persons.batch import Batch
 from ...models.persons.component import Hint
 from ...models.persons.distributions import TINY, LogitBeta
 
+UNIT_PRECISION = 100.0
+
 Trace = dict[str, dict[str, Any]]
 Drawn = tuple[Any, Any]  # a site's value, and its cost: what it takes from the bound or the log density
+
+
+class Start(NamedTuple):
+    """All that says who a minibatch's persons are, beside a method's own arrays."""
+
+    hints: dict[str, Hint]  # of the accounts' own sites
+    sizes: Any  # [account, person], in units
+    person: Any  # [unit]
+    known: Any  # [unit]: the same where it is anchored, and `UNKNOWN` elsewhere
+    placed: Any  # [unit]: False for padding, and for a unit that has yet to choose its person
+
+    def padded(self, shapes: Any) -> Self:
+        """In the `shapes` of the other minibatches'."""
+        return jax.tree.map(
+            lambda each, shape: np.pad(each, [(0, gap) for gap in np.subtract(shape, each.shape)]),
+            self,
+            shapes,
+        )
 
 
 class Minibatch(NamedTuple):
     """What one step sees beside the priors."""
 
-    batch: Batch
-    hints: dict[str, Hint]
+    data: Batch
+    shared_hints: dict[str, Hint]
+    start: Start
+    account: Any  # [unit]: `UNKNOWN` for padding
     real: Any  # [account]: False for padding
     number: Any
     count: Any  # of minibatches in the log
+
+    @property
+    def batch(self) -> Batch:
+        """What the model is given."""
+        return replace(self.data, start=self.start.person, known=self.start.known, present=self.start.placed)
+
+    @property
+    def hints(self) -> dict[str, Hint]:
+        return self.shared_hints | self.start.hints
 
 
 class Key(NamedTuple):
@@ -46,9 +78,16 @@ class Latent:
 
     prior: Any  # before plates expanded it
     shape: tuple[int, ...]
+    local: bool  # whether it belongs to the minibatch's accounts
     hint: Hint | None
+    units: Any  # a person's, for a site [account, person]; otherwise 1
     take: Callable[[str, tuple[int, ...]], Any]
     notes: dict[str, Any] = field(default_factory=dict)  # left on the traced site
+
+    @property
+    def narrow(self) -> Any:
+        """The precision of a site with no hint. Too much costs only its log, and keeps gradients steady."""
+        return UNIT_PRECISION * self.units
 
     def offset(self, role: str) -> Any:
         return self.take(role, self.shape)
@@ -67,7 +106,7 @@ class Latent:
     def free_start(self, transform: Any) -> tuple[Any, Any]:
         """The hint in unconstrained space, and its precision there. One outside the support is dropped."""
         if self.hint is None or self.hint.weight is None:
-            return 0.0, 3.0
+            return 0.0, self.narrow
         start = transform.inv(self.hint.value)
         return jnp.where(jnp.isfinite(start), start, 0.0), self.hint.weight
 
@@ -89,9 +128,11 @@ def is_local(site: dict[str, Any]) -> bool:
 class Computed(Messenger):
     """Gives each latent site the value that `compute` makes, and leaves the `cost` on the site."""
 
-    def __init__(self, compute: Callable[[Latent], Drawn], hints: dict[str, Hint], take: Take) -> None:
+    def __init__(
+        self, compute: Callable[[Latent], Drawn], hints: dict[str, Hint], take: Take, sizes: Any = 1.0
+    ) -> None:
         super().__init__()
-        self.compute, self.hints, self.take = compute, hints, take
+        self.compute, self.hints, self.take, self.sizes = compute, hints, take, sizes
 
     def process_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] != "sample" or msg["is_observed"]:
@@ -104,7 +145,9 @@ class Computed(Messenger):
         site = Latent(
             prior,
             shape,
+            local,
             _fitting(self.hints.get(name), shape),
+            self.sizes if shape == jnp.shape(self.sizes) and local else 1.0,
             lambda role, shape: self.take(Key(local, name, role), shape),
         )
         msg["value"], msg["cost"] = self.compute(site)
@@ -138,15 +181,24 @@ def array_shapes(run: Callable[[Take], Any]) -> dict[Key, tuple[int, ...]]:
 
 def total_cost(trace: Trace, minibatch: Minibatch) -> Any:
     """The cost of all sites over the whole log, estimated from one minibatch."""
-    total = 0.0
-    for site in trace.values():
-        if site["type"] != "sample":
-            continue
-        cost = -site["fn"].log_prob(site["value"]) if site["is_observed"] else site["cost"]
-        if is_local(site):
-            real = jnp.append(minibatch.real, False)[site["infer"].get("account", slice(-1))]
-            cost = minibatch.count * jnp.where(real, cost.reshape(len(cost), -1).sum(1), 0)
-        elif site["name"] == "events":
-            cost = minibatch.count * cost
-        total += cost.sum()
-    return total
+    total = account_costs(trace, minibatch).sum() - trace["events"]["fn"].log_factor.sum()
+    shared = [site for name, site in _samples(trace).items() if name != "events" and not is_local(site)]
+    return minibatch.count * total + sum(_cost(site).sum() for site in shared)
+
+
+def account_costs(trace: Trace, minibatch: Minibatch) -> Any:
+    """[account]: the cost of each one's own sites."""
+    total = jnp.zeros(len(minibatch.real))
+    for site in filter(is_local, _samples(trace).values()):
+        cost = _cost(site)
+        by_row = cost.reshape(len(cost), -1).sum(1)
+        total = total.at[site["infer"].get("account", slice(None))].add(by_row, mode="drop")
+    return jnp.where(minibatch.real, total, 0)
+
+
+def _samples(trace: Trace) -> Trace:
+    return {name: site for name, site in trace.items() if site["type"] == "sample"}
+
+
+def _cost(site: dict[str, Any]) -> Any:
+    return -site["fn"].log_prob(site["value"]) if site["is_observed"] else site["cost"]

@@ -22,8 +22,10 @@ from ..evaluation.running import HeldOutScore
 from ..job import Job
 from .guess import Guess
 from .minibatches import Division
-from .optimiser import optimiser_for
+from .optimiser import Local, Pace, optimiser_for
 from .readout import Chain, Reading, draw_of
+from .search import Frozen, Search
+from .sites import Start
 from .truncation import with_enough_room
 
 DRAWS = 40  # of the labels and scalars, from each restart
@@ -31,6 +33,7 @@ MOST_PASSES = 2000
 BATCH_EVENTS, EVENTS_PER_ITEM = 20_000, 4  # every step draws all the topics, which must not be most of it
 WINDOW_PASSES, WINDOW_EVENTS = (20, 80), 400_000  # between two looks at the bound; a small log's is noisy
 RATES = (1.0, 0.3, 0.1)  # of the learning rate, until each plateau in turn
+LAST = len(RATES) - 1  # the stage in which no moves are tried
 DEADLINES = (0.6, 0.85)  # the shares of the allowed passes at which the rate falls anyway
 BRIEF_EVENTS = 3000
 
@@ -105,10 +108,18 @@ class Plateaus:
     def note(self, bound: float) -> None:
         self.bounds.append(bound)
         passes, window = len(self.bounds), self.window
-        if passes % window == 0 and passes >= 2 * window:
-            before, now = np.median(np.reshape(self.bounds[-2 * window :], (2, window)), axis=1)
-            self.stage += bool(now - before < self.least_gain)
-        self.stage = max(self.stage, sum(passes >= share * self.most_passes for share in DEADLINES))
+        if passes % window == 0:
+            before, now = np.median(np.reshape(self.bounds[-(window // 2) * 2 :], (2, -1)), axis=1)
+            self.stage += bool(2 * (now - before) < self.least_gain)
+        self.stage = max(self.stage, self._due)
+
+    def go_back(self) -> None:
+        """Stay at the rate before, if there is time."""
+        self.stage = max(self.stage - 1, self._due)
+
+    @property
+    def _due(self) -> int:
+        return sum(len(self.bounds) >= share * self.most_passes for share in DEADLINES)
 
 
 class Restart:
@@ -122,7 +133,14 @@ class Restart:
         )
         seed = np.random.default_rng([job.seed, number, 1]).integers(2**31, dtype=np.int32)
         self.shared, local = self.optimiser.start(seed, self.batches[0])
-        self.locals = [local] * len(self.batches)
+        self.fresh, self.locals, self.values, self.number = (
+            local,
+            [local] * len(self.batches),
+            guess.values,
+            number,
+        )
+        self.unsettled = np.ones(len(job.log.accounts), bool)
+        self.climbs: bool | None = None  # whether trials need gradient steps; the first search finds out
         window = int(np.clip(WINDOW_EVENTS // len(job.log), *WINDOW_PASSES))
         self.plateaus = Plateaus(window, settings.tolerance * len(job.log), settings.sweeps or MOST_PASSES)
         self.chain = Chain(job, run.division, max(DRAWS, settings.keep_draws))
@@ -130,8 +148,8 @@ class Restart:
             self._restore({name.removeprefix(f"{number}/"): each for name, each in run.saved.items()})
         # NumPyro's handlers are not safe across threads, so everything is traced here, before any starts.
         first = (self.shared, self.locals[0], self.batches[0])
-        jax.block_until_ready(self.optimiser.step(*first, np.float32(0)))
-        jax.block_until_ready(self.optimiser.draw(*first, 0))
+        jax.block_until_ready(self.optimiser.step(*first, Pace(0.0)))
+        jax.block_until_ready(self.optimiser.draw(*first, self.optimiser.draw_shared(*first, 0)[0], 0))
 
     def advance(self, bar: tqdm, pauses: Callable[[], bool]) -> Chain | None:
         """The finished chain; or nothing, if `pauses` says so after a pass."""
@@ -139,7 +157,7 @@ class Restart:
         if chain.labels:
             return chain
         while not plateaus.done:
-            plateaus.note(self._one_pass(job.settings.learning_rate * RATES[plateaus.stage]))
+            self._pass_and_search()
             chain.curves["seconds"].append(time.perf_counter() - self.run.began)
             if score:
                 scored = plateaus.done or len(plateaus.bounds) % (plateaus.window // 2) == 1
@@ -161,25 +179,63 @@ class Restart:
 
     def packed(self) -> dict[str, Any]:
         """All that `advance` has changed, as named arrays. The draws are made again from it."""
-        notes = json.dumps([self.plateaus.stage, self.plateaus.bounds, self.chain.curves])
-        trees = (self.shared, [self.replicas.collect(local) for local in self.locals])
-        return packed("trees", trees) | {"notes": notes}
+        notes = json.dumps([self.plateaus.stage, self.plateaus.bounds, self.climbs, self.chain.curves])
+        own = [self.replicas.collect(each) for each in self._own()]
+        return packed("trees", (self.shared, own, self.unsettled)) | {"notes": notes}
+
+    def _own(self) -> list[tuple[Local, Start]]:
+        return [(local, batch.start) for local, batch in zip(self.locals, self.batches, strict=True)]
 
     def _restore(self, arrays: Arrays) -> None:
         replicas = self.replicas
-        like = (self.shared, [[local] * len(replicas) for local in self.locals])
-        shared, steps = unpacked("trees", arrays, like)
+        like = (self.shared, [[each] * len(replicas) for each in self._own()], self.unsettled)
+        shared, steps, self.unsettled = unpacked("trees", arrays, like)
         self.shared = replicas.copy(shared)
-        self.locals = [replicas.shard([parts[place] for place in replicas.mine]) for parts in steps]
-        self.plateaus.stage, self.plateaus.bounds, curves = json.loads(str(arrays["notes"]))
+        for number, parts in enumerate(steps):
+            self._take(number, *replicas.shard([parts[place] for place in replicas.mine]))
+        self.plateaus.stage, self.plateaus.bounds, self.climbs, curves = json.loads(str(arrays["notes"]))
         self.chain.curves = defaultdict(list, curves)
+
+    def _take(self, number: int, local: Local, start: Start) -> None:
+        self.locals[number], self.batches[number] = local, self.batches[number]._replace(start=start)
+
+    def _pass_and_search(self) -> None:
+        """Moves are tried whenever the rate is to fall. It falls to the last only once none is accepted."""
+        plateaus, stage, moves = self.plateaus, self.plateaus.stage, np.nan
+        plateaus.note(self._one_pass(self.run.job.settings.learning_rate * RATES[stage]))
+        if not self.run.division.evidence.seating:
+            return
+        if stage < min(plateaus.stage, LAST):
+            moved = self._search()
+            if (moves := int(moved.sum())) and stage == LAST - 1:
+                self.unsettled = moved
+                plateaus.go_back()
+        self.chain.curves["moves"].append(moves)
+
+    def _search(self) -> np.ndarray:
+        """Try moves in the unsettled accounts, and return which have moved."""
+        job, shares, devices = self.run.job, self.run.division.shares, len(self.replicas)
+        frozen = Frozen.of(self.optimiser, self.shared, self.fresh, self.batches[0], self.values)
+        rng = np.random.default_rng([job.seed, self.number, 2, len(self.plateaus.bounds)])
+        moved = np.zeros_like(self.unsettled)
+        for number, batch in enumerate(self.batches):
+            own = shares[number * devices : (number + 1) * devices]
+            if not any(self.unsettled[share.accounts].any() for share in own):
+                continue
+            search = Search(frozen, batch, own, self.locals[number])
+            if self.climbs is None:
+                self.climbs = search.gains_by_climbing()
+            if (some := search.run(self.unsettled, self.climbs, rng)).any():
+                moved |= some
+                self._take(number, *search.guide_for(search.beliefs, self.climbs))
+        return moved
 
     def _one_pass(self, rate: float) -> float:
         """Step through every minibatch, and return the mean of their estimates of the bound."""
         bounds, running = [], []
         for number, batch in enumerate(self.batches):
             self.shared, self.locals[number], bound = self.optimiser.step(
-                self.shared, self.locals[number], batch, np.float32(rate)
+                self.shared, self.locals[number], batch, Pace(float(rate))
             )
             # Waiting for the step before keeps the device busy, with only two steps' arrays in memory.
             bounds += map(float, running)
@@ -187,11 +243,11 @@ class Restart:
         return float(np.mean([*bounds, *map(float, running)]))
 
     def _read(self, number: int) -> list[Reading]:
+        sites, topics = self.optimiser.draw_shared(self.shared, self.fresh, self.batches[0], number)
         readings = []
         for local, batch in zip(self.locals, self.batches, strict=True):
-            topics, sharded = self.optimiser.draw(self.shared, local, batch, number)
-            some = self.replicas.collect(sharded)
-            if not readings:  # the topics are the same in every minibatch, and large
-                some[0].shared["topic_items"] = np.asarray(topics)
-            readings += some
+            readings += self.replicas.collect(
+                self.optimiser.draw(self.shared, local, batch, sites, number).reading
+            )
+        readings[0].shared.update(jax.device_get(topics))
         return readings

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 
 from ...models.persons.evidence import Evidence
 from ..draws import Sample
@@ -43,7 +44,10 @@ def with_enough_room(
             )
             break
         room = min(2 * room, most)
-        logger.info(f"The last stick holds mass, so the fit starts again with room for {room} persons.")
+        logger.info(f"The last stick holds mass, so the fit goes on with room for {room} persons.")
+        guesses = [
+            replace(guess, label=chain.labels[-1]) for guess, chain in zip(guesses, fitted, strict=True)
+        ]
         fitted = run(guesses, room)
     return sample_of(evidence, fitted)
 

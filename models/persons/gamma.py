@@ -10,6 +10,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+LEAST_SHAPE = 1e-15  # under which a draw is as good as 0, and its slope would overflow
+
 
 def normal(uniform: Any) -> jax.Array:
     """A standard normal number from a uniform one."""
@@ -35,8 +37,7 @@ def log_gamma_draw(noise: Any, shape: Any) -> jax.Array:
 
 def log_gamma_sample(key: Any, shape: Any, size: tuple[int, ...]) -> jax.Array:
     """`log_gamma_draw` with enough steps for simulation: its CDF is off by under 0.001."""
-    # Under this shape a draw is as good as 0, and its slope would overflow.
-    return log_gamma_draw(jax.random.uniform(key, (9, *size), minval=1e-7), jnp.maximum(shape, 1e-15))
+    return log_gamma_draw(jax.random.uniform(key, (9, *size), minval=1e-7), jnp.maximum(shape, LEAST_SHAPE))
 
 
 def dirichlet_divergence(prior: Any, counts: Any) -> jax.Array:
@@ -53,14 +54,14 @@ def gamma_divergence(shape: Any, rate: Any, more_shape: Any, more_rate: Any) -> 
 @jax.custom_jvp
 def shape_divergence(prior: Any, counts: Any) -> jax.Array:
     """counts · ψ(prior + counts) - log Γ(prior + counts) + log Γ(prior)."""
-    return counts * _digamma(prior + counts) - _log_gamma(prior + counts) + _log_gamma(prior)
+    return counts * digamma(prior + counts) - _log_gamma(prior + counts) + _log_gamma(prior)
 
 
 @shape_divergence.defjvp
 def _shape_divergence_slopes(values: tuple[Any, Any], changes: tuple[Any, Any]) -> tuple[Any, Any]:
     prior, counts = values
-    by_counts = counts * _trigamma(prior + counts)
-    by_prior = by_counts - _digamma(prior + counts) + _digamma(prior)
+    by_counts = counts * _trigamma(prior + counts + 1) + counts / (prior + counts) / (prior + counts)
+    by_prior = by_counts - digamma(prior + counts) + digamma(prior)
     return shape_divergence(prior, counts), by_prior * changes[0] + by_counts * changes[1]
 
 
@@ -70,13 +71,12 @@ def _log_gamma(x: Any) -> jax.Array:
     return (y - 0.5) * jnp.log(y) - y + (1 - 1 / (30 * y * y)) / (12 * y) - jnp.log(x * (x + 1) * (x + 2))
 
 
-def _digamma(x: Any) -> jax.Array:
+def digamma(x: Any) -> jax.Array:
     y = x + 3
     return jnp.log(y) - 0.5 / y - (1 - 0.1 / (y * y)) / (12 * y * y) - 1 / x - 1 / (x + 1) - 1 / (x + 2)
 
 
 def _trigamma(x: Any) -> jax.Array:
-    y = x + 3
-    return (
-        (1 + (0.5 + (1 - 0.2 / (y * y)) / (6 * y)) / y) / y + 1 / x**2 + 1 / (x + 1) ** 2 + 1 / (x + 2) ** 2
-    )
+    """For x from 1."""
+    y = x + 2
+    return (1 + (0.5 + (1 - 0.2 / (y * y)) / (6 * y)) / y) / y + 1 / x**2 + 1 / (x + 1) ** 2
