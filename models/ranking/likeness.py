@@ -62,7 +62,7 @@ def topic_newcomers(log: EventLog, items: np.ndarray, topic_items: np.ndarray) -
     category, categories = categories_of(log.item_category, size)
     described = [count_pairs(np.arange(size), category, (size, categories))]
     described += [] if log.titles is None else [words_of(log.titles)]
-    features, seen = sparse.hstack(described, format="csr"), np.bincount(items, minlength=size) > 0
+    features, seen = sparse.csr_array(sparse.hstack(described)), np.bincount(items, minlength=size) > 0
     known, rows = features[seen], []
     for chances in topic_items[seen].T.astype(float):
         slopes = lsqr(known, chances - chances.mean(), CONTENT_PENALTY**0.5, atol=1e-3, btol=1e-3)[0]
