@@ -11,6 +11,7 @@ from ...data.events import EventLog
 from ...inference.draws import Draw
 from ...inference.gibbs.chain import Chain
 from ...inference.gibbs.run import CORES, USUAL_CHAINS, Run
+from ...inference.gibbs.start import BONDINGS
 from ...inference.job import Job
 from ...models.catalog import resolve, traits_of
 from ..peers import LdaSettings, tomotopy_factors, tomotopy_model
@@ -18,11 +19,11 @@ from .measuring import Row, Workload, seconds
 
 RATE = "million events a second"
 SETTLING, TIMED = 60, 10  # passes before the clock starts, and on it
-PERSON_SETTLING = 15  # sweeps
+PERSON_SETTLING = 45  # sweeps
 
 
 def rates(workload: Workload) -> Iterator[Row]:
-    """One chain on every core. A whole sweep adds a split or merge, and the hyperparameters when due."""
+    """One chain on every core. Whole sweeps are a default fit's, but with one pass over the topics."""
     even, usual = workload.simulated(), workload.topics[len(workload.topics) // 2]
     others = [workload.simulated(unevenness=1.5), workload.main()]
     for (name, log), topics in [*product([even], workload.topics), *product(others, [usual])]:
@@ -48,7 +49,7 @@ def _rates(name: str, log: EventLog, model: str, topics: int, workload: Workload
     with ThreadPoolExecutor(CORES) as pool:
         run, rng = _run(log, model, topics, pool), np.random.default_rng(0)
         chain, sampler = Chain(run.start(0)), run.sampler
-        count = TIMED if model == "lda" else 1
+        count = TIMED if model == "lda" else len(BONDINGS)
         for sweep in range(workload.scaled(SETTLING if model == "lda" else PERSON_SETTLING)):
             run.advance(chain, 0, sweep)
         late = iter(range(run.schedule.warm_up // 2, run.schedule.warm_up))
@@ -117,6 +118,6 @@ def _run(log: EventLog, model: str, topics: int, pool: ThreadPoolExecutor, chain
     """A fit that is still warming up, so that it keeps no draws."""
     module = resolve(traits_of(model).module)
     settings = module.Settings(
-        topics=topics, sweeps=3000 if model == "lda" else 100, chains=chains, topic_passes=1
+        topics=topics, sweeps=3000 if model == "lda" else 400, chains=chains, topic_passes=1
     )
     return Run(Job(log, module, settings, module.Priors()), module.evidence(log, settings), pool)
