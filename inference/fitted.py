@@ -14,6 +14,7 @@ from ..data.vocabulary import UNKNOWN
 from ..data.writing import PathLike
 from ..models.catalog import MODELS, Traits, traits_of
 from ..models.persons.evidence import Evidence
+from ..models.persons.groups import known_labels
 from ..models.persons.own import evidence_from
 from ..models.ranking.saved import with_named_signals
 from ..models.scorer import Arrays
@@ -94,6 +95,10 @@ class Fitted:
     @property
     def labelling(self) -> Labelling:
         return self.require_persons("persons").labelling
+
+    def anchors_in(self, log: EventLog) -> np.ndarray | None:
+        """Each event's known person in another log, if this fit was given its own."""
+        return known_labels(log.account, log.person) if self.anchored and log.person is not None else None
 
     def require_persons(self, wanted: str) -> Posterior:
         if self.person_posterior is None:

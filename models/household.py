@@ -132,7 +132,7 @@ RUNS = Weights(
 )
 # The clock must then do a screen's work, and a short gap is as likely to be a housemate's.
 RUNS_WITHOUT_SCREENS = RUNS._replace(
-    charge=10,
+    charge=14,
     seat=Power(later=0.15, decay=1.2),
     ties=replace(RUNS.ties, overlap=-3, sitting=0.05),
     hour=_in_runs(0.35, 1.3),

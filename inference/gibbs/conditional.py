@@ -15,7 +15,8 @@ from .sampler import Sampler, State
 from .schedule import Schedule
 from .start import PERIODS, first_state
 
-SWEEPS, TOPIC_PASSES, APART_LABELS, CHUNK = 90, 1, 15, 4096
+SWEEPS, TOPIC_PASSES, CHUNK = 72, 1, 4096
+APART_SWEEPS, APART_LABELS, APART_DRAWS = 36, 9, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,7 @@ def sample_apart(
     evidence: Evidence,
     chains: list[Given],
     seed: int,
-    keep_draws: int = 5,
+    anchors: np.ndarray | None = None,
     pieces: int = PERIODS,
     split_merge: bool = True,
 ) -> Sample:
@@ -87,16 +88,18 @@ def sample_apart(
     """
     fitted, found = chains[0].topic_items.shape[1], []
     more = len(log.items) - fitted
-    schedule = Schedule(SWEEPS, TOPIC_PASSES, split_merge, bool(evidence.seating), keep_draws, APART_LABELS)
+    schedule = Schedule(
+        APART_SWEEPS, TOPIC_PASSES, split_merge, bool(evidence.seating), APART_DRAWS, APART_LABELS
+    )
     with threads(1) as pool:
-        sampler = Sampler(log, evidence, pool, fitted_items=fitted)
+        sampler = Sampler(log, evidence, pool, anchors, fitted_items=fitted)
         for number, given in enumerate(chains):
             rng = np.random.default_rng([seed, number])
             counts = np.pad(
                 given.counts() + rng.random(given.topic_items.T.shape), ((0, more), (0, 0))
             ).astype(np.int32)
             topic = _topics_of(sampler, counts + given.values["beta"], rng)
-            state = first_state(sampler, given.values, rng, None, None, topic, counts, pieces)
+            state = first_state(sampler, given.values, rng, None, anchors, topic, counts, pieces)
             chain, topic_items = (
                 _run(sampler, schedule, state, [seed, number]),
                 np.pad(given.topic_items, ((0, 0), (0, more))),

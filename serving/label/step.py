@@ -53,10 +53,6 @@ class Labeller:
         labeller = cls(without_accounts(fit), tuple(tables), listing, chains)
         labeller.posterior.evidence.require_code("`label`")
         listing.check(labeller.population)
-        if fit.anchored:
-            logger.warning(
-                "`label` does not hold events to their known persons, as the fit did. `update` does."
-            )
         return labeller
 
     @property
@@ -129,14 +125,13 @@ class Labeller:
         fit = self.population
         most = fit.settings["persons"] if fit.method == "em" else None
         split_merge = fit.settings.get("split_merge", True) and not most
-        sample = sample_apart(
-            log, evidence, chains, fit.seed, pieces=most or PERIODS, split_merge=split_merge
-        )
+        anchors = fit.anchors_in(log)
+        sample = sample_apart(log, evidence, chains, fit.seed, anchors, most or PERIODS, split_merge)
         bare = [
             [replace(draw, topic_items=draw.topic_items[:, :0]) for draw in each] for each in sample.draws
         ]
         draws = Draws.of(log, bare)
-        return Posterior(evidence, draws, labelling_of(log, draws, sample.labels, None, None))
+        return Posterior(evidence, draws, labelling_of(log, draws, sample.labels, None, anchors))
 
 
 def _stand_in(schema: pa.Schema) -> pa.Table:

@@ -19,7 +19,6 @@ from ...inference.intake import reading_options, take_in, take_in_catalogue
 from ...inference.posterior import Posterior
 from ...models.catalog import resolve
 from ...models.persons.evidence import Evidence
-from ...models.persons.groups import known_labels
 from ...models.scorer import Arrays
 from ..population import without_accounts
 from ..scorers import scorer_module
@@ -136,7 +135,7 @@ def _with_persons(fit: Fitted, log: EventLog, posterior: Posterior, added: np.nd
         module = resolve(fit.traits.module)
         relearned = module.evidence(log, module.Settings(**fit.settings))
         posterior = replace(posterior, evidence=_with_gaps(posterior.evidence, relearned))
-    anchors = known_labels(log.account, log.person) if fit.anchored and log.person is not None else None
+    anchors = fit.anchors_in(log)
     most = fit.settings["persons"] if fit.method == "em" else None
     posterior = relabel(log, posterior, added, fit.seed, anchors, most, fit.settings.get("split_merge", True))
     logger.info(f"Persons: {len(posterior.labelling.number):,}, from {len(fit.labelling.number):,}.")

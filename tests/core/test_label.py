@@ -3,6 +3,7 @@
 import logging
 import pickle
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import housemates
@@ -12,7 +13,6 @@ from housemates.data import partitioning
 from housemates.data.simulate import simulate
 from housemates.data.tables import pieces
 from housemates.inference.evaluation.persons import account_scores
-from housemates.inference.gibbs import conditional
 from housemates.inference.storage import read_file
 from housemates.serving.label import folder, step
 from housemates.serving.label.step import TABLES
@@ -23,13 +23,6 @@ ORDER = {
     "accounts": ["account"],
     "lists": ["account", "person", "rank"],
 }
-
-
-@pytest.fixture(scope="module", autouse=True)
-def brief_chains():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(conditional, "SWEEPS", 30)
-        yield
 
 
 @pytest.fixture(scope="module")
@@ -250,3 +243,11 @@ def test_a_model_without_persons_is_refused(small_events):
     for attempt in (lambda: fit.label(small_events), lambda: fit.update(forget_all=True)):
         with pytest.raises(housemates.InputError, match="does not tell persons apart"):
             attempt()
+
+
+def test_an_anchored_fit_holds_events_to_their_known_persons(fit, others):
+    """These persons are made up, so nothing but the anchors could find them."""
+    events = others.assign(person=others["visit"].factorize()[0] % 2)
+    found = events.assign(found=replace(fit, anchored=True).label(events)["person"].to_numpy())
+    assert (found.groupby(["account", "person"])["found"].nunique() == 1).all()
+    assert (found.groupby("account")["found"].nunique() == 2).all()
