@@ -33,7 +33,7 @@ def labelling_of(
     labels = labels[:, :: -(-labels.shape[0] * labels.shape[1] // MOST_LABELS)]
     label, probability = estimate_partition(labels.reshape(-1, len(log)), log.starts, anchors)
     counted = draws.labels.T.reshape(len(labels), -1, len(log)) if len(draws) >= ENOUGH_DRAWS else labels
-    counts = narrow(np.array([[count_persons(log, draw) for draw in chain] for chain in counted]))
+    counts = narrow(np.array([[count_persons(log, draw, anchors) for draw in chain] for chain in counted]))
     label, starts, number = number_persons(log, label, numbers)
     return Labelling(label, probability, starts, number, counts)
 
@@ -43,12 +43,14 @@ def least_events(log: EventLog) -> np.ndarray:
     return np.clip(LEAST_SHARE * np.diff(log.starts), 1, LEAST_EVENTS)
 
 
-def count_persons(log: EventLog, labels: np.ndarray) -> np.ndarray:
-    """How many persons each account has, given each event's label."""
+def count_persons(log: EventLog, labels: np.ndarray, anchors: np.ndarray | None = None) -> np.ndarray:
+    """How many persons each account has, given each event's label. A known person counts, however small."""
     widths, filled = np.ones(len(log.accounts), np.int64), np.diff(log.starts) > 0
     widths[filled] += np.maximum.reduceat(labels, log.starts[:-1][filled])
     starts = starts_of(widths)
     account, sizes = owners(starts), np.bincount(starts[log.account] + labels, minlength=starts[-1])
+    if anchors is not None:
+        sizes[(starts[log.account] + labels)[anchors != UNKNOWN]] = LEAST_EVENTS
     return np.maximum(np.bincount(account[sizes >= least_events(log)[account]], minlength=len(widths)), 1)
 
 

@@ -247,7 +247,9 @@ def test_a_model_without_persons_is_refused(small_events):
 
 def test_an_anchored_fit_holds_events_to_their_known_persons(fit, others):
     """These persons are made up, so nothing but the anchors could find them."""
-    events = others.assign(person=others["visit"].factorize()[0] % 2)
-    found = events.assign(found=replace(fit, anchored=True).label(events)["person"].to_numpy())
+    events = others.assign(person=(others.groupby("account").cumcount() == 7).astype(int))
+    tables = replace(fit, anchored=True).label(events, ["assign", "accounts"])
+    found = events.assign(found=tables["assign"]["person"].to_numpy())
+    assert (tables["accounts"]["probability_shared"] == 1).all()
     assert (found.groupby(["account", "person"])["found"].nunique() == 1).all()
     assert (found.groupby("account")["found"].nunique() == 2).all()
