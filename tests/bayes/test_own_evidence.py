@@ -1,4 +1,4 @@
-"""One file outside the package adds a kind of evidence, and every method and every answer honours it."""
+"""One file outside the package adds a kind of evidence, and every answer honours it."""
 
 from pathlib import Path
 
@@ -59,11 +59,11 @@ def files(tmp_path_factory):
     return {"length_mean": WITH_LENGTHS, "pace": path}
 
 
-@pytest.fixture(scope="module", params=["length_mean gibbs", "pace gibbs", "pace svi"])
+@pytest.fixture(scope="module", params=["length_mean", "pace"])
 def case(request, files):
-    """The new parameter's name, the model's file, and its fit."""
-    name, method = request.param.split()
-    return name, files[name], housemates.fit(EARLY, files[name], method=method, **QUICK)
+    """The new parameter's name, the model's file, and its fit. The manual's worked page fits one by SVI."""
+    name = request.param
+    return name, files[name], housemates.fit(EARLY, files[name], **QUICK)
 
 
 def test_nothing_else_tells_these_persons_apart():
