@@ -20,7 +20,7 @@ from ..models.persons.batch import Batch, TiedPairs, same_shape
 from ..models.persons.evidence import Evidence, Observed
 from ..models.persons.groups import places
 from ..models.persons.own import edits_of
-from ..models.persons.standins import NONE, _standing_aside
+from ..models.persons.standins import NONE, standing_aside
 from ..models.scorer import Arrays
 
 
@@ -76,7 +76,7 @@ class OwnSites:
     ) -> dict[str, Any]:
         nothing = jnp.zeros((len(self.batch.present), self.batch.persons))
         aside = [
-            _standing_aside(each, lambda name: predictives.get(name, nothing))
+            standing_aside(each, lambda name: predictives.get(name, nothing))
             for each in self.batch.components
         ]
         model = handlers.seed(handlers.substitute(self.model, substitute_fn=value_of), key)

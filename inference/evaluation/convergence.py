@@ -1,4 +1,4 @@
-"""R-hat and effective sample size. This is the one module that imports ArviZ.
+"""R-hat and effective sample size.
 
 It uses ArviZ's array interface, which loads neither Matplotlib nor the rest of ArviZ, and is the same in
 every supported version.

@@ -10,10 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jax.scipy.special import betaln
-from numpyro.distributions import constraints
+from numpyro.distributions import constraints, distribution
 from numpyro.distributions.transforms import PowerTransform
 
 from .gamma import log_gamma_sample
+
+# After ArviZ 1's lazy import of NumPyro, `numpyro.factor` would not find this submodule.
+dist.distribution = distribution
 
 TINY = 1e-30  # a floor under probabilities, whose reciprocal still fits in float32
 

@@ -120,7 +120,7 @@ def run_model(
         ties=TiedPairs(NONE, NONE, NONE),
         known=ZERO + UNKNOWN,
         start=ZERO,
-        components=tuple(_standing_aside(each, hand) for each in evidence.components),
+        components=tuple(standing_aside(each, hand) for each in evidence.components),
         run=run,
     )
     model(batch, priors)
@@ -129,7 +129,7 @@ def run_model(
     return run
 
 
-def _standing_aside(component: Component, hand: Callable[[str], Array]) -> Component:
+def standing_aside(component: Component, hand: Callable[[str], Array]) -> Component:
     """A copy without the `sites` that its `terms` sum out. A subclass's own `sites` still run."""
     kind = type(component)
     conjugate = next(each for each in kind.__mro__ if "terms" in vars(each))

@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
@@ -74,3 +76,8 @@ def test_hidden_imports_are_seen(line):
     assert len(upward(graph)) == 1
     with pytest.raises(CycleError):
         TopologicalSorter(graph).prepare()
+
+
+def test_models_run_when_arviz_was_imported_first():
+    script = "import arviz; from housemates.models import lda; import numpyro; numpyro.factor('events', 0.0)"
+    subprocess.run([sys.executable, "-W", "ignore", "-c", script], check=True)
