@@ -16,9 +16,12 @@ def add_model_and_table(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="OUT", help="a .csv, .tsv, .parquet or .jsonl file")
 
 
-def add_model_file(parser: argparse.ArgumentParser) -> None:
-    text = "the edited model that was fitted, if it has components of its own; it is run"
-    parser.add_argument("--model-file", metavar="MINE.py", help=text)
+def add_model_file(parser: argparse.ArgumentParser, several: bool = False) -> None:
+    text = (
+        "the edited model that was fitted, where an answer needs its code; it is run"
+        + "; repeatable" * several
+    )
+    parser.add_argument("--model-file", metavar="MINE.py", action="append" if several else "store", help=text)
 
 
 def open_model(arguments: argparse.Namespace, *other_inputs: object) -> "Fit":

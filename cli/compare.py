@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", metavar="OUT", help="write a row for each fit: CSV, Parquet or JSON Lines"
     )
     add_reading_options(parser)
-    add_model_file(parser)
+    add_model_file(parser, several=True)
 
 
 def add_events_option(parser: argparse.ArgumentParser) -> None:

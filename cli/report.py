@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_events_option(parser)
     add_reading_options(parser)
-    add_model_file(parser)
+    add_model_file(parser, several=True)
 
 
 def run(arguments: argparse.Namespace) -> None:

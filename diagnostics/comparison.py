@@ -46,6 +46,10 @@ CELLS = 1 << 21  # scores held at once
 ROWS_FOR_ONE_ACCOUNT = {"persons_per_account": "persons", "shared_accounts": "probability_shared"}
 
 
+def listed(files: ModelFiles) -> list[PathLike]:
+    return [files] if isinstance(files, str | os.PathLike) else list(files or ())
+
+
 def named_fits(fits: Fits, model_file: ModelFiles = None) -> dict[str, Fitted]:
     """Fits by distinct names: those given, or their files', or their models'. Files are loaded."""
     if isinstance(fits, Mapping):
@@ -59,7 +63,7 @@ def named_fits(fits: Fits, model_file: ModelFiles = None) -> dict[str, Fitted]:
     if not given:
         raise InputError("Give at least one fit.")
     uses, loaded = Counter(names), [each if isinstance(each, Fitted) else load_fitted(each) for each in given]
-    for file in [model_file] if isinstance(model_file, str | os.PathLike) else model_file or ():
+    for file in listed(model_file):
         module = import_model_file(file)
         copies = [place for place, each in enumerate(loaded) if each.model_file is not None]
         # If it is no fit's file, the first copy says so.

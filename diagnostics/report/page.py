@@ -10,7 +10,7 @@ from ...data.options import ReadOptions
 from ...data.writing import PathLike, atomic, check_output
 from ...inference.fitted import Fitted
 from .. import plots
-from ..comparison import Fits, compare, named_fits
+from ..comparison import Fits, ModelFiles, compare, listed, named_fits
 from ..plots.accounts import item_names
 from ..plots.runs import has_held_out_curve
 from ..plots.style import styled
@@ -34,7 +34,7 @@ def report(
     events: Any = None,
     checks: bool = True,
     options: ReadOptions | None = None,
-    model_file: PathLike | None = None,
+    model_file: ModelFiles = None,
 ) -> None:
     """Write an HTML page that works offline, and whose size does not grow with the log.
 
@@ -46,13 +46,13 @@ def report(
         events: Later events to compare the fits on.
         checks: Run the predictive checks, which take most of the time.
         options: How to read `events`.
-        model_file: As for `load`, for the fits that are given as files.
+        model_file: As for `compare`.
 
     Example:
         >>> housemates.report(housemates.fit(events, "unigram"), "report.html", accounts=[])
     """
     sources = fits.values() if isinstance(fits, dict) else fits if isinstance(fits, list | tuple) else [fits]
-    check_output(path, [*sources, titles, events, model_file])
+    check_output(path, [*sources, titles, events, *listed(model_file)])
     fits = named_fits(fits, model_file)
     chosen = choose_accounts(list(fits.values()), accounts)
     names = {name: item_names(fit.log, titles) for name, fit in fits.items()}

@@ -87,7 +87,7 @@ class OwnEvidence(Evidence):
         if self.edits.likelihood and wanted not in WITHOUT_MODEL:
             if self.module is None:
                 raise InputError(self.refusal(wanted))
-            if wanted != "queries":
+            if wanted not in ("queries", "an update"):
                 raise InputError(
                     f"{self.file} has a likelihood of its own, and {wanted} can follow only the components' "
                     "formulas. Write the edit as a component with `terms`, or fit the events with the file."

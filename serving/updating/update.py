@@ -19,6 +19,7 @@ from ...inference.intake import reading_options, take_in, take_in_catalogue
 from ...inference.posterior import Posterior
 from ...models.catalog import resolve
 from ...models.persons.evidence import Evidence
+from ...models.persons.own import edits_of
 from ...models.scorer import Arrays
 from ..population import without_accounts
 from ..scorers import scorer_module
@@ -136,6 +137,10 @@ def _with_persons(fit: Fitted, log: EventLog, posterior: Posterior, added: np.nd
         relearned = module.evidence(log, module.Settings(**fit.settings))
         posterior = replace(posterior, evidence=_with_gaps(posterior.evidence, relearned))
     anchors = fit.anchors_in(log)
+    if edits_of(posterior.evidence).likelihood:
+        from .refitting import refit
+
+        return refit(fit, log, posterior, added, anchors)
     most = fit.settings["persons"] if fit.method == "em" else None
     posterior = relabel(log, posterior, added, fit.seed, anchors, most, fit.settings.get("split_merge", True))
     logger.info(f"Persons: {len(posterior.labelling.number):,}, from {len(fit.labelling.number):,}.")

@@ -16,6 +16,7 @@ from housemates.data.errors import InputError
 from housemates.diagnostics.comparison import named_fits
 from housemates.diagnostics.predictive import why_not_checked
 from housemates.inference.configuration import plan_fit
+from housemates.inference.gibbs import run as gibbs
 from housemates.inference.own_model import declaration_of
 from housemates.models import household, shared_account
 from housemates.models.persons.evidence import Evidence
@@ -140,6 +141,23 @@ def test_lists_and_checks_follow_an_edited_likelihood_of_items(edited, stock, al
     topics[..., :5] = 0.2
     check = housemates.predictive_check(altered(fit, "draws", topic_items=topics), copies=8)
     assert check.simulated["share of the top items"].mean() == pytest.approx((1 + 5 / size) / 2, abs=0.03)
+
+
+def test_an_update_runs_the_edited_function_from_the_earlier_persons(edited, monkeypatch):
+    fit, jobs = edited(household, IN_MODEL, peak=0.5, focus=2.0), []
+
+    def quicker(job):
+        jobs.append(job)
+        return gibbs.sample(
+            replace(job, module=household, settings=replace(job.settings, sweeps=8, chains=1))
+        )
+
+    monkeypatch.setattr("housemates.inference.variational.svi.sample", quicker)
+    later = fit.log.to_frame()[:5].drop(columns="visit").assign(time="2026-01-01 20:00")
+    assert len(replace(fit, method="svi").update(later).assign()) == len(fit.log) + 5
+    (job,) = jobs
+    assert job.module.evidence(job.log, job.settings).edits.replaced == ("hour",)
+    np.testing.assert_array_equal(job.start_labels[job.log.time < 1.76e9], fit.labelling.label)
 
 
 def test_checks_simulate_an_edited_clock(edited, stock):
