@@ -36,6 +36,7 @@ from housemates.models.kit import (
     Weekday,
     events,
     kind_of,
+    screen_among,
     topic_count,
 )
 
@@ -154,7 +155,7 @@ LEAST_CONTRAST = 0.4  # for a viewing to say anything of taste
 def evidence(log: EventLog, settings: Settings) -> Evidence:
     """What tells persons apart in this log."""
     cues = [name for name in log.cues if name != "device" or settings.device]
-    screen = "device" if "device" in cues else next(iter(cues), None)
+    screen = screen_among(cues)
     sittings = (
         Sittings.learn(log, screen) if settings.visits else Sittings(screen, log.has_clock, marked=False)
     )

@@ -16,7 +16,7 @@ from .persons.plates import Plates
 from .persons.relative import Relative
 from .persons.seating import Seating
 from .persons.settings import PersonSettings, topic_count
-from .persons.sittings import Sittings
+from .persons.sittings import Sittings, screen_among
 from .persons.tastes import Tastes
 from .persons.ties import Ties
 from .priors import (
@@ -67,5 +67,6 @@ __all__ = [
     "kind_of",
     "log",
     "log_rising",
+    "screen_among",
     "topic_count",
 ]  # fmt: skip

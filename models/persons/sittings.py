@@ -1,5 +1,6 @@
 """The one definition of a sitting. `fit`, `update`, `who` and the ranking all read it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -127,6 +128,11 @@ class Sittings:
         last = previous(log.account, person)
         gap = np.maximum(log.time - ends(log)[last], 0)
         return chains(np.where((self.going_on(gap) > 0) | (gap <= REPLAY), last, UNKNOWN))[0]
+
+
+def screen_among(cues: Collection[str]) -> str | None:
+    """The cue that says what is watched on: the device, or else the first."""
+    return "device" if "device" in cues else next(iter(cues), None)
 
 
 def ends(log: EventLog) -> np.ndarray:

@@ -81,8 +81,8 @@ class Asking(NamedTuple):
     stops: np.ndarray  # whether the log ends at the horizon, as some training examples suppose
 
     @classmethod
-    def of(cls, queries: Queries, presence: np.ndarray, taste: np.ndarray) -> Self:
-        """Copies with fixed types, so that the kernels are compiled once."""
+    def of(cls, queries: Queries, presence: np.ndarray, taste: np.ndarray, screen: str = "device") -> Self:
+        """Copies with fixed types, so that the kernels are compiled once. `screen` names the device's cue."""
         return cls(
             account=queries.account.astype(np.int32),
             day=queries.time / DAY,
@@ -90,7 +90,7 @@ class Asking(NamedTuple):
             items=queries.items.astype(np.int32),
             presence=presence.astype(np.float32, order="C"),
             taste=taste.astype(np.float32, order="C"),
-            device=queries.cue("device").astype(np.int32),
+            device=queries.cue(screen).astype(np.int32),
             horizon=np.zeros(len(queries), np.int32),
             stops=np.zeros(len(queries), bool),
         )

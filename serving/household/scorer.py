@@ -18,7 +18,7 @@ from ...inference.prediction.tallies import BLOCK_EVENTS
 from ...models.baselines import ease
 from ...models.compiling import kernel
 from ...models.persons.groups import spans
-from ...models.persons.sittings import Sittings
+from ...models.persons.sittings import Sittings, screen_among
 from ...models.ranking.association import lifting, most_popular, successors, together
 from ...models.ranking.catalogue import FACTS, categories_of
 from ...models.ranking.evidence import (
@@ -119,8 +119,8 @@ class Timeline(NamedTuple):
         """The same, as the kernels read it."""
         assert log.time is not None
         columns = {"person": self.label, "certainty": self.certainty}
-        if "device" in log.cues:
-            columns["device"] = log.cues["device"].codes[self.event]
+        if screen := screen_among(log.cues):
+            columns["device"] = log.cues[screen].codes[self.event]
         if "duration" in log.numbers:
             columns["duration"] = np.fmax(log.numbers["duration"][self.event] / 60, 0)
         return History.of(log.starts, log.item[self.event], log.time, self.visit, **columns)
@@ -204,7 +204,7 @@ def ask(queries: Queries, persons: PersonScorer, tastes: np.ndarray, settings: d
     presence = np.empty(inferred.shape, np.float32)
     taste = np.empty((len(queries), tastes.shape[1]), np.float32)
     _share_out(starts, account, person, inferred, float(settings["rank_tempering"]), tastes, presence, taste)
-    return Asking.of(queries, presence, taste)
+    return Asking.of(queries, presence, taste, screen_among(persons.log.cues) or "")
 
 
 @kernel()

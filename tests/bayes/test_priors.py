@@ -89,6 +89,14 @@ def test_each_cue_has_a_prior_of_its_own_and_a_misspelt_one_has_none():
         build(shared_account.Priors(), {"mood_strength": 1})
 
 
+def test_a_renamed_device_given_as_a_cue_does_all_that_the_device_does(small_events, quick_fit):
+    account, device = small_events[["account", "device"]].iloc[0]
+    usual = quick_fit(small_events, "household")
+    renamed = quick_fit(small_events.rename(columns={"device": "set"}), "household", cues=["set"])
+    assert renamed.assign()[["person", "probability"]].equals(usual.assign()[["person", "probability"]])
+    assert renamed.recommend(account, cues={"set": device}).equals(usual.recommend(account, device=device))
+
+
 def test_a_cues_prior_is_sampled_and_saved(small_events, quick_fit, tmp_path):
     events, priors = small_events.rename(columns={"device": "Room 1"}), {"Room 1_strength": "Gamma(9, 1)"}
     quick_fit(events.assign(mood=events.index % 2), "household", cues=["Room 1", "mood"], priors=priors).save(
