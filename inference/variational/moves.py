@@ -89,7 +89,7 @@ class Moves:
     def _person(self, among: np.ndarray) -> np.ndarray:
         """For each unit, a person that its account draws from `among` [account, person], or else its own."""
         drawn = (among * self.rng.random(among.shape)).argmax(axis=1)
-        return np.where(among.any(axis=1)[self.account], drawn[self.account], self.label)
+        return np.where(among[self.account].any(axis=1), drawn[self.account], self.label)
 
     def _newcomer(self) -> np.ndarray:
         """For each unit, its account's first empty place; or in a full one, its smallest person's."""

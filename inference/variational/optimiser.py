@@ -137,7 +137,7 @@ class Optimiser:
             return Outcome(reading, trace["beliefs"]["value"], account_costs(trace, minibatch))
 
         # The model gives only its likelihood's total, so that is taken over each account's units in turn.
-        axes: Any = Outcome(Reading(None, None, None, 0), None, None)
+        axes: Any = Outcome(Reading._make((None, None, None, 0)), None, None)
         reading, beliefs, costs = jax.vmap(outcome, out_axes=axes)(
             minibatch.account == jnp.arange(data.accounts)[:, None]
         )

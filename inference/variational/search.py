@@ -21,6 +21,8 @@ from .sites import Minibatch, Start
 
 PATIENCE = 3 * len(CYCLE)  # failed moves in a row, after which an account is left alone
 MOST_TRIALS = 10 * PATIENCE
+PASSES_PER_CLIMB = 12
+MOST_SHORTFALL = 3.0  # nats a person that gradients may add to the bound, and still be spared
 DRAWS = 3  # from the guide, with the same noise in every trial
 LEAST_GAIN, ERRORS = 1.0, 2.0  # nats that a move must gain, beyond so many standard errors
 REGROUPINGS = 3
@@ -67,16 +69,20 @@ class Search:
         self.beliefs = self._sorted(self._beliefs(minibatch.start, local))
 
     def gains_by_climbing(self) -> bool:
-        """Whether gradients add more to the bound than a move must, for the average person."""
+        """Whether the conjugate posterior falls short of the guide that gradients find."""
         plain, climbed = (np.hstack(self._bounds(self.beliefs, climbs)) for climbs in (False, True))
         persons = sum(np.count_nonzero(each) for each in map(Share.by_account, self.shares, self.beliefs))
-        return not (climbed - plain).mean(axis=0).sum() < LEAST_GAIN * persons
+        return not (climbed - plain).mean(axis=0).sum() < MOST_SHORTFALL * persons
 
-    def run(self, unsettled: np.ndarray, climbs: bool, rng: np.random.Generator) -> np.ndarray:
-        """Try moves in the `unsettled` [account of the whole log], and return which have moved."""
+    def run(self, unsettled: np.ndarray, climbs: bool, passes: int, rng: np.random.Generator) -> np.ndarray:
+        """Try moves in the `unsettled` [account of the whole log], and return which have moved.
+
+        Trials that climb are dear, so a fit that is allowed few `passes` makes few.
+        """
         best, moved = self._bounds(self.beliefs, climbs), np.zeros_like(unsettled)
         patience = PATIENCE * unsettled
-        for trial in range(MOST_TRIALS):
+        trials = np.clip(passes // PASSES_PER_CLIMB, len(CYCLE), MOST_TRIALS) if climbs else MOST_TRIALS
+        for trial in range(trials):
             if not any(patience[share.accounts].any() for share in self.shares):
                 break
             turn, kind = divmod(trial, len(CYCLE))

@@ -225,7 +225,7 @@ class Restart:
             search = Search(frozen, batch, own, self.locals[number])
             if self.climbs is None:
                 self.climbs = search.gains_by_climbing()
-            if (some := search.run(self.unsettled, self.climbs, rng)).any():
+            if (some := search.run(self.unsettled, self.climbs, self.plateaus.most_passes, rng)).any():
                 moved |= some
                 self._take(number, *search.guide_for(search.beliefs, self.climbs))
         return moved
