@@ -449,14 +449,13 @@ def fit(
     from .inference.fitting import fit_model
 
     choices = {"model": model, "method": method, "preset": preset, "seed": seed, "hold_out": hold_out}
-    arguments = choices | {"repeats": repeats, "anchors": anchors} | options
+    arguments = choices | {"repeats": repeats, "anchors": anchors, "sample": sample} | options
     fitted = fit_model(
         events,
         arguments,
         train_ranking_stage,
         priors=priors,
         config=config,
-        sample=sample,
         catalogue=catalogue,
         to_score=to_score,
         start_from=start_from,

@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("lists").add_argument
     add("--lists", action="store_true", help="also write a list for each account")
     add("-k", type=int, help="the length of each list (default: 10)")
-    add("--at", metavar="TIME", help="when, on the log's local clock (default: the fit's last event)")
+    add("--at", metavar="TIME", help="when, on the log's local clock (default: no time, as in `recommend`)")
     add("--per-person", action="store_true", default=None, help="a list for each person of each account")
     add("--new-only", action="store_true", default=None, help="only items that are new, as in `recommend`")
     add_reading_options(parser)

@@ -80,7 +80,7 @@ class Stream:
             self.table = table
             for piece in self._pieces(table):
                 reading = Reading(piece, self.request)
-                for role in [role for role in self.needs if role not in reading.events]:
+                for role in [role for role in self.needs if self._lacks(reading, role)]:
                     raise InputError(f"{table.name} has no {role}s. Name them with --{role}-column.")
                 events = self._events(reading)
                 self._learn(reading)
@@ -88,6 +88,12 @@ class Stream:
                 pa.default_memory_pool().release_unused()
                 release_memory()
                 yield events
+
+    def _lacks(self, reading: Reading, role: str) -> bool:
+        """A log with no account column is one account's, but not where an earlier one had such a column."""
+        is_one = reading.export.one_account or role in reading.chosen.roles.named
+        had = role == "account" and role in self.request.wishes.earlier.get("columns", ())
+        return role not in reading.events or (had and not is_one and role not in reading.columns.names)
 
     def _pieces(self, table: Table) -> Iterator[Table]:
         header, wishes = table.header, self.request.wishes

@@ -69,9 +69,9 @@ def verdict(fit: Fitted) -> Verdict:
 def agreement(fit: Fitted) -> Agreement | None:
     """How far a fit's runs agree on who made each event. None with one run, or one person to an account."""
     chain_of, labels = fit.draws.chain, fit.draws.labels
-    ends = [np.flatnonzero(chain_of == chain)[[0, -1]] for chain in range(chain_of.max() + 1)]
+    runs = [np.flatnonzero(chain_of == chain) for chain in range(chain_of.max() + 1)]
     return (
-        Agreement.of(fit.log.account, [[labels[:, at] for at in each] for each in ends])
+        Agreement.of(fit.log.account, [[labels[:, at] for at in each] for each in runs])
         if labels.any()
         else None
     )
@@ -79,6 +79,8 @@ def agreement(fit: Fitted) -> Agreement | None:
 
 def _of_chains(fit: Fitted) -> Verdict:
     table = summary(fit.scalars)
+    if table.empty and any(np.shape(each)[-1] >= LEAST_DRAWS for each in fit.scalars.values()):
+        return Verdict("unchecked", "No quantity ever changed, so there is no convergence to check.")
     if table.empty:
         advice = "Raise --sweeps."
         return Verdict(
@@ -146,6 +148,9 @@ def _of_elbo(fit: Fitted) -> Verdict:
     evidence = (f"The ELBO changed by {gain:+.4f} an event over the last tenth of the run.",)
     if not gain <= MOST_ELBO_GAIN:
         return Verdict("poor", "Not converged: the ELBO was still rising.", evidence, "Raise --sweeps.")
+    if any(row[~np.isnan(row)][-1] for row in fit.curves.get("moves", ())):
+        headline = "Not converged: persons were still being opened or closed."
+        return Verdict("poor", headline, evidence, "Raise --sweeps.")
     caution = "Variational intervals tend to be too narrow."
     if len(last) == 1:
         headline = "The ELBO has levelled off, but one run cannot show that this is the best optimum."

@@ -36,6 +36,7 @@ CHOICES = {
     "hold_out": Real,
     "repeats": bool,
     "anchors": bool,
+    "sample": Integral,
 }
 READING = [option.name for option in fields(ReadOptions) if option.metadata]
 # The options whose flags are not their names, such as `--cue` for `cues`
@@ -59,6 +60,7 @@ class FitPlan:
     hold_out: float | None
     repeats: bool | None
     anchors: bool
+    sample: int | None
 
     @property
     def described_priors(self) -> dict[str, Any]:
@@ -114,6 +116,7 @@ def plan_fit(
         hold_out=choices.get("hold_out"),
         repeats=choices.get("repeats"),
         anchors=choices.get("anchors", False),
+        sample=choices.get("sample"),
     )
 
 

@@ -7,7 +7,7 @@ traced on a few events, beside one that only samples every component's own sites
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any, NoReturn
 
 import jax
@@ -40,9 +40,8 @@ def for_gibbs(job: Job, evidence: Evidence) -> Job:
                 f"the evidence {component.name!r} has sites of its own, but not the terms that sum them out"
             )
     # Tracing costs more than a small fit, and a function with the very same steps needs none.
-    if (
-        _steps(job.module.model.__code__) == _steps(of_components.__code__)
-        and job.module.model.__globals__.get("events") is events
+    if _is_plain(job.module.model) and all(
+        priors.named(name) is not None for name in evidence.hyperparameters
     ):
         return replace(job, priors=priors)
     first = job.log.account[:EVENTS]
@@ -52,6 +51,14 @@ def for_gibbs(job: Job, evidence: Evidence) -> Job:
         job.module.model, priors, same_shape([Batch.of(log, evidence, evidence.observe(log), persons)])[0]
     )
     return replace(job, priors=priors)
+
+
+def _is_plain(model: Model) -> bool:
+    return (
+        isinstance(model, FunctionType)
+        and _steps(model.__code__) == _steps(of_components.__code__)
+        and model.__globals__.get("events") is events
+    )
 
 
 def _steps(code: CodeType) -> list[Any]:

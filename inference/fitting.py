@@ -43,7 +43,6 @@ def fit_model(
     *,
     priors: GivenPriors,
     config: PathLike | None,
-    sample: int | None,
     catalogue: Any,
     to_score: bool,
     start_from: Fitted | PathLike | None,
@@ -58,7 +57,7 @@ def fit_model(
             f"Fit {plan.model} ({plan.method}) in one."
         )
     earlier = start_from if start_from is None or isinstance(start_from, Fitted) else load_fitted(start_from)
-    log, held_out = take_in(events, plan.reading, sample=sample, seed=plan.seed), None
+    log, held_out = take_in(events, plan.reading, sample=plan.sample, seed=plan.seed), None
     if plan.model_is_default and (log.time is None or not len(log.accounts)):
         logger.warning("Persons cannot be found without both accounts and times, so the model is basket.")
         plan = plan_fit(arguments | {"model": "basket"}, priors, config)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import register_jitable
 
 # For a function that kernels call, and that makes no array. Counting references to its arguments can take
@@ -22,14 +23,14 @@ def kernel(*calls: Callable[..., Any], **options: Any) -> Callable[[Callable[...
 
 
 def cached(compiled: Any, *functions: Callable[..., Any]) -> Any:
-    """Keep `compiled` until any source file beside one of `functions` changes.
+    """Keep `compiled` until any source file beside one of `functions` changes, or the processor.
 
     By itself Numba watches only the kernel's own file, and refuses to go on if it can write nowhere.
     """
     with suppress(RuntimeError):
         compiled.enable_caching()
         folders = {Path(inspect.getfile(each)).parent for each in functions}
-        compiled._cache._cache_file._source_stamp = [_digest(folder) for folder in sorted(folders)]
+        compiled._cache._cache_file._source_stamp = [get_host_cpu_features(), *map(_digest, sorted(folders))]
     return compiled
 
 

@@ -26,15 +26,17 @@ class Agreement:
     within: float  # a run's first and last draws, which differ by the posterior's own spread
 
     @classmethod
-    def of(cls, account: np.ndarray, ends: Sequence[Sequence[np.ndarray]]) -> Self | None:
-        """From each run's first and last labels [event]. None with one run."""
+    def of(cls, account: np.ndarray, runs: Sequence[Sequence[np.ndarray]]) -> Self | None:
+        """From each run's kept labels [draw][event]. None with one run, or one draw of each."""
+        if len(runs) < 2 or len(runs[0]) < 2:
+            return None
 
         def share(*pair: np.ndarray) -> float:
             return float(matched(*(each[:EVENTS_COMPARED].astype(int) for each in (account, *pair))).mean())
 
-        between = [share(one[-1], other[-1]) for one, other in combinations(ends[:RUNS_COMPARED], 2)]
-        within = [share(*each) for each in ends[:RUNS_COMPARED]]
-        return cls(float(np.mean(between)), float(np.mean(within))) if between else None
+        between = [share(one[-1], other[-1]) for one, other in combinations(runs[:RUNS_COMPARED], 2)]
+        within = [share(each[0], each[-1]) for each in runs[:RUNS_COMPARED]]
+        return cls(float(np.mean(between)), float(np.mean(within)))
 
     @property
     def close(self) -> bool:

@@ -19,13 +19,12 @@ from ...models.persons.ties import firmer
 from .luck import STRIDE, uniform_at
 from .packing import Packed
 from .symbols import LANES
-from .vectors import add_to_lanes, call, lined, pointer
+from .vectors import add_to_lanes, call, index, lined, pointer
 
 register_jitable(forceinline=True)(firmer)
 inlined = njit(
     _nrt=False, error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
 )
-index = np.uintp  # unsigned indices spare Numba its test for negative ones
 END = NOBODY = -1
 
 

@@ -7,7 +7,9 @@ import numpy as np
 from numpyro.distributions import Distribution
 from scipy.special import expit
 
-OFFSETS = np.sinh(np.linspace(-20, 20, 2**14))  # on the unconstrained scale: close near 0, and far beyond
+from ...data.errors import InputError
+
+OFFSETS = np.sinh(np.linspace(-36, 36, 2**15))  # on the unconstrained scale: close near 0, and far beyond
 WIDEST = 40.0  # the log of a value's distance from a bound
 
 
@@ -24,6 +26,10 @@ class PriorTable:
             with jax.enable_x64(True):
                 densities = np.asarray(log_prob(values))
             kept = np.isfinite(densities) & (np.diff(values, prepend=values[0]) > 0)
+            if kept.sum() < 2:
+                raise InputError(
+                    f"This {type(prior).__name__} prior has no density. To fix a value, give a number."
+                )
             self.values, self.log_densities = values[kept], densities[kept]
             masses = np.cumsum(
                 np.exp(self.log_densities - self.log_densities.max()) * np.gradient(self.values)

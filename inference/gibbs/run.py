@@ -98,9 +98,7 @@ def _has_converged(log: EventLog, found: Sample) -> bool:
     """By the tests of a fit's verdict."""
     if not has_mixed(summary(found.trace)):
         return False
-    agreed = Agreement.of(
-        log.account, [(each[0].event_person, each[-1].event_person) for each in found.draws]
-    )
+    agreed = Agreement.of(log.account, [[draw.event_person for draw in each] for each in found.draws])
     return agreed is None or agreed.close
 
 

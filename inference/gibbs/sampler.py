@@ -139,8 +139,13 @@ class Sampler:
             1 if exact else lanes or usual,
             1 if exact else min(len(self.shards), MOST_GROUPS),
         )
-        passed = np.cumsum(sum(np.bincount(each.drawing.item, None, len(log.items)) for each in self.shards))
-        self.longest = max(int(np.diff(each.drawing.starts).max()) for each in self.shards)
+        by_item = np.sum(
+            [np.bincount(each.drawing.item, None, len(log.items)) for each in self.shards], axis=0
+        )
+        self.longest = max(
+            int(by_item.max()), *(int(np.diff(each.drawing.starts).max()) for each in self.shards)
+        )
+        passed = np.cumsum(by_item)
         self.cuts = np.append(passed.searchsorted(np.arange(groups) * passed[-1] / groups), len(log.items))
 
     @cached_property
@@ -227,11 +232,10 @@ class Sampler:
         return replace(state, person=list(person), tallies=list(tallies))
 
     def topic_tallies(self, state: State) -> np.ndarray:
-        """As `tally_topics`, over all shards."""
-        longest = max(int(state.totals.max()), self.longest) + 1
+        """As `tally_topics`, over all shards, for a state that counts no other events."""
 
         def of_shard(events: Events) -> np.ndarray:
-            found = np.zeros((3, longest), np.int32)
+            found = np.zeros((3, self.longest + 1), np.int32)
             counts = np.zeros((events.person.max(initial=0) + 1, self.topics + 1), np.uint32)
             tally_topics(events, state.item_topics, counts, found)
             return found
@@ -275,7 +279,7 @@ class Sampler:
             shard.drawing._replace(
                 person=person.view(np.uint32).take(shard.drawing.person)
                 if shard.packing
-                else person.view(np.uint32)[: len(topic)],
+                else np.zeros(len(topic), np.uint32),
                 topic=topic.view(np.uint32),
             )
             for shard, person, topic in zip(self.shards, state.person, state.topic, strict=True)

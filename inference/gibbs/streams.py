@@ -13,12 +13,10 @@ import numpy as np
 
 from ...models.compiling import kernel
 from .luck import STRIDE, mixed
-from .vectors import WIDTH, passed, prefetch, weigh
+from .vectors import WIDTH, index, passed, prefetch, weigh
 
 CACHED_COUNTS, LINE = 2**17, 16  # counts that a core's own cache holds, and one line of it
 STREAM_FIELDS = 7
-
-index = np.uintp  # unsigned indices spare Numba its test for negative ones
 
 
 class Events(NamedTuple):
@@ -110,6 +108,7 @@ def sweep(
             counts[(first + person[event]) * row_size + topic[event]] += 1
         for place in range(first * row_size, last * row_size):
             tastes[place] = np.float32(counts[place]) + alpha
+        queue[queued] = opener  # the last event prefetches for the next
         at[stream], due[stream], following[stream] = places[stream], queued, end
 
     live = index(len(at))

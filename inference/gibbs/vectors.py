@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 
 from .symbols import LANES, REALS, WHOLE, spread
 
+index = np.uintp  # unsigned indices spare Numba its test for negative ones
 WIDTH = 2 * LANES
 LINE_PAIR = 128  # bytes that a core fetches together
 WORD = ir.IntType(32)

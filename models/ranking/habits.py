@@ -171,7 +171,10 @@ def read_habits(
     in_visit, last_item = touched[0], visit[-1] if len(visit) else -2
 
     timed = not np.isnan(asking.day[query])
-    now = asking.day[query] if timed else last_day
+    now, account = asking.day[query] if timed else last_day, asking.account[query]
+    if not timed and account >= 0 and history.starts[account] <= (latest := history.starts[account + 1] - 1):
+        # An account that `label` reads may be newer than the fit.
+        now = now if history.revealed[latest] else max(now, history.day[latest])
     found = nearest_events(history, asking, query, now, events)
     events = events[:found]
     surest, visits_met = measure_events(history, asking.presence[query], events, now, timed, measures)

@@ -56,7 +56,9 @@ def label_files(
     ):
         stream = labeller.stream(events, options)
         try:
-            partition = Partition(tqdm(stream, "Reading", unit=" pieces", **_bar(progress)), scratch)
+            partition = Partition(
+                tqdm(labeller.pieces(stream), "Reading", unit=" pieces", **_bar(progress)), scratch
+            )
         except OSError as error:
             raise InputError(
                 f"Cannot keep the events beside {path} while they are labelled: {error}."

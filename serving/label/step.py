@@ -1,7 +1,7 @@
 """From whole accounts' events to their tables. Nothing here looks from one account to another."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
@@ -16,6 +16,7 @@ from ...data.events import EventLog
 from ...data.options import ReadOptions
 from ...data.streaming import KEY, UNDONE, Description, Stream
 from ...data.summary import skips
+from ...data.tables.cells import distinct
 from ...data.vocabulary import UNKNOWN, Vocabulary
 from ...inference.fitted import Fitted
 from ...inference.gibbs.conditional import sample_apart
@@ -66,6 +67,22 @@ class Labeller:
             raise InputError("`label` reads frames and files. Give it the log's `to_frame()`.")
         needs = ("account",) if self.population.log.time is None else ("account", "time")
         return Stream(events, options, self.population.log, needs=needs)
+
+    def pieces(self, stream: Stream) -> Iterator[pa.Table]:
+        """The stream's, and then a warning of any evidence that the fit had and these events have not."""
+        like, events, unknown, names = self.population.log, 0, 0, set()
+        for piece in stream:
+            codes, ids = distinct(piece["item"])
+            unseen = like.items.codes(np.array(ids.to_pylist(), object)) == UNKNOWN
+            events, unknown = events + len(piece), unknown + np.count_nonzero(unseen[codes])
+            names |= {name for name in piece.column_names if piece[name].null_count < len(piece)}
+            yield piece
+        if events and (missing := [name for name in (*like.cues, *like.numbers) if name not in names]):
+            logger.warning(
+                f"The fit read {', '.join(missing)}, and these events have none. Fewer persons will be found."
+            )
+        if unknown > events / 2:
+            logger.warning(f"The fit never saw the items of {unknown / events:.0%} of these events.")
 
     def label(
         self, events: pa.Table, description: Description
@@ -141,7 +158,7 @@ def _stand_in(schema: pa.Schema) -> pa.Table:
 def label_frame(labeller: Labeller, events: Any, options: ReadOptions) -> dict[str, pd.DataFrame]:
     """The tables of events that fit in memory."""
     stream = labeller.stream(events, options)
-    tables, skipped = labeller.label(pa.concat_tables(list(stream)), stream.description)
+    tables, skipped = labeller.label(pa.concat_tables(list(labeller.pieces(stream))), stream.description)
     source = stream.description.source
     for line in [*skips(source["skipped"]), *skips(skipped), *source["notes"]]:
         logger.warning(line)

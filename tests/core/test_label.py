@@ -253,3 +253,19 @@ def test_an_anchored_fit_holds_events_to_their_known_persons(fit, others):
     assert (tables["accounts"]["probability_shared"] == 1).all()
     assert (found.groupby(["account", "person"])["found"].nunique() == 1).all()
     assert (found.groupby("account")["found"].nunique() == 2).all()
+
+
+def test_lists_follow_on_from_events_that_are_newer_than_the_fit(fit, others):
+    later = [others.assign(time=others["time"] + pd.Timedelta(weeks=weeks)) for weeks in (104, 156)]
+    first, second = (fit.label(each, "lists", k=3) for each in later)
+    assert (first["item"] == second["item"]).mean() > 0.8
+
+
+def test_events_that_lack_what_the_fit_had_are_refused_or_named(fit, others, caplog):
+    few = others.head(60).drop(columns=["person", "visit"])
+    with pytest.raises(housemates.InputError, match="has no accounts"):
+        fit.label(few.drop(columns="account"))
+    assert len(fit.label(few.drop(columns="account"), account_column="none")) == 60
+    assert "these events" not in caplog.text
+    fit.label(few.drop(columns="device").assign(item="new " + few["item"].astype(str)))
+    assert "read device, and these events have none" in caplog.text and "items of 100%" in caplog.text

@@ -82,6 +82,10 @@ def test_agreement_ignores_labels_and_sees_other_persons(planted_fit, split_fit)
     assert "different persons" in str(split_fit.verdict())
 
 
+def test_one_draw_of_each_chain_cannot_show_that_they_disagree(plant, small_log):
+    assert plant(small_log, draws=1, noise=0.2).verdict().good
+
+
 def test_the_accounts_on_which_chains_disagree_are_named(plant, small_log, altered):
     planted_fit = plant(small_log, draws=10)
     log, draws = planted_fit.log, planted_fit.draws
@@ -93,10 +97,10 @@ def test_the_accounts_on_which_chains_disagree_are_named(plant, small_log, alter
 
 
 def test_svi_is_judged_by_its_elbo_and_restarts_and_never_by_r_hat(planted_fit, split_fit):
-    def judge(fit, *curves):
+    def judge(fit, *curves, **others):
         elbo = np.array(curves) * len(fit.log)
         verdict = replace(
-            fit, method="svi", scalars={"x": chains() + np.array([[0], [9]])}, curves={"elbo": elbo}
+            fit, method="svi", scalars={"x": chains() + np.array([[0], [9]])}, curves={"elbo": elbo} | others
         ).verdict()
         assert "R-hat" not in str(verdict)
         return verdict.grade
@@ -107,6 +111,8 @@ def test_svi_is_judged_by_its_elbo_and_restarts_and_never_by_r_hat(planted_fit, 
     assert judge(planted_fit, level, level - 0.2) == "fair"
     assert judge(split_fit, level, level) == "fair"
     assert judge(planted_fit, level, np.linspace(-6, -5, 100)) == "poor"
+    assert judge(planted_fit, level, level, moves=np.array([[3, 0, np.nan], [2, 1, 0]])) == "good"
+    assert judge(planted_fit, level, level, moves=np.array([[3, 1, np.nan], [2, 1, 0]])) == "poor"
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 
 import housemates
 import numpy as np
@@ -120,6 +121,7 @@ def test_a_hyperparameter_follows_its_posterior():
         (dist.Gamma(0.5, 4.0), stats.gamma(0.5, scale=0.25)),
         (dist.LogUniform(0.03, 10.0), stats.loguniform(0.03, 10)),
         (dist.Normal(1000.0, 0.1), stats.norm(1000, 0.1)),
+        (dist.Normal(1.7e9, 1e6), stats.norm(1.7e9, 1e6)),
         (dist.HalfCauchy(2.0), stats.halfcauchy(scale=2)),
     ],
 )
@@ -142,6 +144,16 @@ def test_a_default_fit_runs_until_it_converges_or_its_budget_ends(monkeypatch):
     monkeypatch.setattr(schedule, "MOST_SWEEPS", sweeps // 2)
     cut_short = housemates.fit(events, "lda", topics=2).verdict()
     assert not cut_short.good and f"budget of {sweeps // 2:,} sweeps" in str(cut_short)
+
+
+def test_a_model_with_units_and_no_seating_has_one_person_in_each_account(problem):
+    tiny = problem(item=[0, 1, 2, 0, 1, 2], time=[0] * 6, first=[0] * 6, parts=())
+    evidence = replace(tiny.evidence(), components=tiny.evidence().components[1:])
+    sampler = tiny.sampler(500, evidence)
+    state = sampler.start(np.zeros(3000, int), np.zeros(3000, int), tiny.values)
+    draw = sampler.draw(sampler.draw_topics(state, np.random.default_rng(0)))
+    np.testing.assert_allclose(draw.taste_strength, np.full(500, 6 + 2 * 0.4))
+    assert sampler.topic_tallies(state)[1, 6] == 3000
 
 
 def test_threads_change_nothing_and_the_seed_does(small_log, monkeypatch):
