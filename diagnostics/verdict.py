@@ -148,7 +148,7 @@ def _of_elbo(fit: Fitted) -> Verdict:
     evidence = (f"The ELBO changed by {gain:+.4f} an event over the last tenth of the run.",)
     if not gain <= MOST_ELBO_GAIN:
         return Verdict("poor", "Not converged: the ELBO was still rising.", evidence, "Raise --sweeps.")
-    if any(row[~np.isnan(row)][-1] for row in fit.curves.get("moves", ())):
+    if any(row[~np.isnan(row)][-1:].any() for row in fit.curves.get("moves", ())):
         headline = "Not converged: persons were still being opened or closed."
         return Verdict("poor", headline, evidence, "Raise --sweeps.")
     caution = "Variational intervals tend to be too narrow."

@@ -12,7 +12,7 @@ from ..data.events import EventLog
 from ..data.machine import free_memory
 from ..data.options import ReadOptions
 from ..data.tables.sizing import estimated_rows
-from ..models.persons.settings import topic_count
+from ..models.persons.settings import USUAL_CHAINS, topic_count
 from ..models.settings import CheckedSettings
 
 logger = logging.getLogger("housemates")
@@ -21,7 +21,7 @@ Settings = TypeVar("Settings", bound=CheckedSettings)
 BASE_BYTES, BYTES_PER_EVENT = 1e9, 200  # the libraries, and the arrays that grow with the log
 BYTES_PER_ROW = 80  # while it is read
 DRAW_BUDGET, DRAW_BUDGET_PER_EVENT = 100e6, 15  # for the kept draws, unless the user says how many
-USUAL_CHAINS, USUAL_PERSONS = 2, 3
+USUAL_PERSONS = 3
 COPIES = 3  # of the draws, while they are aligned and laid out
 WAY_OUT = "Fit some of the accounts with --sample ACCOUNTS, and then find the persons of all with `label`"
 

@@ -10,10 +10,11 @@ import numpy as np
 from ...data.events import EventLog
 from ...inference.draws import Draw
 from ...inference.gibbs.chain import Chain
-from ...inference.gibbs.run import CORES, USUAL_CHAINS, Run
+from ...inference.gibbs.run import CORES, Run
 from ...inference.gibbs.start import BONDINGS
 from ...inference.job import Job
 from ...models.catalog import resolve, traits_of
+from ...models.persons.settings import USUAL_CHAINS
 from ..peers import LdaSettings, tomotopy_factors, tomotopy_model
 from .measuring import Row, Workload, seconds
 

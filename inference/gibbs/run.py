@@ -16,6 +16,7 @@ from ...data.events import EventLog
 from ...data.machine import usable_cores
 from ...data.memory import release_memory, reuse_memory
 from ...models.persons.evidence import Evidence
+from ...models.persons.settings import USUAL_CHAINS
 from ..checkpoint import CheckpointFile
 from ..declaration import for_gibbs
 from ..draws import Sample
@@ -31,7 +32,6 @@ from .sampler import Sampler, State
 from .schedule import Schedule
 from .start import first_state
 
-USUAL_CHAINS = 2
 FEW_DRAWN = 2000  # events that draw topics
 STRIDE_EVENTS = 500_000  # that a chain sweeps before it waits for the others
 CORES = usable_cores()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ...models.persons.evidence import Evidence
+from ...models.persons.settings import USUAL_CHAINS
 from ..draws import Sample
 from ..job import Job
 from ..processes import ProcessGroup
@@ -13,7 +14,6 @@ from .readout import Chain, sample_of
 
 logger = logging.getLogger("housemates")
 
-USUAL_CHAINS = 2
 MOST_PERSONS = 64
 STEP = 4  # the room is a multiple of this, so that compiled code is used again
 

@@ -7,6 +7,8 @@ import numpy as np
 from ...data.events import EventLog
 from ..settings import CheckedSettings
 
+USUAL_CHAINS = 2
+
 
 @dataclass(frozen=True)
 class PersonSettings(CheckedSettings):
