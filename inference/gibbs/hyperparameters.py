@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection
+from functools import lru_cache
 
 import numpy as np
 from numpyro.distributions import Distribution
@@ -16,13 +17,16 @@ START_DRAWS, LEEWAY = 15, 8.0  # nats by which the prior may prefer its own medi
 STEP, MOST_STEPS = 1.0, 8  # on the unconstrained scale
 
 
+_table_of = lru_cache(32)(PriorTable)  # a model's default priors are the same objects in every fit
+
+
 class Hyperpriors:
     """The numbers that a model's evidence reads: some fixed, some learned."""
 
     def __init__(self, priors: CheckedPriors, names: Collection[str]) -> None:
         given = {name: priors.named(name) for name in sorted(names)}
         self.learned = {
-            name: PriorTable(each)
+            name: _table_of(each)
             for name, each in given.items()
             if isinstance(each, Distribution) and not each.shape()
         }

@@ -39,11 +39,6 @@ def test_a_prior_that_gibbs_sums_out_is_refused_by_name(prior, small_log):
         checked(shared_account, small_log, **prior)
 
 
-def test_a_component_without_its_prior_is_refused_by_name(small_log):
-    with pytest.raises(InputError, match="needs a prior named night_strength"):
-        checked(household, small_log, kit.Hour("night"))
-
-
 def test_a_symmetric_dirichlet_is_a_fixed_alpha(small_log):
     priors = checked(lda, small_log, topic_weights="Dirichlet([0.25, 0.25])")
     assert (priors.alpha, priors.topic_weights) == (0.25, None)
@@ -62,6 +57,8 @@ def test_a_component_with_other_sites_than_its_formulas_is_refused_by_name(small
 def test_a_component_without_its_prior_is_refused_by_name(small_log):
     with pytest.raises(InputError, match="needs a prior named hour_strength"):
         checked(lda, small_log, kit.Hour())
+    with pytest.raises(InputError, match="needs a prior named night_strength"):
+        checked(household, small_log, kit.Hour("night"))
 
 
 def edited(tmp_path, old, new):
