@@ -172,8 +172,8 @@ def read_habits(
 
     timed = not np.isnan(asking.day[query])
     now, account = asking.day[query] if timed else last_day, asking.account[query]
-    if not timed and account >= 0 and history.starts[account] <= (latest := history.starts[account + 1] - 1):
-        # An account that `label` reads may be newer than the fit.
+    if not timed and account >= 0 and history.starts[account] < history.starts[account + 1]:
+        latest = history.starts[account + 1] - 1  # which may be newer than the fit, in `label`
         now = now if history.revealed[latest] else max(now, history.day[latest])
     found = nearest_events(history, asking, query, now, events)
     events = events[:found]
