@@ -46,6 +46,7 @@ class Settings(PersonSettings):
     """How the model is fitted, and which of its parts are on."""
 
     chains: int | None = 4  # an account's persons can have several readings, and a chain may see only one
+    topic_passes: int = 6  # α is the slowest to mix, and moves with each
 
     # What tells persons apart
     visits: bool = True

@@ -18,7 +18,8 @@ from .luck import new_seed, uniform_at
 from .sampler import Sampler, State
 from .schedule import Schedule
 
-HELD_SWEEPS, PASSES_BETWEEN = 9, 2
+HELD_SWEEPS = 9
+DRAWN_PER_TURN = 2000  # more events' topics hold α and β more tightly, so those need more steps
 Step = Callable[[State, np.random.Generator], State]
 
 
@@ -34,14 +35,15 @@ class Chain:
     ) -> np.random.Generator:
         """Draw the topics, then the persons. Returns the sweep's generator, seeded by the chain's `key`.
 
-        `between` is taken after every few passes over the topics. The ties' firmness comes from its prior,
+        `between` is taken between passes over the topics. The ties' firmness comes from its prior,
         and is held while the persons settle to it.
         """
         rng, spread, firmness = np.random.default_rng([*key, sweep + 1]), sampler.evidence.ties.spread, None
-        turn = PASSES_BETWEEN if between else schedule.topic_passes
-        for done in range(0, schedule.topic_passes, turn):
-            state = between(self.state, rng) if done and between else self.state
-            self.state = sampler.draw_topics(state, rng, min(schedule.topic_passes - done, turn))
+        passes = schedule.topic_passes
+        turns = min(max(len(sampler.drawn) // DRAWN_PER_TURN, 1), passes) if between else 1
+        for turn in range(turns):
+            state = between(self.state, rng) if turn and between else self.state
+            self.state = sampler.draw_topics(state, rng, (passes + turn) // turns)
         if spread:
             held = np.random.default_rng(
                 [*key, (schedule.sweeps - 1 - sweep) // HELD_SWEEPS, schedule.sweeps]

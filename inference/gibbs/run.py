@@ -32,7 +32,6 @@ from .sampler import Sampler, State
 from .schedule import Schedule
 from .start import first_state
 
-FEW_DRAWN = 2000  # events that draw topics
 STRIDE_EVENTS = 500_000  # that a chain sweeps before it waits for the others
 CORES = usable_cores()
 BETA_SHARE, SMOOTHEST_BETA = 0.3, 0.3  # of an item's mean count in a topic, and at most
@@ -136,9 +135,7 @@ class Run:
 
     def advance(self, chain: Chain, number: int, sweep: int) -> None:
         sampler, schedule = self.sampler, self.schedule
-        # Many topics' draws hold α and β tightly, and are held by them, so they take short steps in turn.
-        alternates = schedule.learns(sweep) and len(sampler.drawn) > FEW_DRAWN
-        between = partial(self._learn, names=SPARSE) if alternates else None
+        between = partial(self._learn, names=SPARSE) if schedule.learns(sweep) else None
         with self._device(number):
             rng = chain.advance(sampler, schedule, sweep, [self.job.seed, number], between)
         if schedule.records(sweep):

@@ -154,11 +154,14 @@ class Sampler:
         return np.concatenate([shard.events.start + shard.drawn.astype(np.int64) for shard in self.shards])
 
     def work(self, topic_passes: int) -> int:
-        """Of a sweep, in slots scored. A draw of a topic, with its tally, costs about two."""
+        """Of a sweep, in slots scored.
+
+        A draw of a topic costs about two, and counts for four: where many are drawn, more sweeps gain little.
+        """
         slots = sum(
             len(each.packing.packed.slot_row) + len(each.drawn) for each in self.shards if each.packing
         )
-        return max(2 * topic_passes * len(self.drawn) + slots, 1)
+        return max(4 * topic_passes * len(self.drawn) + slots, 1)
 
     def start(self, person: np.ndarray, topic: np.ndarray, values: Values, others: Any = 0) -> State:
         """A state from each event's `person` and each drawn event's `topic`.

@@ -12,7 +12,7 @@ from .sampler import Sampler
 from .start import BONDINGS
 
 SETTLING_SWEEPS, LEARNING_GAP = 50, 10  # of `lda`: before its hyperparameters are drawn, and between draws
-WORK_BUDGET, LDA_WORK_BUDGET = 2.6e8, 1e8  # sweeps × the work of one, for each chain of a default fit
+WORK_BUDGET, LDA_WORK_BUDGET = 4.8e8, 2e8  # sweeps × the work of one, for each chain of a default fit
 FEWEST_SWEEPS, FEWEST_LDA_SWEEPS, MOST_SWEEPS, FIRST_CHECK = 160, 500, 3200, 200
 MOST_RECORDS, MOST_LABELS, LABEL_BYTES = 400, 50, 1e8
 
