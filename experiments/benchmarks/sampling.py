@@ -60,7 +60,8 @@ def _rates(name: str, log: EventLog, model: str, topics: int, workload: Workload
                 run.advance(chain, 0, next(late))
 
         def steps() -> None:
-            sampler.draw_persons(sampler.draw_topics(chain.state, rng), rng)
+            for _ in range(count):
+                sampler.draw_persons(sampler.draw_topics(chain.state, rng), rng)
 
         works = {"whole sweeps": sweeps} | ({} if model == "lda" else {"topics and persons": steps})
         for title, work in works.items():

@@ -14,6 +14,7 @@ from .start import BONDINGS
 SETTLING_SWEEPS, LEARNING_GAP = 50, 10  # of `lda`: before its hyperparameters are drawn, and between draws
 WORK_BUDGET, LDA_WORK_BUDGET = 4.8e8, 2e8  # sweeps × the work of one, for each chain of a default fit
 FEWEST_SWEEPS, FEWEST_LDA_SWEEPS, MOST_SWEEPS, FIRST_CHECK = 160, 500, 3200, 200
+BRIEF_SWEEPS, EVENTS_PER_SWEEP = 400, 20  # a small fit of persons is to end at once, so its budget starts low
 MOST_RECORDS, MOST_LABELS, LABEL_BYTES = 400, 50, 1e8
 
 
@@ -33,11 +34,9 @@ class Schedule:
         """With the sweeps that are asked for, or else with the whole budget."""
         events, has_persons = len(sampler.log), bool(sampler.evidence.seating)
         work = sampler.work(settings.topic_passes)
-        budget = (
-            max(WORK_BUDGET / work, FEWEST_SWEEPS)
-            if has_persons
-            else max(LDA_WORK_BUDGET / work, FEWEST_LDA_SWEEPS)
-        )
+        budget = max(LDA_WORK_BUDGET / work, FEWEST_LDA_SWEEPS)
+        if has_persons:
+            budget = np.clip(WORK_BUDGET / work, FEWEST_SWEEPS, BRIEF_SWEEPS + events / EVENTS_PER_SWEEP)
         sweeps = settings.sweeps or int(min(budget, MOST_SWEEPS) // 10 * 10)
         labels = int(np.clip(LABEL_BYTES / events, 5, MOST_LABELS)) if has_persons else 1
         return cls(
