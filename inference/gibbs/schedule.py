@@ -14,7 +14,7 @@ from .start import BONDINGS
 SETTLING_SWEEPS, LEARNING_GAP = 50, 10  # of `lda`: before its hyperparameters are drawn, and between draws
 WORK_BUDGET, LDA_WORK_BUDGET = 4.8e8, 2e8  # sweeps × the work of one, for each chain of a default fit
 FEWEST_SWEEPS, FEWEST_LDA_SWEEPS, MOST_SWEEPS, FIRST_CHECK = 160, 500, 3200, 200
-BRIEF_SWEEPS, EVENTS_PER_SWEEP = 400, 20  # a small fit of persons is to end at once, so its budget starts low
+BRIEF_SWEEPS, EVENTS_PER_SWEEP = 320, 25  # a small fit of persons should end at once
 MOST_RECORDS, MOST_LABELS, LABEL_BYTES = 400, 50, 1e8
 
 
