@@ -139,7 +139,7 @@ def _append(scratch: Scratch, row: Any, amount: float, first: Any, end: Any) -> 
 
 
 @inlined
-def gather(packed: Packed, scratch: Scratch, account: Account, topic: np.ndarray, bonding: float) -> int:
+def gather(packed: Packed, scratch: Scratch, account: Account, topic: np.ndarray, bonding: float) -> Any:
     """Number the blocks, list their slots and ties, and count their persons' sums. Returns how many."""
     for row in range(account.rows):
         scratch.place[index(row)] = END
@@ -211,7 +211,7 @@ def weigh(
     priors: Any,
     sums: Any,
     last: int,
-    own: int,
+    own: Any,
 ) -> None:
     """Set `scores` to a block's log predictive, up to the `last` person. Only `own` has it in `sums`."""
     first = index(scratch.slots[index(block)])
@@ -235,7 +235,7 @@ def pull(scratch: Scratch, block: int, labels: Any) -> None:
 
 
 @inlined
-def give(scratch: Scratch, block: int, sums: Any, group: Any, lanes: int, sign: float) -> None:
+def give(scratch: Scratch, block: int, sums: Any, group: Any, lanes: Any, sign: float) -> None:
     """Add a block to the persons of the group at `sums[group:]` whose bits are set in `lanes`."""
     for slot in range(index(scratch.slots[index(block)]), index(scratch.slots[index(block + 1)])):
         add_to_lanes(

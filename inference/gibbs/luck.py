@@ -3,11 +3,11 @@
 An account's key comes from its id, so its luck does not depend on which others are sampled beside it.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-import pandas as pd
 from numba.extending import register_jitable
+from pandas.util import hash_array
 
 from ...data.vocabulary import Vocabulary
 from ...models.persons.groups import places
@@ -16,7 +16,7 @@ STRIDE = np.uint64(0x9E3779B97F4A7C15)  # from one key of a stream to the next
 
 
 def keys_of(accounts: Vocabulary) -> np.ndarray:
-    return pd.util.hash_array(np.asarray(accounts.ids, object), categorize=False)
+    return cast(Any, hash_array)(np.asarray(accounts.ids, object), categorize=False)
 
 
 def new_seed(rng: np.random.Generator) -> np.uint64:

@@ -69,7 +69,7 @@ def _seat(scratch: Scratch, account: Account, room: int) -> tuple[int, int, int,
 
 
 @inlined
-def _hand_over(scratch: Scratch, account: Account, block: int, person: int) -> None:
+def _hand_over(scratch: Scratch, account: Account, block: int, person: Any) -> None:
     for each, sign in ((np.int64(scratch.label[index(block)]), -1), (person, 1)):
         give(scratch, block, scratch.sums, sums_at(account, each - each % LANES), 1 << each % LANES, sign)
         scratch.members[index(each)] += sign * scratch.size[index(block)]
@@ -153,8 +153,8 @@ def _odds_on_picks(whole: int, leaving: int, apart: int) -> float:
 
 @inlined
 def _gain_of_merging(
-    packed: Packed, scratch: Scratch, account: Account, blocks: int, priors: Any, left: int, right: int
-) -> float:
+    packed: Packed, scratch: Scratch, account: Account, blocks: int, priors: Any, left: Any, right: Any
+) -> Any:
     """From the two persons' sums and the ties between them, and but for the opening."""
     as_block(packed, scratch, account, right, blocks)
     weigh(packed, scratch, account, blocks, priors, scratch.sums, max(left, right), right)
@@ -167,7 +167,7 @@ def _gain_of_merging(
 
 @inlined
 def _deal(
-    packed: Packed, scratch: Scratch, account: Account, count: int, priors: Any, right: int
+    packed: Packed, scratch: Scratch, account: Account, count: int, priors: Any, right: Any
 ) -> tuple[float, int, bool]:
     """Deal the first `count` blocks of `order` to two sides: by lot, or as they are if a person is `right`.
 

@@ -1,7 +1,7 @@
 """Every component's tables as one set of flat arrays, which the CPU's sampler walks an account at a time."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Packed(NamedTuple):
 class Packing:
     packed: Packed
     terms: list[Term]
-    most: tuple[int, ...]  # units, rows, slots and ties in any one account
+    most: tuple[int, int, int, int]  # units, rows, slots and ties in any one account
     entries: np.ndarray  # [term] the cells that units touch, which bounds those that persons do
 
     @classmethod
@@ -101,7 +101,7 @@ class Packing:
             scorer(tuple((table.term.predictive, len(table.amounts)) for table in tables)),
         )
         edges = (observed.starts, rows, (slots + draws)[observed.starts], ties.indptr[observed.starts])
-        most = tuple(int(np.diff(each).max()) for each in edges)
+        most: Any = tuple(int(np.diff(each).max()) for each in edges)
         return cls(
             packed, [table.term for table in tables], most, np.array([len(each[0]) for each in merged])
         )

@@ -97,6 +97,10 @@ def _scratch(shards: Sequence[Events], streams: int, width: int) -> Scratch:
     documents = streams * (max(int(each.person.max(initial=0)) for each in shards) + 1)
     longest = max(int(np.diff(each.starts).max()) for each in shards)
     totals, counts = lined(np.int32, width, documents * width)
-    reals = lined(np.float32, width, documents * width, streams * (width + WIDTH), streams)
+    scale, tastes, sums, weights = lined(
+        np.float32, width, documents * width, streams * (width + WIDTH), streams
+    )
     fields = lined(index, STREAM_FIELDS * streams)[0].reshape(-1, streams)
-    return Scratch(totals, counts, *reals, fields, np.zeros(streams * (longest + 1), np.uint32))
+    return Scratch(
+        totals, counts, scale, tastes, sums, weights, fields, np.zeros(streams * (longest + 1), np.uint32)
+    )

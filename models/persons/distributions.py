@@ -16,7 +16,7 @@ from numpyro.distributions.transforms import PowerTransform
 from .gamma import log_gamma_sample
 
 # After ArviZ 1's lazy import of NumPyro, `numpyro.factor` would not find this submodule.
-dist.distribution = distribution
+dist.distribution = distribution  # pyright: ignore[reportAttributeAccessIssue]
 
 TINY = 1e-30  # a floor under probabilities, whose reciprocal still fits in float32
 
