@@ -44,10 +44,10 @@ class Partition:
         return len(self._lowest)
 
     def __getitem__(self, part: int) -> pa.Table:
-        # The mapping lasts for one part, or the pages that were read would pile up in the process.
-        whole = pa.py_buffer(mmap.mmap(self._scratch.fileno(), 0, access=mmap.ACCESS_READ))
         stretches = []
         for first, last in pairwise(self._edges):
+            # A mapping lasts for one stretch, or the pages around those that were read would pile up.
+            whole = pa.py_buffer(mmap.mmap(self._scratch.fileno(), 0, access=mmap.ACCESS_READ))
             batch = pa.ipc.read_record_batch(whole[first:last], self._schema)
             start, end, *_ = *batch[KEY].to_numpy().searchsorted(self._lowest[part : part + 2]), len(batch)
             stretches.append(batch.take(np.arange(start, end)))
