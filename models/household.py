@@ -144,7 +144,7 @@ RUNS_WITHOUT_SCREENS = RUNS._replace(
 ONE_OFFS = RUNS._replace(
     charge=12, seat=Power(later=0.75, decay=0.5), ties=replace(RUNS.ties, run_by="screen")
 )
-HABITS = Weights(30, Power(1, 0.02), Ties(overlap=-3, sitting=1), *map(_by_sitting, (1, 0.5, 0.25)))
+HABITS = Weights(34, Power(1, 0.02), Ties(overlap=-3, sitting=1), *map(_by_sitting, (1, 0.5, 0.25)))
 UNMARKED_HABITS = HABITS._replace(charge=44, seat=Power(1, 0.2))
 VISITS = Weights(
     40, Power(1, 0.06), Ties(overlap=-3, sitting=2.5), *(_by_sitting(each, False) for each in (1, 0.8, 0.4))

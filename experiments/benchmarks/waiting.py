@@ -113,7 +113,7 @@ def commands(workload: Workload) -> Iterator[Row]:
         events, old, new, small, saved, out = (
             Path(scratch, each) for each in ("all.csv", "old.csv", "new.csv", "small.csv", "model.nc", "out")
         )
-        frame = _frame(log).sort_values("time", kind="stable")
+        frame = replace(log, person=None).to_frame().sort_values("time", kind="stable")
         cut = len(frame) * 9 // 10
         for part, path in ((frame, events), (frame[:cut], old), (frame[cut:], new), (frame[:100], small)):
             write_table(part, path)
