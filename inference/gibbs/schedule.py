@@ -14,7 +14,7 @@ from .start import BONDINGS
 SETTLING_SWEEPS, LEARNING_GAP = 50, 10  # of `lda`: before its hyperparameters are drawn, and between draws
 WORK_BUDGET, LDA_WORK_BUDGET = 4.8e8, 2e8  # sweeps × the work of one, for each chain of a default fit
 FEWEST_SWEEPS, FEWEST_LDA_SWEEPS, MOST_SWEEPS, FIRST_CHECK = 160, 500, 3200, 200
-BRIEF_SWEEPS, EVENTS_PER_SWEEP = 320, 25  # a small fit of persons should end at once
+BRIEF_SWEEPS, BRIEF_EVENTS = 360, 600  # a small fit of persons should end at once
 MOST_RECORDS, MOST_LABELS, LABEL_BYTES = 400, 50, 1e8
 
 
@@ -36,7 +36,7 @@ class Schedule:
         work = sampler.work(settings.topic_passes)
         budget = max(LDA_WORK_BUDGET / work, FEWEST_LDA_SWEEPS)
         if has_persons:
-            budget = np.clip(WORK_BUDGET / work, FEWEST_SWEEPS, BRIEF_SWEEPS + events / EVENTS_PER_SWEEP)
+            budget = np.clip(WORK_BUDGET / work, FEWEST_SWEEPS, BRIEF_SWEEPS + (events / BRIEF_EVENTS) ** 2)
         sweeps = settings.sweeps or int(min(budget, MOST_SWEEPS) // 10 * 10)
         labels = int(np.clip(LABEL_BYTES / events, 5, MOST_LABELS)) if has_persons else 1
         return cls(
