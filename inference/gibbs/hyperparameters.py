@@ -42,12 +42,13 @@ class Hyperpriors:
         return sum(prior.log_density(values[name]) for name, prior in self.learned.items())
 
     def start(self, rng: np.random.Generator, wanted: Values = SPARSE) -> dict[str, float]:
-        """The median of a few draws from each prior, but what is `wanted` wherever the prior allows it."""
+        """The median of a few draws from each prior, but as near what is `wanted` as the prior allows."""
         values = dict(self.fixed)
         for name, prior in self.learned.items():
             typical = prior.quantile(float(np.median(rng.random(START_DRAWS))))
-            allowed = name in wanted and prior.log_density(wanted[name]) > prior.log_density(typical) - LEEWAY
-            values[name] = wanted[name] if allowed else typical
+            nearest = max(wanted.get(name, typical), prior.low * (1 + 1e-3))
+            allowed = prior.log_density(nearest) > prior.log_density(typical) - LEEWAY
+            values[name] = nearest if allowed else typical
         return values
 
     def update(

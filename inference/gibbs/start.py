@@ -16,7 +16,8 @@ from .sampler import Sampler, State
 PERIODS, LEAST_EVENTS = 5, 4  # pieces of an account at first, and their least mean size
 HOTTEST, COOLING_ROUNDS, BONDINGS = 0.5, 21, (0.0, 0.5, 1.0)
 INDIFFERENT = 1e6  # an α under which topics say nothing of persons
-SETTLING_PASSES = 25  # on random topics, persons and hyperparameters would learn that nothing differs
+SETTLING_PASSES = 25
+FORMING_PASSES = 200  # on random topics, persons and hyperparameters would learn that nothing differs
 
 
 def first_state(
@@ -36,6 +37,7 @@ def first_state(
     or units are dealt at random, and the density is flattened and slowly restored.
     """
     log, evidence = sampler.log, sampler.evidence
+    passes = FORMING_PASSES if topic is None else SETTLING_PASSES
     topic = rng.integers(sampler.topics, size=len(sampler.drawn)) if topic is None else topic
     if not evidence.seating:
         return sampler.start(np.zeros(len(log), np.int32), topic, values, others)
@@ -55,7 +57,7 @@ def first_state(
         rounds += [Round(each, proposals=4) for each in BONDINGS]
         blind = sampler.draw_persons(replace(state, values={**values, "alpha": INDIFFERENT}), rng, rounds)
         state = replace(blind, values=values)
-    return sampler.draw_topics(state, rng, SETTLING_PASSES)
+    return sampler.draw_topics(state, rng, passes)
 
 
 def cut_at_gaps(log: EventLog, pieces: int) -> np.ndarray:
