@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpyro.distributions as dist
-
 from housemates.models.kit import (
     Batch,
     CheckedPriors,

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpyro.distributions as dist
-
 from housemates.models.kit import (
     Batch,
     CheckedPriors,

@@ -7,7 +7,6 @@ are active. Time is calendar time, standardised by the log's mean and standard d
 from dataclasses import dataclass
 
 import numpyro.distributions as dist
-
 from housemates.models.kit import (
     Batch,
     CheckedPriors,
