@@ -12,7 +12,7 @@ from ...data.events import EventLog
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
 from ...models.persons.component import Component, Entries, Readings, Table, cell_keys
-from ...models.persons.gaussian import Gaussian, student, updated
+from ...models.persons.gaussian import Gaussian, on_curves, student, student_curves
 from ...models.persons.groups import owners, spans
 from ...models.persons.sittings import GAP_EDGES, OVERLAP, Sittings, ends
 from ...models.persons.ties import Ties
@@ -74,8 +74,7 @@ class Statistics:
                 total = total + self._table(number, each.amounts)[at]
                 continue
             if self._is_student:
-                peak, center, width, power = self._students.take(at, axis=0).T
-                total = peak - power * np.log(1 + (each.amounts[1][query] - center) ** 2 / width)
+                total = on_curves(self._curves.take(at, axis=0), each.amounts[1][query])
             else:
                 amounts = each.amounts[:, query]
                 total = total + self._predictive(number, at, amounts, cell[query] * found, slot)
@@ -96,14 +95,12 @@ class Statistics:
         return table.term.predictive(self.sums[number][:, at], amounts, table.base[cell], prior)
 
     @cached_property
-    def _students(self) -> np.ndarray:
-        """[place, 4]: each candidate's Student-t, as its log density at its center and how that falls off."""
-        table, sums = self.tables[0], self.sums[0][:, :-1]
+    def _curves(self) -> np.ndarray:
+        """Each candidate's Student-t, worked out once."""
+        table = self.tables[0]
         draw = self.slots.draw[gather(self.slots.starts, table.account)[1]]
         prior = [each[draw] for each in table.term.prior(self.draws.hyperparameters)]
-        center, strength, dof, spread = updated(sums[0], sums[1], sums[2], prior)
-        peak = student(sums, (1, center, center**2), 1, prior)
-        return np.column_stack([peak, center, spread * (1 + 1 / strength), (dof + 1) / 2])
+        return student_curves(self.sums[0][:, :-1], prior)
 
     def _table(self, number: int, amounts: np.ndarray) -> np.ndarray:
         """Where every query adds the same amounts, the predictive is worked out once."""

@@ -37,6 +37,19 @@ def student(sums: Any, amounts: Any, base: Real, prior: Any) -> Real:
     return log_rising(dof / 2, amounts[0] / 2) + (widening - amounts[0] * LOG_PI) / 2
 
 
+def student_curves(sums: np.ndarray, prior: Any) -> np.ndarray:
+    """[cell, 4]: all of `student` that one new value leaves alone, for `on_curves` to finish."""
+    center, strength, dof, spread = updated(sums[0], sums[1], sums[2], prior)
+    _, _, dof, widening = updated(1, 1, 1, (0, strength, dof, 0))  # by a value 1 from the center
+    peak = student(sums, (1, center, center**2), 1, prior)
+    return np.column_stack([peak, center, spread / widening, dof / 2])
+
+
+def on_curves(curves: np.ndarray, values: np.ndarray) -> np.ndarray:
+    peak, center, width, power = curves.T
+    return peak - power * np.log(1 + (values - center) ** 2 / width)
+
+
 def normal(amounts: Any, mean: Real, scale: Real) -> Real:
     """The log-likelihood of `amounts` given the parameters. It is centred first, for float32's sake."""
     count, value = amounts[0], amounts[1] / (amounts[0] + 1e-30)

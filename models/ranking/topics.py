@@ -23,8 +23,16 @@ def recount(counts: sparse.csr_array, start: np.ndarray, steps: int) -> Topics:
 
     Each step counts the events anew, so `start` decides what each topic is about, but adds no count.
     """
-    topics = start.shape[1]
-    items = (start / start.sum(0)).astype(np.float32, order="C")
+    return _em(counts, (start / start.sum(0)).astype(np.float32, order="C"), steps, holds_topics=False)
+
+
+def tastes_under(counts: sparse.csr_array, items: np.ndarray, steps: int) -> np.ndarray:
+    """[owner, topic]: `recount` with the topics `items` held, so that no owner bears on another."""
+    return _em(counts, np.require(items, np.float32, ["C", "W"]), steps, holds_topics=True).tastes
+
+
+def _em(counts: sparse.csr_array, items: np.ndarray, steps: int, holds_topics: bool) -> Topics:
+    topics = items.shape[1]
     tastes = np.full((counts.shape[0], topics), 1 / topics, np.float32)  # type: ignore[index]
     entries = (
         counts.indptr.astype(np.int64),
@@ -34,11 +42,13 @@ def recount(counts: sparse.csr_array, start: np.ndarray, steps: int) -> Topics:
     for _ in range(steps):
         owner_counts, item_counts = np.zeros_like(tastes), np.zeros_like(items)
         _expected_counts(*entries, tastes, items, owner_counts, item_counts)
-        tastes, items = owner_counts, item_counts
+        tastes = owner_counts
         tastes += TASTE_PRIOR / topics
-        items += ITEM_PRIOR / topics
         tastes /= tastes.sum(1, keepdims=True)
-        items /= items.sum(0, dtype=np.float64).astype(np.float32)
+        if not holds_topics:
+            items = item_counts
+            items += ITEM_PRIOR / topics
+            items /= items.sum(0, dtype=np.float64).astype(np.float32)
     return Topics(tastes, items)
 
 

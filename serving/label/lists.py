@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from ...data.baskets import count_pairs
 from ...data.events import EventLog
@@ -14,7 +13,7 @@ from ...inference.fitted import Fitted
 from ...inference.posterior import Posterior
 from ...models.persons.groups import ranks
 from ...models.ranking.saved import PREFIX
-from ...models.ranking.topics import TASTE_PRIOR, _expected_counts
+from ...models.ranking.topics import tastes_under
 from ..household.scorer import TOPIC_STEPS
 from ..population import TASTES
 from ..ranking import Ranker
@@ -68,17 +67,5 @@ def _with_histories(population: Fitted, log: EventLog, posterior: Posterior) -> 
     if TASTES in arrays:
         shape = len(posterior.labelling.number), len(like.items)
         counts = count_pairs(posterior.labelling.persons(log), log.item, shape)
-        arrays = arrays | {TASTES: _tastes(counts, arrays[f"{PREFIX}topic_items"])}
+        arrays = arrays | {TASTES: tastes_under(counts, arrays[f"{PREFIX}topic_items"], TOPIC_STEPS)}
     return replace(population, log=log, arrays=arrays, person_posterior=posterior)
-
-
-def _tastes(counts: sparse.csr_array, items: np.ndarray) -> np.ndarray:
-    """[person, topic]: the ranking stage's EM on `counts` [person, item], with its topics held."""
-    items, topics = np.require(items, np.float32, ["C", "W"]), items.shape[1]
-    tastes, unused = np.full((len(counts.indptr) - 1, topics), 1 / topics, np.float32), np.zeros_like(items)
-    entries = counts.indptr.astype(np.int64), counts.indices.astype(np.int32), counts.data
-    for _ in range(TOPIC_STEPS):
-        masses = np.full_like(tastes, TASTE_PRIOR / topics)
-        _expected_counts(*entries, tastes, items, masses, unused)
-        tastes = masses / masses.sum(axis=1, keepdims=True)
-    return tastes

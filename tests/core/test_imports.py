@@ -61,6 +61,13 @@ def test_there_is_no_circle(graph):
     assert set(TopologicalSorter(graph).static_order()) == set(graph)
 
 
+def test_no_module_imports_a_private_name():
+    paths = [ROOT / "api.py", *(path for layer in LAYERS for path in (ROOT / layer).rglob("*.py"))]
+    taken = re.compile(r"^ *from \.[\w.]* import (\([^)]*|.*)", re.MULTILINE)
+    names = [name for path in paths for name in taken.findall(path.read_text("utf-8"))]
+    assert len(names) > 100 and [each for each in names if re.search(r"\b_[a-zA-Z]", each)] == []
+
+
 @pytest.mark.parametrize(
     "line",
     [
