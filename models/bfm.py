@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain, pairwise
+from functools import cached_property, partial
 from typing import Annotated, Any, Literal
 
 import jax
@@ -15,11 +14,11 @@ from ..data.events import EventLog
 from ..data.queries import Queries
 from ..data.vocabulary import UNKNOWN
 from .factorization import Network
-from .scorer import Arrays
+from .scorer import Arrays, Exclusions
 from .settings import CheckedSettings, NonNegative, Range
+from .tiles import Tiles, list_best, score_all, score_some
 
-SLOTS = 64  # basket places that are ranked against the catalogue in one matrix product
-ATTENDED_SLOTS = 24  # the same for attention on a CPU, where a lone query would wait too long for `SLOTS`
+SLOTS = 64  # basket places that an accelerator ranks against the catalogue in one matrix product
 MOST_JOINED = 32  # blocks of scores; every one is an argument of the compiled join
 WORTH_SAYING = 0.2  # the least lift to a score that counts as a reason
 
@@ -75,27 +74,40 @@ def _run(network: Network, method: str, weights: Any, *inputs: np.ndarray) -> An
 _join = jax.jit(jnp.concatenate)
 
 
+def _baskets(queries: Queries) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Accounts, starts and distinct items, in fixed types so that the kernels are compiled once."""
+    return queries.account.astype(np.int32), *united((queries.starts, queries.items))
+
+
 class Scorer:
-    """Ranks the whole catalogue with the network that training used."""
+    """Ranks the whole catalogue by `tiles`. Reasons and an accelerator use the network that was trained."""
 
     def __init__(self, log: EventLog, arrays: Arrays, settings: dict[str, Any]) -> None:
-        self.log, self.weights = log, jax.tree.map(jnp.asarray, arrays)
+        self.log, self.arrays, self.tiles = log, arrays, Tiles.of(arrays)
         self.network = network_of(settings, len(log.accounts), len(log.items))
-        self.slots = ATTENDED_SLOTS if self.network.heads and jax.default_backend() == "cpu" else SLOTS
+
+    @cached_property
+    def weights(self) -> Any:
+        return jax.tree.map(jnp.asarray, self.arrays)
 
     def scores(self, queries: Queries) -> np.ndarray:
         scores = np.empty((len(queries), len(self.log.items)), np.float32)
-        # Each block is copied out while the next is being made.
-        for (which, block), _ in pairwise(chain(self.blocks(queries, 1), [((), None)])):
-            scores[which] = np.asarray(block)[: len(which)]
+        score_all(self.tiles, *_baskets(queries), scores)
         return scores
 
+    def scores_of(self, queries: Queries, items: np.ndarray) -> np.ndarray:
+        return score_some(self.tiles, *_baskets(queries), items)
+
+    def fill_lists(
+        self, queries: Queries, exclusions: Exclusions, items: np.ndarray, scores: np.ndarray
+    ) -> None:
+        list_best(self.tiles, *_baskets(queries), exclusions, items, scores)
+
     def blocks(self, queries: Queries, rows: int) -> Iterator[tuple[np.ndarray, jax.Array]]:
-        starts, items = united((queries.starts, queries.items))
-        # A basket's size alone fixes the shapes that it is scored in, so no other query can change its bits.
+        _, starts, items = _baskets(queries)
         widths = widths_of(starts[1:] - starts[:-1])
         for width in set(widths.tolist()):
-            which, step = (widths == width).nonzero()[0], max(self.slots // width, 1) if width else SLOTS
+            which, step = (widths == width).nonzero()[0], max(SLOTS // width, 1) if width else SLOTS
             inner, entries = gather(starts, which)
             filled = np.arange(-(-len(which) // step) * step).reshape(-1, step) % len(which)
             accounts, slots = queries.account[which[filled]], padded(inner, items[entries], width)[filled]
@@ -109,7 +121,7 @@ class Scorer:
                 yield which[first * step : (first + joined) * step], block
 
     def reasons(self, queries: Queries, items: np.ndarray) -> list[list[str]]:
-        starts, distinct = united((queries.starts, queries.items))
+        _, starts, distinct = _baskets(queries)
         held = np.split(distinct, starts[1:-1])
         return [self._reasons(*each) for each in zip(queries.account, held, items, strict=False)]
 

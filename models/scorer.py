@@ -1,7 +1,7 @@
 """What a fitted model offers to `recommend`."""
 
 from collections.abc import Iterator
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -9,6 +9,17 @@ from ..data.queries import Queries
 
 # Everything a fit has learned, by name. Numbers only, so that loading it runs no code.
 Arrays = dict[str, np.ndarray]
+
+
+class Exclusions(NamedTuple):
+    """What some queries may not list. Each of the three kinds is off if its items are empty."""
+
+    had_row: np.ndarray  # [query] a row of a sparse matrix, or `UNKNOWN`
+    had_starts: np.ndarray
+    had_items: np.ndarray  # sorted in each row
+    visit_starts: np.ndarray  # [query + 1]
+    visit_items: np.ndarray
+    banned: np.ndarray  # [item] whether no query may list it
 
 
 class Scorer(Protocol):
@@ -24,9 +35,24 @@ class Scorer(Protocol):
 
 
 @runtime_checkable
+class Lister(Protocol):
+    """A scorer that makes lists faster than they could be chosen from its `scores`."""
+
+    def fill_lists(
+        self, queries: Queries, exclusions: Exclusions, items: np.ndarray, scores: np.ndarray
+    ) -> None:
+        """Fill `items` [query, rank] and their `scores`, with the very lists that would be chosen."""
+        ...
+
+
+@runtime_checkable
 class JaxScorer(Protocol):
-    """A scorer that works in JAX, and can leave its scores on the device."""
+    """A scorer that can also work in JAX, and leave its scores on the device."""
 
     def blocks(self, queries: Queries, rows: int) -> Iterator[tuple[np.ndarray, Any]]:
-        """The indices of about `rows` queries at a time, and their `scores` followed by rows of padding."""
+        """The indices of about `rows` queries at a time, and their `scores` to within rounding, padded."""
+        ...
+
+    def scores_of(self, queries: Queries, items: np.ndarray) -> np.ndarray:
+        """The cells `items` [query, candidate] of `scores`."""
         ...

@@ -16,7 +16,7 @@ from ..data.vocabulary import UNKNOWN
 from ..inference.fitted import Fitted
 from ..inference.prediction.scoring import PersonScorer
 from ..models.persons.groups import owners
-from ..models.scorer import JaxScorer, Scorer
+from ..models.scorer import Exclusions, JaxScorer, Lister, Scorer
 from .rules import Rules
 from .scorers import scorer_of
 from .selection import Lists, best_items, best_of, diversify, floor_of_best, take_turns
@@ -25,10 +25,13 @@ if TYPE_CHECKING:
     from .accelerator import Accelerator
 
 CELLS = 1 << 21  # scores held at once
+LISTED_AT_ONCE = 256  # queries, by a scorer that holds no row of scores for each
 ROUNDING = 1 - 1e-4  # more than a float32 sum can lose
+SLACK = 1e-3  # the same for a logit, whose terms may cancel
 LARGE_QUERIES, LARGE_CELLS = 256, 1 << 24  # a batch under either stays on the host
 START_CELLS = 1 << 30  # scores that the host makes in about the time that JAX and a GPU take to start
 WIDEST = 1024  # the most places in an accelerator's shortlist
+NO_CODES, NO_BANS = np.zeros(0, np.int32), np.zeros(0, bool)
 
 
 @cache
@@ -75,6 +78,7 @@ class Ranker:
         )
         self.at_once = int(np.clip(CELLS // len(self.log.items), 64, 2048))
         self._topics = scorer if isinstance(scorer, PersonScorer) and scorer.is_topical else None
+        self._lister = scorer if isinstance(scorer, Lister) else None
         self._large_cells = 0
 
     @cached_property
@@ -125,7 +129,7 @@ class Ranker:
 
             with compilation_cache():
                 return _in_parts(self._on_accelerator, queries, rules, self._accelerator.rows)
-        return _in_parts(self._on_host, queries, rules, self.at_once)
+        return _in_parts(self._on_host, queries, rules, LISTED_AT_ONCE if self._lister else self.at_once)
 
     def _is_for_accelerator(self, queries: int, rules: Rules) -> bool:
         items = len(self.log.items)
@@ -138,6 +142,10 @@ class Ranker:
         return ("jax" in sys.modules or self._large_cells >= START_CELLS) and has_accelerator()
 
     def _on_host(self, queries: Queries, rules: Rules) -> Lists:
+        if self._lister is not None:
+            lists = _empty_lists(len(queries), min(rules.pool, len(self.log.items)))
+            self._lister.fill_lists(queries, self._exclusions(queries, rules), *lists)
+            return self._finish(lists, rules)
         if self._topics is None:
             return self._finish(best_items(self.scores(queries, rules), rules.pool), rules)
         # A product in float32, whose rounding depends on the batch, finds the few items that can make a list.
@@ -155,8 +163,9 @@ class Ranker:
             items, rough = self._shortlists(
                 self.scorer.blocks(queries, self._accelerator.rows), queries, rules
             )
-            near = rough >= floor_of_best(rough, rules.pool)
-            precise = rough[near]
+            floor = floor_of_best(rough, rules.pool).astype(float)
+            near = rough >= floor - SLACK * (1 + np.abs(floor))
+            precise = self.scorer.scores_of(queries, items)[near]
         else:
             mixture = self._topics.topic_mixture(queries)
             items, rough = self._shortlists(self._accelerator.products(mixture), queries, rules)
@@ -182,17 +191,29 @@ class Ranker:
     def _finish(self, pool: Lists, rules: Rules) -> Lists:
         return diversify(pool, self._item_vectors, rules.diversity, rules.k) if rules.diversity else pool
 
+    def _exclusions(self, queries: Queries, rules: Rules) -> Exclusions:
+        repeats = self.keeps_repeats if rules.repeats is None else rules.repeats
+        if rules.new_to_person and self.person_starts is not None:
+            row, had = self.person_starts[queries.account] + queries.person, self._own
+            row[queries.account == UNKNOWN] = UNKNOWN
+        else:
+            row, had = queries.account, self._had if not repeats and len(self.log.accounts) else None
+        return Exclusions(
+            row.astype(np.int32),
+            *((NO_CODES, NO_CODES) if had is None else (had.indptr, had.indices)),
+            queries.starts.astype(np.int64),
+            queries.items.astype(np.int32) if self.completes or not repeats else NO_CODES,
+            NO_BANS if rules.banned is None else rules.banned,
+        )
+
     def _forbidden(self, queries: Queries, rules: Rules) -> list[tuple[np.ndarray, np.ndarray]]:
         """Queries and the items that they may not list, beside those that are banned for all."""
-        repeats, pairs = self.keeps_repeats if rules.repeats is None else rules.repeats, []
-        if rules.new_to_person and self.person_starts is not None:
-            starts, entries = gather(self._own.indptr, self.person_starts[queries.account] + queries.person)
-            pairs.append((owners(starts), self._own.indices[entries]))
-        elif not repeats and len(self.log.accounts):
-            starts, entries = gather(self._had.indptr, queries.account)
-            pairs.append((owners(starts), self._had.indices[entries]))
-        if len(queries.items) and (self.completes or not repeats):
-            pairs.append((owners(queries.starts), queries.items))
+        exclusions, pairs = self._exclusions(queries, rules), []
+        if len(exclusions.had_items):
+            starts, entries = gather(exclusions.had_starts, exclusions.had_row)
+            pairs.append((owners(starts), exclusions.had_items[entries]))
+        if len(exclusions.visit_items):
+            pairs.append((owners(exclusions.visit_starts), exclusions.visit_items))
         return pairs
 
     def _forbid(self, scores: np.ndarray, queries: Queries, rules: Rules) -> np.ndarray:

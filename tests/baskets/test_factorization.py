@@ -8,11 +8,17 @@ import numpy as np
 import optax
 import pandas as pd
 import pytest
-from housemates.data.baskets import baskets_of
+from housemates.api import Fit
+from housemates.data.baskets import baskets_of, padded
+from housemates.data.queries import Queries
+from housemates.data.simulate import simulate_log
 from housemates.inference.training.descent import minimise
 from housemates.inference.training.factorization import PACK, Examples, losses
 from housemates.models import bfm
 from housemates.models.factorization import Network
+from housemates.serving.ranking import take_queries
+from housemates.serving.rules import Rules
+from housemates.serving.selection import best_items
 from scipy.special import logsumexp, softmax
 
 
@@ -55,6 +61,40 @@ def test_the_score_is_equation_2_whatever_the_padding_and_order(heads):
     ]
     assert np.asarray(scores) == pytest.approx(np.array(expected), abs=1e-4)
     assert np.asarray(scores[0]) == pytest.approx(np.asarray(scores[1]), abs=1e-5)
+
+
+@pytest.fixture(scope="module", params=[0, 3])
+def untrained(request):
+    """A fit whose catalogue ends in a part of a tile, and queries with baskets of up to six items."""
+    log, rng = simulate_log(12, events=3000, items=700), np.random.default_rng(0)
+    settings = {"dimensions": 5, "heads": request.param, "head_size": 4}
+    weights = random_weights(bfm.network_of(settings, len(log.accounts), len(log.items)))
+    for name in ("item_vectors", "item_bias"):  # ties
+        weights[name][1::7] = weights[name][:-1:7]
+    sizes, nobody = np.arange(42) % 7, np.full(42, -1, np.int32)
+    items = np.concatenate([rng.choice(len(log.items), size, replace=False) for size in sizes])
+    account = rng.integers(-1, len(log.accounts), 42, np.int32)
+    queries = Queries(account, np.full(42, np.nan), nobody, np.append(0, sizes.cumsum()), items)
+    return Fit("attention-fm", "gradient", log, settings, {}, weights, False), queries
+
+
+def test_queries_get_the_scores_of_the_network_that_was_trained(untrained):
+    fit, queries = untrained
+    slots, scores = padded(queries.starts, queries.items, 6), fit.scorer.scores(queries)
+    expected = jax.jit(fit.scorer.network.apply)({"params": fit.arrays}, queries.account, slots)
+    np.testing.assert_allclose(scores, expected, atol=2e-5)
+    some = np.random.default_rng(0).integers(len(fit.log.items), size=(len(queries), 150))
+    np.testing.assert_equal(fit.scorer.scores_of(queries, some), np.take_along_axis(scores, some, 1))
+
+
+def test_passing_over_tiles_changes_no_list(untrained):
+    fit, queries = untrained
+    items = np.arange(len(fit.log.items))
+    for rules in (Rules(1), Rules(repeats=True), Rules(len(items)), Rules(banned=items % 100 > 0)):
+        expected = best_items(fit.ranker.scores(queries, rules), rules.k)
+        np.testing.assert_equal(fit.ranker.rank(queries, rules), expected)
+        alone = fit.ranker.rank(take_queries(queries, np.array([5])), rules)
+        np.testing.assert_equal(alone, [each[5:6] for each in expected])
 
 
 def first_pack(log, **settings):
