@@ -114,6 +114,7 @@ def _trace(fit: Fitted, chains: int, draws: int) -> xr.Dataset:
 def _readable(full: xr.Dataset, posterior: Posterior, is_chosen: bool) -> xr.Dataset:
     """What ArviZ can show at once: no table of topics or bins, and the persons of only a few accounts."""
     own = {*posterior.draws.hyperparameters, *posterior.draws.sites}
+    own -= {name for name, *_ in edits_of(posterior.evidence).of_cells}
     names = [
         name
         for name, each in full.items()

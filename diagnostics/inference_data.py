@@ -65,7 +65,7 @@ def posterior_of(
                 if labels is not None and labels.ndim == 1:
                     coordinates[axes[0]] = labels
                 elif labels is not None:
-                    coordinates[f"{name}_id"] = (("account", *axes), labels)
+                    coordinates[f"{name}_id"] = (("account", axes[0]), labels)
     chains = draws.chain.max() + 1
     taken = {*SAMPLE, *(axis for axes, _ in variables.values() for axis in axes)}  # a cue may be `topic`
     data = {

@@ -8,14 +8,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 from numpyro import handlers
 
 from ..data.errors import InputError
 from ..data.events import EventLog
 from ..inference.draws import Draw
-from ..inference.prior_draws import quick_draw
+from ..inference.prior_draws import quick_draw, saved_or_drawn
 from ..inference.variational.compiling import compiled
+from ..inference.variational.sites import by_person
 from ..models.persons.batch import Batch, TiedPairs, same_shape
 from ..models.persons.evidence import Evidence, Observed
 from ..models.persons.groups import places
@@ -64,7 +64,9 @@ class OwnSites:
             for name, site in self._trace(key, {}, quick_draw).items():
                 plates = {frame.name for frame in site.get("cond_indep_stack", ())}
                 if site["type"] != "plate":
-                    found[name] = site["value"][0, 0] if "account" in plates else site["value"]
+                    found[name] = (
+                        by_person(site, site["value"])[0, 0] if "account" in plates else site["value"]
+                    )
             return {name: each for name, each in found.items() if name not in ("beliefs", "events")}
 
         return jax.device_get(
@@ -96,7 +98,7 @@ def _value_of(shared: Arrays, own: Arrays, site: dict[str, Any]) -> Any:
         return shared[name]
     if name not in own:
         raise InputError(f"The likelihood rests on the site {name}, which a fit does not keep.")
-    new = quick_draw(site)
-    new = site["fn"].sample(numpyro.prng_key()) if new is None else new
-    is_saved = own["is saved"].reshape(*own["is saved"].shape, *[1] * (new.ndim - 2))
-    return jnp.where(is_saved, own[name], new)[:, : new.shape[1]]
+    if (account := site["infer"].get("account")) is None:
+        return saved_or_drawn(site, own[name], own["is saved"])
+    place = jnp.arange(len(account)) - jnp.searchsorted(account, account)
+    return saved_or_drawn(site, own[name][account, :, place], own["is saved"][account])

@@ -23,9 +23,8 @@ class Draw:
     hyperparameters: dict[str, np.ndarray]  # the priors that are numbers, and any other site that all share
     taste_strength: np.ndarray | None = None  # [person]
     topic_strength: np.ndarray | None = None  # [topic]
-    sites: dict[str, np.ndarray] = field(
-        default_factory=dict
-    )  # [person, ...] that the method did not sum out
+    # Those [person, ...] that the method did not sum out. One of cells has its account's in order, then NaN.
+    sites: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

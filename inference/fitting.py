@@ -18,6 +18,7 @@ from ..data.vocabulary import UNKNOWN
 from ..data.writing import PathLike
 from ..models.catalog import resolve, traits_of
 from ..models.persons.groups import known_labels
+from ..models.persons.own import edits_of
 from .configuration import FitPlan, GivenPriors, plan_fit
 from .evaluation.held_out import set_aside
 from .fitted import Fitted, load_fitted, why_not_scorable
@@ -143,6 +144,10 @@ def _train(
     if not traits.persons:
         return vars(run(job))
     sample = run(job)
+    if edits_of(sample.evidence).derived:
+        from .probing import with_derived
+
+        sample = with_derived(job.log, sample)
     posterior = summarise(job.log, sample, numbers, job.anchors)
     scalars, curves, arrays = sample.trace, sample.curves, {}
     del sample

@@ -8,29 +8,25 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import jax
 import numpy as np
-import numpyro
-from numpyro import handlers
 
 from ..data.errors import InputError
 from ..data.events import EventLog
-from ..data.vocabulary import UNKNOWN
 from ..models.catalog import resolve
 from ..models.persons.angles import AsDirections
 from ..models.persons.batch import Batch, same_shape
 from ..models.persons.component import Component
 from ..models.persons.evidence import Evidence, accounts_of
 from ..models.persons.own import Edits, OwnEvidence
-from ..models.persons.standins import Given, Run, run_model
 from ..models.priors import CheckedPriors, restore
 from .declaration import Model, check_density, of_components
 from .fitted import Fitted
 from .prediction.edited import require_saved_sites
+from .probing import Probe
 
 logger = logging.getLogger("housemates")
 
-EVENTS, PERSONS = 12, 3  # on which the function is traced
+EVENTS = 12  # on which the function is traced
 
 
 def examined(module: ModuleType, priors: CheckedPriors, method: str, ranks: bool) -> ModuleType:
@@ -82,21 +78,12 @@ def declaration_of(fit: Fitted, wanted: str) -> tuple[Model, CheckedPriors]:
 
 
 def _with_edits(evidence: OwnEvidence, log: EventLog, method: str, ranks: bool) -> OwnEvidence:
-    assert evidence.module is not None and evidence.priors is not None
-    model, priors, runs = evidence.module.model, evidence.priors(), list[Run]()
-    persons = PERSONS if evidence.seating else 1
     names = [each.name for each in evidence.components]
-    given = Given.nothing(evidence, log, evidence.column_names(log))
-
-    def run(predictives: dict[str, Any]) -> None:
-        runs.append(run_model(model, priors, evidence, given, predictives, UNKNOWN, len(log.items)))
-
-    traced = handlers.trace(handlers.seed(run, 0))
-    with numpyro.validation_enabled(False):
-        jax.eval_shape(lambda each: traced(each), dict.fromkeys(names, np.zeros(persons, np.float32)))
-    (found,), passed = runs, [id(each) for each in runs[0].likelihoods or ()]
+    probe = Probe.of(evidence, log)
+    found, trace = probe.traced()
+    passed = [id(each) for each in found.likelihoods or ()]
     as_handed = [name for name, each in found.handed.items() if passed.count(id(each)) == 1]
-    sites = [name for name, site in traced.trace.items() if site["type"] == "sample" and name != "events"]
+    sites = [name for name, site in trace.items() if site["type"] == "sample" and name != "events"]
     items = evidence.tastes.name not in as_handed or found.reads_items
     edits = Edits(
         model=True,
@@ -108,13 +95,13 @@ def _with_edits(evidence: OwnEvidence, log: EventLog, method: str, ranks: bool) 
     )
     # Gibbs goes on to refuse any function whose density is not its components'.
     if not (sites or edits.replaced or edits.columns) and (
-        method == "gibbs" or (not edits.likelihood and _is_conjugate(evidence, log, persons))
+        method == "gibbs" or (not edits.likelihood and _is_conjugate(evidence, log, probe.persons))
     ):
         return evidence
-    evidence = replace(evidence, edits=edits)
+    evidence = replace(evidence, edits=probe.with_sites(edits, trace))
     if edits.likelihood:
         try:
-            require_saved_sites(evidence, traced.trace, log)
+            require_saved_sites(evidence, trace, log)
         except InputError as error:
             if ranks:
                 raise

@@ -52,10 +52,36 @@ def person_parameters(
                 found["weight"] = Parameter(_weights(table, draw, rng))
         elif component is not evidence.tastes and len(table.keys) and component.name not in replaced:
             found |= _of_component(log, component, table, person, starts, draw, rng)
-    return found | {
-        name: Parameter(each, tuple(f"{name}_dim_{axis}" for axis in range(each.ndim - 1)))
-        for name, each in draw.sites.items()
-    }
+    for name, each in draw.sites.items():
+        found[name] = Parameter(each, tuple(f"{name}_dim_{axis}" for axis in range(each.ndim - 1)))
+    for name, owner, term in edits_of(evidence).of_cells:
+        component, table = (
+            next(each for each in evidence.components if each.name == owner),
+            observed.tables[owner][term],
+        )
+        axis, column, labels = _bins(log, component, table, name, term)
+        offsets, who = gather(starts, table.account)
+        cell, saved = owners(offsets), draw.sites[name]
+        values = np.full((len(saved), labels.shape[-1], *saved.shape[2:]), np.nan, np.float32)
+        values[who, column[cell]] = saved[who, places(table.account)[cell]]
+        found[name] = Parameter(values, (axis, *found[name].axes[1:]), labels)
+    return found
+
+
+def _bins(
+    log: EventLog, component: Component, table: Table, name: str, term: int = 0
+) -> tuple[str, np.ndarray, np.ndarray]:
+    """The axis of a site of that `name`, each cell's place along it, and a `Parameter`'s labels."""
+    axis, column, labels = component.axis, table.bin, component.labels(log)
+    if axis is None or term:
+        labels, column = np.unique(column, return_inverse=True)
+        axis = f"{name}_bin"
+    labels = np.arange(column.max(initial=0) + 1) if labels is None else labels
+    if len(labels) <= 24 or len(labels) * len(log.accounts) <= MOST_DENSE / 3:
+        return axis, column, labels
+    own = np.full((len(log.accounts), places(table.account).max() + 1), "", object)
+    own[table.account, places(table.account)] = labels[column]
+    return f"{name}_place", places(table.account), own
 
 
 def _of_component(
@@ -75,15 +101,7 @@ def _of_component(
             found[name] = Parameter(np.full(len(draw.weight), np.nan))
             found[name].values[who] = values
             continue
-        axis, column, labels = component.axis, table.bin, component.labels(log)
-        labels = np.arange(column.max(initial=0) + 1) if labels is None else labels
-        if len(labels) > 24 and len(labels) * len(log.accounts) > MOST_DENSE / 3:
-            column, own = (
-                places(table.account),
-                np.full((len(log.accounts), places(table.account).max() + 1), "", object),
-            )
-            own[table.account, column] = labels[table.bin]
-            axis, labels = f"{name}_place", own
+        axis, column, labels = _bins(log, component, table, name)
         shares = np.zeros((len(draw.weight), labels.shape[-1]), np.float32)
         shares[who, column[cell]] = values / (np.bincount(who, values)[who] + 1e-300)
         found[name] = Parameter(shares, (axis,), labels)

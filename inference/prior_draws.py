@@ -9,7 +9,7 @@ import numpyro.distributions as dist
 from numpyro.distributions.transforms import ComposeTransform
 
 from ..models.persons.gamma import log_gamma_sample
-from .variational.sites import prior_of
+from .variational.sites import by_person, prior_of
 
 
 def quick_draw(site: dict[str, Any]) -> Any:
@@ -32,3 +32,11 @@ def quick_draw(site: dict[str, Any]) -> Any:
         jnp.maximum(log_gamma_sample(numpyro.prng_key(), gamma.concentration, shape), -60)
     ) / jnp.asarray(gamma.rate)
     return value if gamma is prior else ComposeTransform(prior.transforms)(value)
+
+
+def saved_or_drawn(site: dict[str, Any], saved: Any, is_saved: Any) -> Any:
+    """A site [account or cell, person, ...]. A newcomer, or a spare cell, is from the prior."""
+    new = quick_draw(site)
+    new = by_person(site, site["fn"].sample(numpyro.prng_key()) if new is None else new)
+    is_saved = is_saved.reshape(*is_saved.shape, *[1] * (new.ndim - 2)) & ~jnp.isnan(saved)
+    return jnp.where(is_saved, saved, new)[:, : new.shape[1]].reshape(site["fn"].shape())

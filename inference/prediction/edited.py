@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 from numpyro import handlers
 
 from ...data.baskets import padded
@@ -20,9 +19,10 @@ from ...models.persons.component import Readings
 from ...models.persons.own import OwnEvidence
 from ...models.persons.standins import Given, run_model
 from ..posterior import Draws
-from ..prior_draws import quick_draw
+from ..prior_draws import saved_or_drawn
 from ..runtime import compilation_cache
 from ..variational.compiling import compiled
+from ..variational.sites import by_person
 
 NEWCOMERS = 8  # the fewest draws from the prior that stand for somebody new, in each draw of the fit
 CELLS_AT_ONCE, MOST_QUERIES = 1 << 21, 256
@@ -56,6 +56,7 @@ class Account(NamedTuple):
 class EditedLikelihood:
     def __init__(self, log: EventLog, evidence: OwnEvidence, draws: Draws) -> None:
         self.log, self.evidence, self.draws = log, evidence, draws
+        self.tables = evidence.observe(log, draws.labels[:, 0]).tables if evidence.edits.of_cells else {}
         self.persons = (int(draws.sizes.max(initial=0)) // NEWCOMERS + 2) * NEWCOMERS
         topics = {"topic_items": draws.topic_items} if evidence.edits.items else {}
         self.shared = jax.device_put(draws.hyperparameters | topics)
@@ -79,6 +80,16 @@ class EditedLikelihood:
         items = np.broadcast_to(np.arange(len(self.log.items)), (len(queries), len(self.log.items)))
         return self._run(_mix, queries, pairs, items, weight)[1].sum(axis=1)
 
+    def _given(self, queries: Queries) -> Given:
+        evidence, readings = self.evidence, Readings.of_queries(queries)
+        given = Given.of(evidence, readings, evidence.edits.columns, self.log.cues)
+        components = {each.name: each for each in evidence.components}
+        for site, name, term in evidence.edits.of_cells:
+            bins, width = components[name].entries(readings)[term].bin, self.draws.sites[site].shape[1]
+            entries = given.tables[name]
+            entries[term] = entries[term].among(self.tables[name][term], queries.account, bins, width)
+        return given
+
     def _run(
         self,
         answer: Callable[..., Any],
@@ -95,7 +106,7 @@ class EditedLikelihood:
         is_used = (place < sizes) | ~is_saved
         share = weight[pair] * is_used / np.bincount(pair[is_used])[pair]
         edits = self.evidence.edits
-        given = Given.of(self.evidence, Readings.of_queries(queries), edits.columns, self.log.cues)
+        given = self._given(queries)
         predictives = {each.name: np.zeros(len(pairs.row)) for each in self.evidence.components}
         # Few shapes, so that little is compiled.
         step = int(np.clip(CELLS_AT_ONCE // (pair[0].size * items.shape[1]), 1, MOST_QUERIES))
@@ -175,10 +186,9 @@ def _scores(
             return None
         if name not in account.sites:
             return jnp.full(site["fn"].shape(), jnp.nan)
-        new = quick_draw(site)
-        new = site["fn"].sample(numpyro.prng_key()) if new is None else new
-        is_saved = account.is_saved.reshape(-1, *[1] * (new.ndim - 2))
-        return jnp.where(is_saved, account.sites[name], new)[:, : new.shape[1]]
+        saved = account.sites[name]
+        saved = saved.swapaxes(0, 1) if "account" in site["infer"] else saved[None]
+        return saved_or_drawn(site, saved, account.is_saved[None])
 
     key = jax.random.fold_in(jax.random.key(0), number)
     with handlers.block(), handlers.seed(rng_seed=key), handlers.substitute(substitute_fn=value_of):
@@ -213,17 +223,22 @@ def _kept_sites(trace: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any
             if "account" not in plates:
                 shared[name] = site["value"]
             elif plates == {"account"}:
-                own[name] = site["value"]
+                own[name] = by_person(site, site["value"])
     return shared, own
 
 
 def require_saved_sites(evidence: OwnEvidence, trace: Mapping[str, Any], log: EventLog) -> None:
     """Refuse a likelihood that rests on a site which a fit does not keep."""
-    shared, own = jax.tree.map(lambda each: np.full(each.shape, 0.5), _kept_sites(trace))
+    shared, own = _kept_sites(
+        {name: site | {"value": np.full(np.shape(site["value"]), 0.5)} for name, site in trace.items()}
+    )
     latent = [name for name, site in trace.items() if site["type"] == "sample" and not site["is_observed"]]
+    own = {name: each[0, :1] for name, each in own.items()}
+    own |= {
+        name: np.full((1, 1, *trace[name]["value"].shape[2:]), 0.5) for name, *_ in evidence.edits.of_cells
+    }
     if not (lost := [name for name in latent if name not in shared | own]):
         return
-    own = {name: each[0, :1] for name, each in own.items()}
     one, topics = np.ones(2), evidence.tastes.topics
     predictives = {each.name: one for each in evidence.components}
     account = Account(one > 0, own, predictives, np.ones((2, topics)), one)
@@ -233,5 +248,6 @@ def require_saved_sites(evidence: OwnEvidence, trace: Mapping[str, Any], log: Ev
     if np.isnan(compiled(partial(_scores, evidence, size), brief=True)(shared, 0, account, given, 0)).any():
         raise InputError(
             f"Queries cannot follow the likelihood in {evidence.file}, since a fit does not keep its site "
-            f"{lost[-1]}. Sample it inside `batch.each_person()`, with `to_event` for any further axes."
+            f"{lost[-1]}. Sample it in `batch.each_person()`, or by `batch.sample_cells` on a component's "
+            "table, with `to_event` for any further axes."
         )

@@ -15,6 +15,7 @@ from ...models.persons.batch import Batch, same_shape
 from ...models.persons.component import Hint, Values
 from ...models.persons.evidence import Evidence, Observed, accounts_of
 from ...models.persons.groups import owners
+from ...models.persons.own import edits_of
 from ..data_parallel import ONE_REPLICA, Replicas
 from .guess import Guess
 from .sites import Minibatch, Start
@@ -149,7 +150,9 @@ class Division:
             np.add.at(counts, (share.log.account[observed.drawn], guess.label[drawn], guess.topic[drawn]), 1)
             beliefs = np.eye(persons)[observed.per_unit(guess.label[share.events])]
             starts.append(share.start(beliefs, counts, guess.values))
-        batches = same_shape([replace(share.batch, persons=persons) for share in self.shares])
+        edits = edits_of(self.evidence)
+        kept = (*edits.of_persons, *(name for name, *_ in edits.of_cells))
+        batches = same_shape([replace(share.batch, persons=persons, kept=kept) for share in self.shares])
         shapes = jax.tree.map(lambda *each: np.max([one.shape for one in each], axis=0, initial=1), *starts)
 
         weight = float(min(len(log.accounts), MOST_WEIGHT))

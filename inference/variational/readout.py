@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...data.errors import InputError
+from ...data.vocabulary import UNKNOWN
 from ...models.persons.batch import Batch
 from ...models.persons.evidence import Evidence
-from ...models.persons.groups import compact, numbered
+from ...models.persons.groups import compact, numbered, places
 from ...models.persons.mixture import draw_persons
+from ...models.persons.own import edits_of
 from ..draws import Draw, Sample
 from ..job import Job
 from .minibatches import Division
-from .sites import Trace
+from .sites import Trace, by_person
 
 NEEDED = ("topic_items", "topic_weights", "beliefs")
 MOST_SHARE_LAST = 0.01  # of all events, on the last person that the truncation has room for
@@ -24,7 +26,7 @@ class Reading(NamedTuple):
 
     person: Any  # [unit], among the truncated persons
     shared: dict[str, Any]  # the sites that belong to no account
-    own: dict[str, Any]  # [account, person, ...]
+    own: dict[str, Any]  # [account, person, ...], or [cell, person, ...]
     likelihood: Any
 
 
@@ -39,10 +41,10 @@ def read_trace(trace: Trace, batch: Batch, key: Any) -> Reading:
     for name, site in trace.items():
         plates = {frame.name for frame in site.get("cond_indep_stack", ())}
         is_latent = site["type"] == "sample" and not site["is_observed"] and "account" not in site["infer"]
-        if name in ("weight", "topic_weights") or (
-            site["type"] != "plate" and plates - {"person"} == {"account"}
-        ):
+        if name in ("weight", "topic_weights", *batch.kept):
             own[name] = site["value"]
+        elif site["type"] != "plate" and plates - {"person"} == {"account"}:
+            own[name] = by_person(site, site["value"])
         elif name == "topic_items" or (is_latent and "account" not in plates):
             shared[name] = site["value"]
     for name, found in (("topic_items", shared), ("topic_weights", own)):
@@ -63,10 +65,17 @@ def draw_of(job: Job, division: Division, readings: list[Reading]) -> tuple[Draw
     event_person, account = numbered(job.log.account, person)
     place = np.zeros(len(account), np.int64)
     place[event_person] = person
-    own = {}
+    own, tables = {}, {name: table for name, *table in edits_of(division.evidence).of_cells}
     for name in readings[0].own:
-        # An edited model may give all persons one value.
         stacked = np.stack([each.own[name] for each in readings])
+        if name in tables:
+            cells = _cells(division, *tables[name])[account]
+            own[name] = stacked[number[account, None], cells, place[:, None]]
+            own[name] = np.where(
+                np.expand_dims(cells >= 0, tuple(range(2, own[name].ndim))), own[name], np.nan
+            )
+            continue
+        # An edited model may give all persons one value.
         own[name] = stacked[number[account], member[account] % stacked.shape[1], place % stacked.shape[2]]
     assert job.priors is not None
     fixed = {name: each for name, each in vars(job.priors).items() if isinstance(each, float)}
@@ -80,6 +89,17 @@ def draw_of(job: Job, division: Division, readings: list[Reading]) -> tuple[Draw
     return Draw(
         event_person, account, weight, tastes, shared.pop("topic_items"), shared, *strengths, own
     ), place
+
+
+def _cells(division: Division, component: Any, term: Any) -> np.ndarray:
+    """[account, place]: each account's cells in its minibatch's table, and `UNKNOWN` past its last."""
+    owners = [share.accounts[share.observed.tables[component][term].account] for share in division.shares]
+    found = np.full(
+        (len(division.log.accounts), np.bincount(np.hstack(owners), minlength=1).max(initial=1)), UNKNOWN
+    )
+    for account in owners:
+        found[account, places(account)] = np.arange(len(account))
+    return found
 
 
 class Chain:

@@ -125,6 +125,12 @@ def is_local(site: dict[str, Any]) -> bool:
     return in_plate or "account" in site["infer"]
 
 
+def by_person(site: dict[str, Any], value: Any) -> Any:
+    """A value of a site in the account plate as [account, person, ...], with one person if it has none."""
+    is_last = any((frame.name, frame.dim) == ("account", -1) for frame in site["cond_indep_stack"])
+    return value[:, None] if is_last else value
+
+
 class Computed(Messenger):
     """Gives each latent site the value that `compute` makes, and leaves the `cost` on the site."""
 

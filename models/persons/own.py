@@ -48,6 +48,9 @@ class Edits(NamedTuple):
     replaced: tuple[str, ...] = ()  # the components whose conjugate sites it never samples
     changed: tuple[str, ...] = ()  # those, and any whose likelihoods it does not pass on as they are
     columns: tuple[str, ...] = ()  # those that it reads
+    derived: tuple[str, ...] = ()  # its deterministic sites that follow from the shared ones alone
+    of_persons: tuple[str, ...] = ()  # its other deterministic sites [account, person]
+    of_cells: tuple[tuple[str, str, int], ...] = ()  # its sites [cell, person], with their component and term
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,13 +162,15 @@ def evidence_from(described: dict[str, Any], module: ModuleType | None, priors: 
         assert module is not None
         return restore(module.Priors(), priors)
 
-    edits = Edits._make(
-        tuple(each) if isinstance(each, list) else each for each in map(own["edits"].get, Edits._fields)
-    )
+    edits = Edits(**{name: _frozen(each) for name, each in own["edits"].items() if name in Edits._fields})
     plain = Evidence.from_description(described, module)
     return OwnEvidence(
         plain.components, plain.sittings, plain.ties, **own | {"edits": edits}, module=module, priors=restored
     )
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
 def is_from(evidence: Evidence, module: ModuleType) -> bool:

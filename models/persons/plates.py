@@ -37,9 +37,9 @@ class Rows(NamedTuple):
     unit: Array  # [row, slot]
 
 
-def static() -> Any:
+def static(**options: Any) -> Any:
     """A field that JAX does not trace."""
-    return field(metadata={"static": True})
+    return field(metadata={"static": True}, **options)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +53,7 @@ class Plates:
     accounts: int = static()
     persons: int = static()  # the truncation
     items: int = static()
+    kept: tuple[str, ...] = static(default=())  # an edited model's sites of persons, in any other plates
 
     @contextmanager
     def each_person(self) -> Iterator[None]:

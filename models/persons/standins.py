@@ -18,28 +18,51 @@ from ...data.events import EventLog
 from ...data.vocabulary import UNKNOWN
 from .batch import Batch, TiedPairs
 from .column import Column
-from .component import Component, Readings
+from .component import Component, Readings, Table, cell_keys
 from .own import OwnEvidence
 from .plates import Array, Cells, Rows
 
 ZERO, ONE, NONE = np.zeros(1, np.int32), np.ones(1, np.float32), np.zeros(0, np.int32)
 
 
-class Given(NamedTuple):
-    """What a query says. Each is a pair: whether it is given, and its amounts or its value."""
+class Entry(NamedTuple):
+    """What a query adds to one table. Unless it is `among` its account's, its cell is the only one."""
 
-    tables: dict[str, list[tuple[Array, Array]]]
+    is_given: Array
+    amounts: Array  # [sum]
+    cell: Array
+    base: Array  # [cell]
+    is_spare: Array  # [cell]
+
+    def among(self, table: Table, account: np.ndarray, bin: np.ndarray, width: int) -> "Entry":
+        """With all the cells of each query's account. A bin that the account never used says nothing."""
+        first, last = (table.keys.searchsorted(cell_keys(account + step, 0)) for step in (0, 1))
+        cells = first[:, None] + np.arange(width)
+        is_spare = cells >= last[:, None]
+        is_named = ~is_spare & (np.append(table.bin, 0).take(cells, mode="clip") == bin[:, None])
+        base = np.where(is_spare, 1, np.append(table.base, 1).take(cells, mode="clip"))
+        return Entry(
+            self.is_given & is_named.any(axis=1), self.amounts, is_named.argmax(axis=1), base, is_spare
+        )
+
+
+class Given(NamedTuple):
+    """What a query says. A column is a pair: whether it is given, and its value."""
+
+    tables: dict[str, list[Entry]]
     columns: dict[str, tuple[Array, Array]]
 
     @classmethod
     def of(cls, evidence: OwnEvidence, readings: Readings, columns: Sequence[str], cues: Any) -> "Given":
         """Arrays are [query, ...]. The seating's table is left empty, since the draws hold the weights."""
         size, tables, values = len(readings.time), {}, {}
+        alone = np.zeros(size, np.int32), np.ones((size, 1), np.float32), np.zeros((size, 1), bool)
         for component in evidence.components:
             tables[component.name] = [
-                (
+                Entry(
                     (each.bin != UNKNOWN) & (component is not evidence.seating),
                     np.broadcast_to(each.amounts.T, (size, len(each.amounts))),
+                    *alone,
                 )
                 for each in component.entries(readings)
             ]
@@ -92,6 +115,7 @@ def run_model(
     predictives: Mapping[str, Array],
     item: Array,
     items: int,
+    accounts: int = 1,
 ) -> Run:
     """`predictives` are [person], by component. `item` is the observation's among so many, or `UNKNOWN`."""
     run = Run()
@@ -99,22 +123,23 @@ def run_model(
     def unit(is_given: Array) -> Array:
         return jnp.where(is_given, 0, 1)[None]
 
+    def cells(entry: Entry) -> Cells:
+        account = jnp.where(entry.is_spare, accounts, 0)
+        return Cells(account, entry.base, unit(entry.is_given), entry.cell[None], entry.amounts[:, None])
+
     def hand(name: str) -> Array:
         run.handed[name] = predictives[name][None]
         return run.handed[name]
 
     batch = _Watched(
-        tables={
-            name: [Cells(ZERO, ONE, unit(is_given), ZERO, amounts[:, None]) for is_given, amounts in tables]
-            for name, tables in given.tables.items()
-        },
+        tables={name: list(map(cells, entries)) for name, entries in given.tables.items()},
         columns={
             name: Column(ZERO, unit(is_given), value[None], ONE)
             for name, (is_given, value) in given.columns.items()
         },
         rows=Rows(ZERO, jnp.maximum(item, 0)[None, None], unit(item != UNKNOWN)[None]),
         present=np.ones(1, bool),
-        accounts=1,
+        accounts=accounts,
         persons=len(predictives[evidence.tastes.name]),
         items=items,
         ties=TiedPairs(NONE, NONE, NONE),

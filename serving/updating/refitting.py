@@ -12,6 +12,7 @@ from ...inference.labelling.summary import summarise
 from ...inference.methods import method_for
 from ...inference.own_model import examined
 from ...inference.posterior import Posterior
+from ...inference.probing import with_derived
 from ...inference.runtime import exclusive_runtime
 from ...models.catalog import resolve
 from ...models.persons.groups import known_labels
@@ -39,4 +40,6 @@ def refit(
         log, module, module.Settings(**fit.settings), priors, fit.seed, start_labels=start, anchors=anchors
     )
     with exclusive_runtime():
-        return summarise(log, resolve(method_for(fit.model, fit.method).function)(job), numbers, anchors)
+        sample = resolve(method_for(fit.model, fit.method).function)(job)
+        sample = with_derived(log, sample) if evidence.edits.derived else sample
+    return summarise(log, sample, numbers, anchors)

@@ -77,7 +77,8 @@ def _changed(
             f"Added {counted(added, 'event')}, {counted(joined.new_accounts, 'new account')} and "
             f"{counted(joined.new_items, 'new item')}. Already in the model: {joined.repeated:,}."
         )
-        if added and posterior:
+        # A site of cells is kept in the order of its account's cells, which a return may thin.
+        if posterior and (added or (change["returned"] and edits_of(posterior.evidence).of_cells)):
             source = np.full(len(joined.log), UNKNOWN)
             source[joined.old_events] = np.arange(len(log))
             posterior = _with_persons(

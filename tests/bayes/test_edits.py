@@ -20,7 +20,9 @@ from housemates.inference.gibbs import run as gibbs
 from housemates.inference.own_model import declaration_of
 from housemates.models import household, shared_account
 from housemates.models.persons.evidence import Evidence
+from housemates.models.persons.groups import owners
 from scipy import stats
+from scipy.special import log_softmax
 
 IMPORTS = "import jax.numpy as jnp\nimport numpyro\nfrom housemates.models.kit import Nonconjugate\n"
 ALL = "    events(batch, *(component.sites(batch, priors) for component in batch.components))\n"
@@ -45,6 +47,14 @@ CLOCKS = {
     "of Hour": {"Hour(power": "Clock(power", ALL: ALL + CLASS.replace("BASE", "Hour")},
     "nonconjugate": {"Hour(power": "Clock('hour', power", ALL: ALL + CLASS.replace("BASE", "Nonconjugate")},
 }
+BY_CELL = {
+    ALL: f"""\
+    table = batch.tables["hour"][0]
+    mass = jnp.exp(batch.sample_cells("pull", table, dist.Normal()))
+    logs = jnp.log(mass / batch.account_totals(table, mass))[table.cell]
+    events(batch, batch.by_unit(table, table.amounts[0, :, None] * logs), *{OTHERS})
+"""
+}
 NOISE = {"time, item)": "time, jnp.logaddexp(item, -jnp.log(batch.items)) - jnp.log(2))"}
 
 
@@ -67,7 +77,11 @@ def edited(stock, tmp_path):
         plan = plan_fit({"model": tmp_path / name, "method": "svi", **fit.settings})
         evidence = plan.module.evidence(fit.log, plan.settings)
         draws = replace(
-            fit.draws, sites={key: np.resize(each, len(fit.draws.weight)) for key, each in sites.items()}
+            fit.draws,
+            sites={
+                key: np.resize(each, (len(fit.draws.weight), *np.shape(each)[1:]))
+                for key, each in sites.items()
+            },
         )
         posterior = replace(fit.person_posterior, evidence=evidence, draws=draws)
         return replace(fit, model_file=name, priors=plan.described_priors, person_posterior=posterior)
@@ -101,6 +115,21 @@ def test_queries_and_the_posterior_follow_a_von_mises_clock(way, edited, stock):
         )
         np.testing.assert_allclose(found, rest + clock - clock[0], atol=1e-3)
     assert {"peak", "focus", "weekday"} <= set(fit.posterior) and "hour" not in fit.posterior
+
+
+def test_queries_follow_a_site_of_cells_among_all_of_their_accounts(edited, stock):
+    fit, log = stock[household], stock[household].log
+    table = fit.evidence.observe(log).tables["hour"][0]
+    account, sizes = fit.draws.sizes.argmax(), np.bincount(table.account)
+    hours = table.bin[table.account == account]
+    pull = np.random.default_rng(0).normal(size=(len(fit.draws.weight), sizes.max()))
+    pull[np.arange(sizes.max()) >= sizes[owners(fit.draws.row_starts), None]] = np.nan
+    fit = edited(household, BY_CELL, pull=pull)
+    for hour in (hours[2], min(set(range(24)) - set(hours))):
+        at = f"2024-07-01 {hour:02}:30"
+        (found, rows), (rest, _) = log_odds(fit, at), log_odds(without(stock[household], "hour"), at)
+        own = log_softmax(pull[rows, : len(hours)], axis=1)[:, 2] * (hour in hours)
+        np.testing.assert_allclose(found, rest + own - own[0], atol=1e-3)
 
 
 def test_queries_follow_a_numeric_column_where_they_give_it(edited, stock):
@@ -237,7 +266,7 @@ def test_compare_names_copies_by_their_files_and_gives_each_its_own(edited, stoc
         ),
         (
             {
-                ALL: "    table = batch.tables['hour'][0]\n"
+                ALL: "    table = batch.tables['hour'][0]._replace(base=jnp.ones(99))\n"
                 "    own = batch.sample_cells('by_cell', table, dist.Normal())\n"
                 f"    events(batch, batch.by_unit(table, own[table.cell]), *{OTHERS})\n"
             },
