@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PER_EVENT = ("account", "item", "row", "time", "fold", "visit", "person", "quantity")
+UNDONE_ROWS = "undone_rows"  # in the `source` of events for `update`, which keep their cancelled orders
 VOCABULARIES = {
     "account": "accounts",
     "item": "items",

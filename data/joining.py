@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .building import Coded, Columns, build_log, columns_of, compact, group_codes
+from .building import Coded, Columns, build_log, columns_of, compact, group_codes, sort_order
 from .errors import InputError
-from .events import EventLog
+from .events import UNDONE_ROWS, EventLog
 from .returns import returned
 from .vocabulary import UNKNOWN, WHOLE_NUMBER
 
@@ -25,6 +25,7 @@ class Joined:
     repeated: int  # new events that the old log already had
     new_accounts: int
     new_items: int
+    undone: np.ndarray | None = None  # mask over `log`: the purchases of orders that the new log calls off
 
 
 def join(old: EventLog, new: EventLog, keep_repeated: bool = False) -> Joined:
@@ -59,6 +60,8 @@ def join(old: EventLog, new: EventLog, keep_repeated: bool = False) -> Joined:
         both["quantity"] = np.concatenate([_quantities(old), _quantities(new)])
         keys.append((both["quantity"] < 0).astype(np.int8))
     kept = np.flatnonzero(np.append(np.ones(size, bool), _beyond(keys, size) | keep_repeated))
+    is_named = np.isin(new.row, new.source.get(UNDONE_ROWS, []))
+    is_undone = _undone(both, size, kept, is_named) if is_named.any() and not keep_repeated else None
     rows_before = _row_count(old)
     rows = rows_before + _row_count(new)
     if "category" in both:
@@ -81,7 +84,34 @@ def join(old: EventLog, new: EventLog, keep_repeated: bool = False) -> Joined:
         returns = _together(old.returns, returns)
     row = np.concatenate([old.row, new.row + rows_before])[origin]
     log = replace(log, row=row, returns=returns or old.returns)
-    return Joined(log, old_events, added, len(new) - int(added.sum()), *_newcomers(old, log))
+    undone = None if is_undone is None else is_undone[origin]
+    return Joined(log, old_events, added, len(new) - int(added.sum()), *_newcomers(old, log), undone)
+
+
+def _undone(both: Columns, size: int, kept: np.ndarray, is_named: np.ndarray) -> np.ndarray:
+    """Which of the `kept` events go, since the new ones, which follow the first `size`, name them as undone.
+
+    As many of an order's equal lines stay as the new log has in force, or as the old has beyond the undone.
+    """
+    visit = both["visit"].codes if "visit" in both else np.full(size + len(is_named), UNKNOWN)
+    if "visit" in both:
+        visit = np.where(
+            pc.equal(both["visit"].ids, "").to_numpy(zero_copy_only=False)[visit], UNKNOWN, visit
+        )
+    keys = [both["account"].codes, both["item"].codes, visit]
+    keys += [np.where(visit == UNKNOWN, both["time"], 0)] if "time" in both else []
+    keys += [(both["quantity"] < 0).astype(np.int8)] if "quantity" in both else []
+    line = group_codes(keys)
+    old, live, named = (
+        np.bincount(each, minlength=line.max() + 1)
+        for each in (line[:size], line[size:][~is_named], line[size:][is_named])
+    )
+    order = kept[sort_order([line[kept], np.append(np.zeros(size, np.int8), is_named)[kept]])]
+    own, found = line[order], np.zeros(len(line), bool)
+    found[order] = (named[own] > 0) & (
+        np.arange(len(own)) - own.searchsorted(own) >= np.maximum(live, old - named)[own]
+    )
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,21 +124,23 @@ class Settled:
 
 
 def join_and_settle(old: EventLog, new: EventLog) -> Settled:
-    """`join`, after which returns cancel purchases as they would if the two logs were one file.
+    """`join`, after which returns, and then cancelled orders, undo purchases as they would in one file.
 
     `new` may hold its returns as events. Those that `old` has already count once, as other events do.
     """
     before, after = (_together(log, log.returns) if log.returns else log for log in (old, new))
     joined = join(before, after)
     whole, quantity = joined.log, joined.log.quantity
-    if quantity is None or not (quantity < 0).any():
+    quantity = np.ones(len(whole)) if quantity is None else quantity
+    if joined.undone is None and not (quantity < 0).any():
         return Settled(old, np.ones(len(old), bool), joined, 0, 0)
     counted = np.where(whole.account == UNKNOWN, np.nan, quantity)
     gone = (quantity < 0) | returned(whole.account, whole.item, whole.time, counted)
     returns = replace(compact(whole.take(gone)), source={"time": whole.source.get("time", {})})
-    kept = ~np.isin(old.row, returns.row)
+    returns, gone = returns if gone.any() else None, gone if joined.undone is None else gone | joined.undone
+    kept = ~np.isin(old.row, whole.row[gone])
     if not kept.any():
-        raise InputError("These returns cancel every event that the model has. Fit again on the whole log.")
+        raise InputError("These rows cancel every event that the model has. Fit again on the whole log.")
     remaining = old if kept.all() else compact(old.take(kept))
     log = replace(compact(whole.take(~gone)), returns=returns)
     by_row = np.argsort(log.row)

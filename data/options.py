@@ -61,7 +61,7 @@ class ReadOptions:
         "a file of items to drop, one on each line", "FILE"
     )
     keep_anonymous: bool = False  # keep the rows that have a visit but no account
-    keep_returns: bool = False  # keep returns and what they cancel as events, for `update` to settle
+    keep_returns: bool = False  # keep returns, what they cancel and cancelled orders, for `update` to settle
 
     def __post_init__(self) -> None:
         kinds: dict[str, Any] = dict.fromkeys(

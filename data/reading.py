@@ -3,6 +3,7 @@
 # pyarrow.compute makes its functions at import.
 # pyright: reportAttributeAccessIssue=false
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -14,13 +15,14 @@ from .building import Coded, build_log
 from .choosing import Wishes, choose, wishes_of
 from .completing import complete_accounts, complete_orders, is_of_orders, read_items
 from .errors import InputError
-from .events import EventLog
+from .events import UNDONE_ROWS, EventLog
 from .exports import CANCELLED, ORDER_SKIPS, Skip, positions
 from .lists import read_ids
 from .moments import moment
 from .numerals import MISSING
 from .options import DATE_ORDERS, TIME_UNITS, ReadOptions
-from .orders import times_from_gaps
+from .orders import blank, times_from_gaps
+from .overlaps import COPY, Histories, Overlaps, copies, fingerprints
 from .skipping import (
     Condition,
     Selection,
@@ -293,13 +295,47 @@ class Reading:
             "notes": [*self.notes, *lacking],
         }
 
+    def marks(self, overlaps: Overlaps) -> tuple[np.ndarray, ...]:
+        """In a log of several files, each kept row's fingerprint and file. `overlaps` takes note of them."""
+        events, names, kept = self.events, self.columns.names, np.flatnonzero(self.rows.kept)
+        if len(self.table.origins) < 2:
+            return ()
+        roles = ("account", "item", "time", "visit", "person", *self.wishes.cues)
+        alike = [role for role in roles if role in events and names.get(role) not in self.table.lacking]
+        is_return = events["quantity"] < 0 if "quantity" in events else np.zeros(self.columns.size, bool)
+        marks = fingerprints([*(events[role] for role in alike), is_return])[kept], self.table.origin(kept)
+        overlaps.add(*marks, events["time"][kept] if "time" in events else None, "visit" in alike)
+        return marks
+
     def log(self) -> EventLog:
         self.columns.others.clear()
-        source = self.source()
+        source, overlaps = self.source(), Overlaps(self.table.origins)
+        marks = self.marks(overlaps)
+        histories = overlaps.histories()
+        skip_copies(self.events, self.rows, self.undone, marks, histories)
+        del marks, overlaps
         log = settle(self.events, self.rows, self.undone, source, self.options.keep_returns)
         require_events(len(log), source)
-        source["notes"] += [*self.absences, *overlap(log, self.table)]
+        source["notes"] += [*self.absences, *histories.notes]
         return log
+
+
+def skip_copies(
+    events: dict[str, Any],
+    rows: Selection,
+    undone: np.ndarray,
+    marks: Sequence[np.ndarray],
+    histories: Histories,
+) -> None:
+    """Skip the rows that overlapping files share. It needs whole accounts."""
+    if histories.of_file is None:
+        return
+    kept, found = np.flatnonzero(rows.kept), np.zeros_like(rows.kept)
+    blanks = np.zeros(len(kept), np.int16)
+    for column in events.values():
+        blanks += blank(column.codes if isinstance(column, Coded) else column)[kept]
+    found[kept] = copies(marks[0], marks[1], histories.of_file, undone[kept], blanks)
+    rows.skip(COPY, found)
 
 
 def settle(
@@ -307,7 +343,10 @@ def settle(
 ) -> EventLog:
     """The log of the `rows` that are left after returns and `undone` orders. It needs whole accounts."""
     returns, aside = skip_quantities(events, rows, keep_returns) if "quantity" in events else None, None
-    rows.skip(CANCELLED, undone)
+    if keep_returns and undone[rows.kept].any():
+        source[UNDONE_ROWS] = np.flatnonzero(undone & rows.kept).tolist()
+    else:
+        rows.skip(CANCELLED, undone)
     if returns is not None:
         aside = {role: column[returns] for role, column in events.items()}
         aside = build_log({"row": returns} | aside, {"time": source["time"]})
@@ -324,23 +363,6 @@ def require_events(count: int, source: dict[str, Any]) -> None:
         raise InputError(
             f"{source['name']} has no events" + (f" that can be used ({reasons})." if reasons else ".")
         )
-
-
-def overlap(log: EventLog, table: Table) -> list[str]:
-    """Two downloads of one history share events. Equal events are neighbours in the log's order."""
-    if len(table.starts) < 3 or log.time is None or not log.has_clock:
-        return []
-    twins = np.flatnonzero(
-        np.logical_and.reduce([each[1:] == each[:-1] for each in (log.account, log.item, log.time)])
-    )
-    files = np.searchsorted(table.starts, log.row[[twins, twins + 1]], side="right")
-    if not (count := np.count_nonzero(files[0] != files[1])):
-        return []
-    row = int(log.row[twins[np.argmax(files[0] != files[1])]])
-    return [
-        f"Events that stand in more than one file, and count each time: {count:,}, such as "
-        f"{table.place(row)}. If the files overlap, fit one and `update` with the other."
-    ]
 
 
 def _doubts_about_ids(events: dict[str, Any], table: Table, kept: np.ndarray) -> list[str]:

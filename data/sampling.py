@@ -10,7 +10,7 @@ import pyarrow as pa
 from .errors import InputError
 from .events import EventLog
 from .options import ReadOptions
-from .reading import overlap, require_events
+from .reading import require_events
 from .streaming import KEY, Stream
 
 
@@ -41,7 +41,6 @@ def read_sample(events: Any, options: ReadOptions, accounts: int, seed: int = 0)
         Counter(stream.description.source["skipped"]) + Counter(log.source["skipped"])
     )
     require_events(len(log), log.source)
-    log.source["notes"] += overlap(log, stream.table)
     if total > sum(map(len, held)):
         log.source["sampled_from"] = total
     return log

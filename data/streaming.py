@@ -16,7 +16,8 @@ from .events import EventLog
 from .exports import positions
 from .memory import release_memory
 from .options import ReadOptions
-from .reading import Reading, Request, settle
+from .overlaps import Histories, Overlaps
+from .reading import Reading, Request, settle, skip_copies
 from .skipping import Selection, is_recent
 from .tables.cells import distinct, one_spelling, spread
 from .tables.opening import open_table
@@ -26,6 +27,7 @@ from .tables.table import Table
 from .vocabulary import UNKNOWN, plain_id
 
 KEY, UNDONE = "__key__", "__undone__"  # columns beside the events' own
+MARKS = ("__fingerprint__", "__file__")  # and in a log of several files
 _COUNTED = re.compile(r"(.*: )([\d,]+)\.", re.DOTALL)
 
 
@@ -35,11 +37,12 @@ class Description:
 
     source: dict[str, Any] = field(default_factory=dict)
     integer: dict[str, bool] = field(default_factory=dict)  # whether each column's ids all came as integers
+    histories: Histories = field(default_factory=Histories)  # once all pieces are read
 
     def log(self, events: pa.Table) -> EventLog:
-        """The log of whole accounts' `events`. It counts as skipped only their returns and undone orders."""
+        """The log of whole accounts' `events`. Only copies, returns and undone orders count as skipped."""
         columns: dict[str, Any] = {}
-        for name in [name for name in events.column_names if name not in (KEY, UNDONE)]:
+        for name in [name for name in events.column_names if name not in (KEY, UNDONE, *MARKS)]:
             if name not in self.integer:
                 columns[name] = events[name].to_numpy()
                 continue
@@ -50,7 +53,12 @@ class Description:
             del columns["fold"]
         rows = Selection(np.ones(len(events), bool))
         source = self.source | {"skipped": rows.skipped}
-        return settle(columns, rows, events[UNDONE].to_numpy(), source, keep_returns=False)
+        undone, marks = (
+            events[UNDONE].to_numpy(),
+            [events[name].to_numpy() for name in MARKS if name in events.column_names],
+        )
+        skip_copies(columns, rows, undone, marks, self.histories)
+        return settle(columns, rows, undone, source, keep_returns=False)
 
 
 class Stream:
@@ -77,17 +85,19 @@ class Stream:
     def __iter__(self) -> Iterator[pa.Table]:
         layout = replace(self.request.wishes.layout(), streamed=True)
         with open_table(self.events, self.request.options, layout) as table:
-            self.table = table
+            overlaps = Overlaps(table.origins)
             for piece in self._pieces(table):
                 reading = Reading(piece, self.request)
                 for role in [role for role in self.needs if self._lacks(reading, role)]:
                     raise InputError(f"{table.name} has no {role}s. Name them with --{role}-column.")
-                events = self._events(reading)
+                events = self._events(reading, overlaps)
                 self._learn(reading)
                 del piece, reading
                 pa.default_memory_pool().release_unused()
                 release_memory()
                 yield events
+        self.description.histories = overlaps.histories()
+        self.description.source["notes"] += self.description.histories.notes
 
     def _lacks(self, reading: Reading, role: str) -> bool:
         """A log with no account column is one account's, but not where an earlier one had such a column."""
@@ -115,7 +125,7 @@ class Stream:
         visit = next((at for at in roles.matches("visit", header) if header[at] in filled), None)
         return pieces_of(replace(table, filled=filled), sorted(wanted), visit)
 
-    def _events(self, reading: Reading) -> pa.Table:
+    def _events(self, reading: Reading, overlaps: Overlaps) -> pa.Table:
         kept, integer = np.flatnonzero(reading.rows.kept), self.description.integer
         columns = {"row": self.description.source.get("rows", 0) + kept, UNDONE: reading.undone[kept]}
         key = np.zeros(len(reading.undone), np.uint64)
@@ -133,7 +143,7 @@ class Stream:
                 columns[name] = column[kept]
         if "timezone" in reading.about["time"]:
             columns.setdefault("fold", np.zeros(len(kept), bool))
-        columns[KEY] = key[kept]
+        columns |= {KEY: key[kept], **dict(zip(MARKS, reading.marks(overlaps), strict=False))}
         schema = self._schema = self._schema or pa.table(columns).schema
         return pa.table(
             [columns.get(each.name, pa.nulls(len(kept), each.type)) for each in schema], schema=schema

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, lru_cache
+from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote
@@ -25,6 +26,10 @@ from .names import listed, plain_name
 from .table import Batches, Layout, Table, one_batch
 
 BLANK_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+# As Spark, Hadoop, Dask and Arrow name the parts of one table, in which equal rows are separate events
+_PART = re.compile(
+    r"(^|[/\\])([^/\\=]+=[^/\\]*[/\\])*(part-(\w-)?\d{5}[^/\\]*|(part[-.]|[\da-f]{32}-)\d+\.parquet)$"
+)
 
 
 def one_table(
@@ -156,6 +161,25 @@ def _stacked(name: str, parts: list[Table], timezone: str | None) -> Table:
         number = int(np.searchsorted(starts, row, side="right")) - 1
         return parts[number].place(row - starts[number])
 
+    origins: dict[str, int] = {}
+    numbers = [
+        np.array(
+            [
+                origins.setdefault(each, len(origins))
+                for each in part.origins or [_PART.sub("", part.name) or "."]
+            ]
+        )
+        for part in parts
+    ]
+
+    def origin(rows: np.ndarray) -> np.ndarray:
+        """`rows` are in order."""
+        found = np.empty(len(rows), np.int32)
+        for number, (first, last) in enumerate(pairwise(rows.searchsorted(starts))):
+            if first < last:
+                found[first:last] = numbers[number][parts[number].origin(rows[first:last] - starts[number])]
+        return found
+
     return Table(
         name,
         list(names.values()),
@@ -167,7 +191,10 @@ def _stacked(name: str, parts: list[Table], timezone: str | None) -> Table:
         locate=locate,
         starts=starts,
         rounded=set().union(*(part.rounded for part in parts)),
-        lacking={
+        origins=list(origins),
+        origin=origin,
+        lacking={name: file for part in parts for name, file in part.lacking.items()}
+        | {
             names[key]: part.name
             for part, own in zip(parts, places, strict=True)
             for key in names.keys() - own

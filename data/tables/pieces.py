@@ -48,6 +48,7 @@ def _piece(table: Table, positions: list[int], columns: list[pa.ChunkedArray], f
         load=lambda wanted: [loaded.get(at, pa.chunked_array([blank])) for at in wanted],
         stream=None,
         locate=lambda row: table.place(first + row),
+        origin=lambda rows: table.origin(first + rows),
         notes=list(table.notes),
     )
 

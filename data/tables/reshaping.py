@@ -174,6 +174,7 @@ def _repeated(
     """The rows at `row`, with `added` for the columns at `used`. If need be, each old row is a visit."""
     kept = [at for at in range(len(table.header)) if at not in used]
     header, columns = [*(table.header[at] for at in kept), *added], list(added.values())
+    origins = table.origins
     has = {role for role in ("visit", "account", "time", "date") if roles.matches(role, header)}
     if "visit" not in has and not ("account" in has and len(has) > 1):
         items, starts = list(map(id_text, columns[0].to_pylist())), np.flatnonzero(np.diff(row, prepend=-1))
@@ -182,6 +183,7 @@ def _repeated(
             basket_ids(items[first:last] for first, last in zip(starts, ends, strict=True)), pa.string()
         )
         header.append("visit")
+        origins = []  # nothing says that two files' equal baskets are one
         columns.append(pa.chunked_array([ids.take(np.repeat(np.arange(len(starts)), ends - starts))]))
 
     def load(positions: list[int]) -> list[pa.ChunkedArray]:
@@ -190,4 +192,6 @@ def _repeated(
         return [next(loaded).take(row) if at < len(kept) else columns[at - len(kept)] for at in positions]
 
     changes = {"notes": [*table.notes, note], "locate": lambda at: table.place(int(row[at])), "starts": []}
-    return replace(table, header=header, load=load, **changes)
+    return replace(
+        table, header=header, load=load, origins=origins, origin=lambda at: table.origin(row[at]), **changes
+    )

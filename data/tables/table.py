@@ -50,6 +50,8 @@ class Table:
     # For a table that was made of others:
     locate: Callable[[int], str] | None = None
     starts: list[int] = field(default_factory=list)  # each file's first row, once a column is loaded
+    origins: list[str] = field(default_factory=list)  # its files. A writer's parts of one table count as one
+    origin: Callable[[np.ndarray], np.ndarray] = np.zeros_like  # of some rows, once they are loaded
     lacking: dict[str, str] = field(default_factory=dict)  # for a column, a file that does not have it
     # For a piece of a log: the columns that have values somewhere in the log, and so do not count as blank
     filled: frozenset[str] = frozenset()

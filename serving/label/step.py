@@ -14,7 +14,7 @@ from ...data.building import compact
 from ...data.errors import InputError
 from ...data.events import EventLog
 from ...data.options import ReadOptions
-from ...data.streaming import KEY, UNDONE, Description, Stream
+from ...data.streaming import KEY, MARKS, UNDONE, Description, Stream
 from ...data.summary import skips
 from ...data.tables.cells import distinct
 from ...data.vocabulary import UNKNOWN, Vocabulary
@@ -87,7 +87,7 @@ class Labeller:
     def label(
         self, events: pa.Table, description: Description
     ) -> tuple[dict[str, pd.DataFrame], dict[str, int]]:
-        """The tables of some whole accounts, and the rows that their returns and undone orders skipped."""
+        """The tables of some whole accounts, and the rows skipped as copies, returns or undone orders."""
         log = self._log(events, description)
         if not len(log):
             # The tables of one made-up event have the columns and the types that any others have.
@@ -108,11 +108,11 @@ class Labeller:
         like = self.population.log
         ids = [*like.cues, *(["visit"] if like.visit is not None else [])]
         kinds = dict.fromkeys(ids, pa.string()) | dict.fromkeys(like.numbers, pa.float64())
-        always = {"account", "item", "time", "fold", "row", "person", "quantity", KEY, UNDONE}
+        always = {"account", "item", "time", "fold", "row", "person", "quantity", KEY, UNDONE, *MARKS}
         columns = {name: pa.nulls(len(events), kind) for name, kind in kinds.items()}
         columns |= {name: events[name] for name in events.column_names if name in always or name in kinds}
         source = description.source | {"has_clock": like.has_clock}
-        whole = Description(source, dict.fromkeys(ids, False) | description.integer)
+        whole = Description(source, dict.fromkeys(ids, False) | description.integer, description.histories)
         return whole.log(pa.table(columns))
 
     def _tables(self, log: EventLog) -> dict[str, pd.DataFrame]:

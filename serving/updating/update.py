@@ -9,7 +9,7 @@ import numpy as np
 from ...data.asking import only_account
 from ...data.catalogue import with_catalogue
 from ...data.errors import InputError
-from ...data.events import EventLog
+from ...data.events import UNDONE_ROWS, EventLog
 from ...data.joining import Settled, forget, join_and_settle
 from ...data.options import ReadOptions
 from ...data.summary import counted
@@ -62,7 +62,7 @@ def _changed(
         _require_accounts(fit, new)
         settled = join_and_settle(log, new)
         joined, change["returned"] = settled.joined, len(log) - len(settled.remaining)
-        _tell_of_returns(settled, change["returned"])
+        _tell_of_returns(settled, len(new.source.get(UNDONE_ROWS, ())), change["returned"])
         if change["returned"] and posterior:
             posterior = without_events(log, settled.remaining, posterior, settled.kept)
         log = settled.remaining
@@ -109,9 +109,11 @@ def _changed(
     return replace(fit, log=log, **learned, held_out=None, updates=[*fit.updates, change])
 
 
-def _tell_of_returns(settled: Settled, cancelled: int) -> None:
-    if settled.returns:
-        logger.info(f"Took in {counted(settled.returns, 'return')}. Earlier events cancelled: {cancelled:,}.")
+def _tell_of_returns(settled: Settled, undone: int, cancelled: int) -> None:
+    taken = [counted(settled.returns, "return")] * bool(settled.returns)
+    taken += [f"{counted(undone, 'row')} of cancelled or refunded orders"] * bool(undone)
+    if taken:
+        logger.info(f"Took in {' and '.join(taken)}. Earlier events cancelled: {cancelled:,}.")
     if settled.unsure:
         logger.warning(
             f"{counted(settled.unsure, 'return')} may undo purchases whose quantities the model does not "

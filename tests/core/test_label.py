@@ -125,6 +125,12 @@ def test_files_give_the_tables_that_the_frame_gives(job, labelled):
     assert {each.name for each in Path("out").iterdir()} == {*TABLES, "_job.json", "_SUCCESS"}
 
 
+def test_rows_that_two_files_share_count_once(job, others, labelled):
+    others[:400].to_csv("1.csv", index=False)
+    assert "Skipped 150 rows: already in another file" in job().err
+    assert_same(pd.read_parquet("out/people"), labelled["people"], "people")
+
+
 def test_a_stopped_job_goes_on_and_no_other_may(job, fit, altered, monkeypatch):
     write, written = folder.Folder.write, []
 

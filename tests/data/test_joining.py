@@ -97,6 +97,27 @@ def test_a_return_on_the_day_of_its_purchase_is_not_taken_for_it(read):
     assert (without_quantities.kept.all(), without_quantities.unsure) == (True, 1)
 
 
+@pytest.mark.parametrize(
+    ("rows", "left"),
+    [
+        (["2,a,x,2024-01-02,1,refunded"], "13"),
+        (["2,a,x,2024-02-01,1,refunded", "4,b,y,2024-02-01,1,paid"], "134"),
+        (["2,a,x,2024-01-02,1,failed", "2,a,x,2024-01-02,1,paid"], "123"),
+        (["4,a,x,2024-02-01,1,failed", "4,a,x,2024-02-02,1,paid", "5,c,z,2024-02-01,1,void"], "1234"),
+        ([",a,y,2024-02-01,1,refunded"], "123"),
+        # The return is of the refunded order, and of no earlier one.
+        (["4,a,x,2024-02-01,1,refunded", "5,a,x,2024-02-02,-1,refunded"], "123"),
+        (["2,a,x,2024-01-02,1,refunded", "5,a,x,2024-02-02,-1,refunded"], "13"),
+    ],
+)
+def test_an_order_that_is_now_refunded_leaves_the_log(rows, left, read):
+    head = "order_id,customer,sku,date,qty,status\n"
+    log = read(head + "1,a,x,2024-01-01,1,paid\n2,a,x,2024-01-02,1,paid\n3,a,y,2024-01-03,1,paid")
+    for _ in range(2):
+        log = join_and_settle(log, read(head + "\n".join(rows), like=log, keep_returns=True)).joined.log
+        assert "".join(log.to_frame()["visit"]) == left and "c" not in log.accounts.ids
+
+
 def test_forgetting_an_account_forgets_its_returns(read):
     log = read("account,item,qty\na,x,1\na,x,-1\nb,y,1\nb,z,-1\nc,y,1\n")
     assert forget(log, ["a"])[0].returns.accounts.ids.tolist() == ["b"]

@@ -5,6 +5,7 @@ import json
 import zipfile
 from decimal import Decimal
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pyarrow as pa
@@ -13,6 +14,9 @@ from housemates.cli.main import main
 from housemates.data.arrays import log_from_arrays, log_to_arrays
 from housemates.data.errors import InputError
 from housemates.data.joining import join
+from housemates.data.options import ReadOptions
+from housemates.data.sampling import read_sample
+from housemates.data.simulate import simulate
 
 
 @pytest.fixture
@@ -69,16 +73,66 @@ def test_a_download_is_searched_for_its_history(folder, read):
     assert (list(log.items.ids), log.source["notes"]) == (["A - T", "P"], [])
 
 
-def test_files_that_overlap_are_pointed_out(folder, read):
-    log = read(
-        folder(
-            {
-                "0.parquet": part("x"),
-                "1.parquet": pd.concat([part("x"), part("y", time=pd.Timestamp("2023-07-01"))]),
-            }
-        )
+PLAYS = simulate(6, events=240, items=12)[["account", "item", "time", "device"]].sort_values("time")
+TWICE = PLAYS.iloc[np.sort(np.r_[:240, 5:240:4])]
+DATED = TWICE.assign(time=TWICE["time"].dt.floor("D")).drop(columns="device")
+SHUFFLED, BY_ACCOUNT = TWICE.sample(frac=1, random_state=0), PLAYS.sort_values("account")
+ORDERS = PLAYS.assign(order_id=np.arange(240) // 2).drop(columns=["time", "device"]).drop_duplicates()
+
+
+def csv(frame):
+    return frame.to_csv(index=False)
+
+
+@pytest.mark.parametrize(
+    ("files", "whole", "cause"),
+    [
+        ({"a.csv": csv(TWICE[:200]), "b.parquet": TWICE[150:], "c/d.csv": csv(TWICE[100:])}, TWICE, None),
+        ({"a.csv": csv(DATED[:200]), "b.csv": csv(DATED[150:])}, DATED, None),
+        ({"a.csv": csv(BY_ACCOUNT[:100]), "b.csv": csv(BY_ACCOUNT[99:])}, PLAYS, None),
+        ({"a.csv": csv(ORDERS[:100]), "b.csv": csv(ORDERS[90:])}, ORDERS, None),
+        ({"a.csv": csv(PLAYS[:99].drop(columns="device")), "b.csv": csv(PLAYS)}, PLAYS, "no column 'device'"),
+        # Two of Spark's tables overlap, and equal rows in the parts of one are separate events.
+        ({f"{at}/part-0000{own}-c000.parquet": TWICE[own::2] for at in "ab" for own in (0, 1)}, TWICE, None),
+        ({f"day={at}/part-00000.parquet": PLAYS for at in "ab"}, pd.concat([PLAYS, PLAYS]), None),
+        ({"0.parquet": SHUFFLED[:150], "1.parquet": SHUFFLED[150:]}, TWICE, "repeated within files"),
+        ({"a.csv": csv(DATED[:6]), "b.csv": csv(DATED[6:])}, DATED, "a date alone"),
+        (
+            {f"{at}.csv": csv(PLAYS[["account", "item"]]) for at in "ab"},
+            pd.concat([PLAYS[["account", "item"]]] * 2),
+            "no time",
+        ),
+    ],
+)
+def test_rows_that_overlapping_files_share_count_once(files, whole, cause, folder, read, monkeypatch):
+    monkeypatch.setattr("housemates.data.tables.pieces.PIECE_ROWS", 130)
+    path, expected = (
+        folder(files),
+        read(csv(whole)).to_frame().sort_values(list(whole.columns.drop("order_id", errors="ignore"))),
     )
-    assert "more than one file" in log.source["notes"][0]
+    for log in (read(path), read(sorted(path.iterdir())), read_sample(path, ReadOptions(), 99)):
+        found = log.to_frame().sort_values(list(whole.columns.drop("order_id", errors="ignore")))
+        assert found.astype(str).values.tolist() == expected.astype(str).values.tolist()
+        assert [cause in note for note in log.source["notes"]] == [True] * bool(cause)
+
+
+def test_large_files_are_judged_by_a_sample_of_rows(folder, read, monkeypatch):
+    monkeypatch.setattr("housemates.data.overlaps.MOST_ROWS", 80)
+    log = read(folder({"a.csv": csv(DATED[:200]), "b.csv": csv(DATED[100:])}))
+    assert len(log) == len(DATED) and log.source["skipped"] == {"already in another file": 100}
+
+
+def test_a_return_in_two_downloads_counts_once_and_a_refund_in_either_holds(folder, read):
+    rows = [
+        "1,a,x,2024-01-01,1,paid",
+        "2,a,x,2024-01-02,1,paid",
+        "3,a,x,2024-01-03,-1,paid",
+        "4,a,y,2024-01-04,1,",
+    ]
+    text = "\n".join(["order_id,customer,sku,date,qty,status", *rows])
+    assert read(folder({"a.csv": text + "paid", "b.csv": text + "refunded"})).to_frame()[
+        "visit"
+    ].tolist() == ["1"]
 
 
 def test_partitions_keep_their_ids_and_strays_are_passed_over(folder, read):
@@ -107,7 +161,7 @@ def test_types_may_differ_between_files(folder, read):
 
 def test_zones_that_differ_between_files_need_one_named(folder, read):
     times = [pd.Timestamp("2023-06-01 08:00", tz=zone) for zone in ("UTC", "Asia/Tokyo", None)]
-    path = folder({f"{at}.parquet": part("x", time=time) for at, time in enumerate(times)})
+    path = folder({f"{at}.parquet": part(at, time=time) for at, time in enumerate(times)})
     with pytest.raises(InputError, match=r"different time zones.*--timezone"):
         read(path)
     assert read(path, timezone="Asia/Tokyo").to_frame().time.dt.hour.tolist() == [17, 8, 17]
