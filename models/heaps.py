@@ -33,18 +33,24 @@ def _replace_worst(items: np.ndarray, scores: np.ndarray, size: int, item: int, 
 
 
 @within_kernel
+def _spans(exclusions: Exclusions, query: int) -> tuple[int, int, int, int]:
+    """Where the query's `visit_items` start and end, and its `had_items`."""
+    first, last = exclusions.visit_starts[query], exclusions.visit_starts[query + 1]
+    row, last = exclusions.had_row[query], last if len(exclusions.visit_items) else first
+    if not len(exclusions.had_items) or row == UNKNOWN:
+        return first, last, 0, 0
+    return first, last, int(exclusions.had_starts[row]), int(exclusions.had_starts[row + 1])
+
+
+@within_kernel
 def _is_excluded(exclusions: Exclusions, query: int, item: int) -> bool:
     if len(exclusions.banned) and exclusions.banned[item]:
         return True
-    if len(exclusions.visit_items):
-        for entry in range(exclusions.visit_starts[query], exclusions.visit_starts[query + 1]):
-            if exclusions.visit_items[entry] == item:
-                return True
-    row = exclusions.had_row[query]
-    if not len(exclusions.had_items) or row == UNKNOWN:
-        return False
-    had = exclusions.had_items[exclusions.had_starts[row] : exclusions.had_starts[row + 1]]
-    low, size = 0, len(had)
+    first, last, low, high = _spans(exclusions, query)
+    for entry in range(first, last):
+        if exclusions.visit_items[entry] == item:
+            return True
+    had, size = exclusions.had_items, high - low
     while size > 1:
         half = size // 2
         low += half * (had[low + half] <= item)
@@ -72,11 +78,18 @@ def put_in_order(items: np.ndarray, scores: np.ndarray) -> None:
 
 @kernel()
 def choose(every: np.ndarray, exclusions: Exclusions, items: np.ndarray, scores: np.ndarray) -> None:
-    """Fill lists [query, rank] from the scores of `every` item [query, item]."""
+    """Fill lists [query, rank] from the scores of `every` item [query, item], which are overwritten."""
     for query in range(len(every)):
         row, listed, best = every[query], items[query], scores[query]
         empty(listed, best)
+        first, last, low, high = _spans(exclusions, query)
+        for item in exclusions.visit_items[first:last]:
+            row[item] = -np.inf
+        for item in exclusions.had_items[low:high]:
+            row[item] = -np.inf
+        for item in range(len(exclusions.banned)):
+            row[item] = -np.inf if exclusions.banned[item] else row[item]
         for item in range(len(row)):
             if row[item] > best[0]:
-                offer(listed, best, exclusions, query, item, row[item])
+                _replace_worst(listed, best, len(listed), item, row[item])
         put_in_order(listed, best)

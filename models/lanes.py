@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_jitable, register_model
 
 LANES = 128  # eight of the widest registers, which hides the latency of a multiply-add
-CACHE_LINE = 64  # bytes
+LINE = 16  # numbers in a line of the cache
 WORD = ir.IntType(32)
 FLOATS, WORDS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(WORD, LANES)
 
@@ -24,14 +24,17 @@ class _Lanes(types.Type):
 
 
 Lanes = Any
+intrinsic: Callable[..., Any] = extending.intrinsic  # a caller does not pass `typing`
 KIND = _Lanes("Lanes")
 register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, FLOATS))
 
 
-def aligned(*shape: int) -> np.ndarray:
-    """Zeros [*shape, lane] that start a cache line. A load that straddles two takes twice as long."""
-    memory = np.zeros(4 * LANES * math.prod(shape) + CACHE_LINE, np.uint8)
-    return np.ndarray((*shape, LANES), np.float32, memory, -memory.ctypes.data % CACHE_LINE)
+@register_jitable
+def aligned(rows: int) -> np.ndarray:
+    """Zeros [row, lane] that start a cache line. A load that straddles two takes twice as long."""
+    memory = np.zeros(rows * LANES + LINE, np.float32)
+    first = -(np.int64(memory.ctypes.data) // 4) % LINE
+    return memory[first : first + rows * LANES].reshape(rows, LANES)
 
 
 def _call(builder: Any, name: str, *arguments: Any) -> Any:
@@ -87,6 +90,17 @@ def reaches(typing: Any, lanes: Any, floor: Any) -> Any:
 
 
 @intrinsic
+def load(typing: Any, row: Any) -> Any:
+    """The first `LANES` places of a row."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        start = _opened(context, builder, row, given[0]).data
+        return builder.load(builder.bitcast(start, FLOATS.as_pointer()), align=4)
+
+    return KIND(row), generate
+
+
+@intrinsic
 def store(typing: Any, lanes: Any, row: Any) -> Any:
     """Write to the first `LANES` places of a row."""
 
@@ -99,7 +113,7 @@ def store(typing: Any, lanes: Any, row: Any) -> Any:
 
 @intrinsic
 def product(typing: Any, vector: Any, tile: Any) -> Any:
-    """`vector @ tile`, for a tile [dimension, lane]."""
+    """`vector @ tile[: len(vector)]`, for a tile [dimension, lane]."""
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         numbers, rows = _opened(context, builder, vector, given[0]), _opened(context, builder, tile, given[1])
@@ -128,3 +142,35 @@ def exponential(typing: Any, lanes: Any) -> Any:
         return builder.fmul(series, builder.bitcast(exponent, FLOATS))
 
     return KIND(KIND), generate
+
+
+@intrinsic
+def logarithm(typing: Any, lanes: Any) -> Any:
+    """log x for x > 0: a whole power of 2, and a series for log m = 2 artanh((m − 1) / (m + 1)) near 1."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        bits, least = builder.bitcast(given[0], WORDS), WORDS(int(np.float32(0.5**0.5).view(np.int32)))
+        whole = builder.ashr(builder.sub(bits, least), WORDS(23))
+        left = builder.bitcast(builder.sub(bits, builder.shl(whole, WORDS(23))), FLOATS)
+        ratio = builder.fdiv(builder.fsub(left, FLOATS(1.0)), builder.fadd(left, FLOATS(1.0)))
+        square, series = builder.fmul(ratio, ratio), FLOATS(2 / 7)
+        for order in (5, 3, 1):
+            series = _call(builder, "fmuladd", series, square, FLOATS(2 / order))
+        whole = builder.sitofp(whole, FLOATS)
+        return _call(builder, "fmuladd", whole, FLOATS(math.log(2)), builder.fmul(series, ratio))
+
+    return KIND(KIND), generate
+
+
+@intrinsic
+def prefetch(typing: Any, table: Any, offset: Any) -> Any:
+    """Start loading part of a table that is too large for the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        start = context.make_array(table)(context, builder, given[0]).data
+        address = builder.bitcast(builder.gep(start, [given[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, WORD, WORD, WORD])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, WORD(0), WORD(3), WORD(1)])
+
+    return types.void(table, types.uintp), generate

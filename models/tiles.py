@@ -51,7 +51,7 @@ class Tiles(NamedTuple):
     def of(cls, weights: Arrays) -> Self:
         item = np.argsort(-weights["item_bias"], kind="stable")
         size = weights["item_vectors"].shape[1]
-        columns = aligned(-(-len(item) // LANES), size + 2)
+        columns = aligned(-(-len(item) // LANES) * (size + 2)).reshape(-1, size + 2, LANES)
         place = np.argsort(item)
         columns[place // LANES, :, place % LANES] = np.column_stack(
             [weights["item_vectors"], weights["item_bias"], np.ones(len(item), np.float32)]

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, cached_property
 from importlib.util import find_spec
@@ -11,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from ..data.baskets import baskets_of, count_pairs, gather
+from ..data.machine import usable_cores
 from ..data.queries import Queries
 from ..data.vocabulary import UNKNOWN
 from ..inference.fitted import Fitted
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
     from .accelerator import Accelerator
 
 CELLS = 1 << 21  # scores held at once
-LISTED_AT_ONCE = 256  # queries, by a scorer that holds no row of scores for each
+THREAD_QUERIES = 512  # the most that a thread takes at once
 ROUNDING = 1 - 1e-4  # more than a float32 sum can lose
 SLACK = 1e-3  # the same for a logit, whose terms may cancel
 LARGE_QUERIES, LARGE_CELLS = 256, 1 << 24  # a batch under either stays on the host
@@ -52,17 +54,35 @@ def take_queries(queries: Queries, which: np.ndarray) -> Queries:
     return queries.with_visits(which, starts, queries.items[entries])
 
 
+def _blind(queries: Queries) -> np.ndarray:
+    """[query]: whether it has no time, visit or cue."""
+    blind = np.isnan(queries.time)
+    if len(queries.items):
+        blind &= queries.starts[1:] == queries.starts[:-1]
+    for codes in queries.cues.values():
+        blind &= codes == UNKNOWN
+    return blind
+
+
 def _empty_lists(queries: int, length: int) -> Lists:
     return np.empty((queries, length), np.int64), np.empty((queries, length), np.float32)
 
 
-def _in_parts(choose: Callable[[Queries, Rules], Lists], queries: Queries, rules: Rules, step: int) -> Lists:
+def _in_parts(
+    choose: Callable[[Queries, Rules], Lists], queries: Queries, rules: Rules, step: int, run: Any = map
+) -> Lists:
+    """The first part goes alone, and makes what the scorer keeps for later. `run` maps over the rest."""
     if 0 < len(queries) <= step:
         return choose(queries, rules)
     items, scores = _empty_lists(len(queries), rules.k)
-    for first in range(0, len(queries), step):
+
+    def fill(first: int) -> None:
         last = first + step
         items[first:last], scores[first:last] = choose(queries.between(first, last), rules)
+
+    firsts = range(0, len(queries), step)
+    list(map(fill, firsts[:1]))
+    list(run(fill, firsts[1:]))
     return items, scores
 
 
@@ -102,12 +122,7 @@ class Ranker:
             if len(named):
                 items[named], scores[named] = self.rank(take_queries(queries, named), rules)
             return items, scores
-        if self.person_starts is None or not np.count_nonzero(untimed := np.isnan(queries.time)):
-            return self._lists(queries, rules)
-        blind = untimed & (queries.starts[1:] == queries.starts[:-1])
-        for codes in queries.cues.values():
-            blind &= codes == UNKNOWN
-        if not np.count_nonzero(blind):
+        if self.person_starts is None or not np.count_nonzero(blind := _blind(queries)):
             return self._lists(queries, rules)
         # Nothing says who is here, so each person in turn chooses an item.
         each, source = self.for_each_person(queries, blind)
@@ -117,6 +132,12 @@ class Ranker:
     def for_each_person(self, queries: Queries, which: np.ndarray) -> tuple[Queries, np.ndarray]:
         """Repeat the queries at a mask for each person of a shared account; and where each came from."""
         persons = self._persons.take(queries.account)
+        if (
+            len(queries) == 1 and which[0] and persons[0] > 1 and queries.person[0] == UNKNOWN
+        ):  # as in `gather`
+            each = take_queries(queries, source := np.zeros(persons[0], int))
+            each.person[:] = np.arange(len(source))
+            return each, source
         shared = which & (persons > 1) & (queries.person == UNKNOWN)
         source = np.arange(len(queries)).repeat(np.where(shared, persons, 1))
         each = take_queries(queries, source)
@@ -124,12 +145,18 @@ class Ranker:
         return each, source
 
     def _lists(self, queries: Queries, rules: Rules) -> Lists:
+        if len(queries) == 1:
+            return self._on_host(queries, rules)
         if self._is_for_accelerator(len(queries), rules):
             from ..inference.runtime import compilation_cache
 
             with compilation_cache():
                 return _in_parts(self._on_accelerator, queries, rules, self._accelerator.rows)
-        return _in_parts(self._on_host, queries, rules, LISTED_AT_ONCE if self._lister else self.at_once)
+        step = min(self.at_once, THREAD_QUERIES)
+        if self._lister is None or len(queries) <= 2 * step:
+            return _in_parts(self._on_host, queries, rules, self.at_once)
+        with ThreadPoolExecutor(usable_cores()) as pool:  # kernels have no threads of their own, as BLAS has
+            return _in_parts(self._on_host, queries, rules, step, pool.map)
 
     def _is_for_accelerator(self, queries: int, rules: Rules) -> bool:
         items = len(self.log.items)

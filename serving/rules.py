@@ -30,7 +30,7 @@ class Rules:
     new_to_person: bool = False  # a query for one person may list what only the others have had
 
     def __post_init__(self) -> None:
-        if not isinstance(self.k, Integral) or self.k < 1:
+        if not isinstance(self.k, (int, Integral)) or self.k < 1:
             raise InputError(f"k must be a whole number from 1, not {self.k!r}.")
         if not 0 <= self.diversity <= 1:
             raise InputError(f"The diversity must lie between 0 and 1, not {self.diversity}.")
@@ -64,12 +64,12 @@ def rules_of(
         for name, ids, ban in (("allow", allow, False), ("deny", deny, True)):
             if ids is not None:
                 codes = fit.log.items.codes(_ids(ids))
-                banned[codes[codes != UNKNOWN]] = ban
-                if unknown := int((codes == UNKNOWN).sum()):
+                banned[known := codes[codes != UNKNOWN]] = ban
+                if unknown := len(codes) - len(known):
                     logger.warning(
                         f"The {name} list has {counted(unknown, 'item')} that the model has not seen."
                     )
-        if banned.all():
+        if np.count_nonzero(banned) == len(banned):
             raise InputError("The allow and deny lists leave none of the model's items to recommend.")
     return Rules(k, False if new_only else repeats, banned, diversity, new_only)
 

@@ -56,6 +56,13 @@ def _laid_out(
 def take_turns(lists: Lists, query: np.ndarray, queries: int) -> Lists:
     """Merge the lists of each `query`, which is sorted: all their first items, then all their second..."""
     k, item, score = lists[0].shape[1], lists[0].ravel(), lists[1].ravel()
+    if queries == 1:  # a single query spends most of its time on the overhead of NumPy's calls
+        found: dict[int, float] = {}
+        for each, its_score in zip(lists[0].T.ravel().tolist(), lists[1].T.ravel().tolist(), strict=True):
+            if each != UNKNOWN:
+                found.setdefault(each, its_score)
+            if len(found) == k:
+                return np.array([list(found)]), np.array([list(found.values())], np.float32)
     turns = (query[:, None] * k + np.arange(k)).ravel().argsort(kind="stable")
     query = query.repeat(k)
     pairs = query << 32 | item[turns]  # padding stays `UNKNOWN`, and sorts first

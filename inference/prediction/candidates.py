@@ -92,7 +92,7 @@ class Candidates:
             place, readings = np.arange(len(row)) - starts[query], Readings.of_queries(queries)
             predictives = {
                 each.component.name: each.log_predictive(queries.account, readings, query, place, slots)
-                for each in self._statistics
+                for each in self.statistics
             }
         if self.edits.likelihood:
             from .edited import Pairs
@@ -106,8 +106,8 @@ class Candidates:
         else:
             for each in predictives.values():
                 belief += each
-        if seating and self._neighbours:
-            asker, event, log_odds = self._neighbours.around(queries)
+        if seating and self.neighbours:
+            asker, event, log_odds = self.neighbours.around(queries)
             pairs = self._first_pairs(queries.account, starts)[asker] + self.kept.labels[event]
             belief += np.bincount(pairs.ravel(), log_odds.repeat(self.draws), len(row))
         if np.count_nonzero(queries.person != UNKNOWN):
@@ -153,7 +153,7 @@ class Candidates:
         topics, share, rest = self.item_sources(
             queries.account[asker], visits[step, asker], inner, row[pairs]
         )
-        strength = self._strengths[row]
+        strength = self.strengths[row]
         counts = self.topic_weights.take(row, axis=0) * strength[:, None]
         chances = np.empty(len(pairs), np.float32)
         for first, last in pairwise(inner[step.searchsorted(np.arange(len(visits) + 1))].tolist()):
@@ -187,7 +187,7 @@ class Candidates:
         if not self.return_share:
             return topics, np.ones(len(row), np.float32), np.full(len(row), TINY, np.float32)
         own = self.own_shares[row]
-        made = self._own_counts.per_pair(account, item, self._first_pairs(account, starts), len(row))
+        made = self.own_counts.per_pair(account, item, self._first_pairs(account, starts), len(row))
         return topics, 1 - own, (own * made / np.maximum(self.events[row], 1) + TINY).astype(np.float32)
 
     def item_chances(self, account: np.ndarray, item: np.ndarray, weighed: Weighed) -> np.ndarray:
@@ -200,7 +200,7 @@ class Candidates:
         """The share of events that go back to an item, in a model whose returns draw no topic; or else 0."""
         if self.posterior.evidence.tastes.returns or not len(self.log):
             return 0.0
-        share = 1 - self._own_counts.pairs / len(self.log)
+        share = 1 - self.own_counts.pairs / len(self.log)
         return share if share >= RARE_RETURNS else 0.0
 
     @cached_property
@@ -224,7 +224,7 @@ class Candidates:
         return np.concatenate([self.kept.tastes, *others], dtype=np.float32)
 
     @cached_property
-    def _strengths(self) -> np.ndarray:
+    def strengths(self) -> np.ndarray:
         """How many events each candidate's topic weights are worth. A true draw does not move."""
         known = np.full(self.rows, 1e9) if self.kept.taste_strength is None else self.kept.taste_strength
         return np.concatenate([known, np.tile(self._alpha.sum(axis=1), 2)], dtype=np.float32)
@@ -266,11 +266,11 @@ class Candidates:
         return sum(counts, np.zeros(len(self.draw)))
 
     @cached_property
-    def _own_counts(self) -> OwnCounts:
+    def own_counts(self) -> OwnCounts:
         return OwnCounts(self.log, self.kept.labels)
 
     @cached_property
-    def _statistics(self) -> list[Statistics]:
+    def statistics(self) -> list[Statistics]:
         evidence = self.posterior.evidence
         observed = self._observed or evidence.observe(self.log, self.posterior.labelling.label)
         labels = np.empty((observed.units, self.draws), self.kept.labels.dtype)
@@ -283,7 +283,7 @@ class Candidates:
         ]
 
     @cached_property
-    def _neighbours(self) -> Neighbours | None:
+    def neighbours(self) -> Neighbours | None:
         evidence = self.posterior.evidence
         return (
             Neighbours(self.log, evidence.sittings, evidence.ties)

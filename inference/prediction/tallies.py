@@ -20,6 +20,7 @@ from ..posterior import Draws
 
 BLOCK_EVENTS = 2**16  # worked on at once, in whole accounts
 ENDS, BESIDE, NONE = np.arange(2), np.arange(-2, 1), np.zeros(0, int)
+NO_TIES = NONE, NONE, np.zeros(0)
 
 
 class Slots(NamedTuple):
@@ -40,9 +41,7 @@ class Statistics:
         self.component, self.tables, self.draws, self.slots = component, tables, draws, slots
         self.keys = [np.append(table.keys, np.iinfo(np.int64).max) for table in tables]
         self.offsets, self.sums, self._tabled = [], [], {}
-        self._is_student = (
-            type(component).entries is Gaussian.entries and tables[0].term.predictive is student
-        )
+        self.is_student = type(component).entries is Gaussian.entries and tables[0].term.predictive is student
         for table in tables:
             offsets = gather(slots.starts, table.account)[0]
             sums, account = np.zeros((len(table.amounts), offsets[-1] + 1)), table.account[table.cell]
@@ -71,10 +70,10 @@ class Statistics:
         for number, (cell, each) in enumerate(zip(cells, entries, strict=True)):
             at = (self.offsets[number][cell][query] + place) * found
             if each.amounts.ndim == 1:
-                total = total + self._table(number, each.amounts)[at]
+                total = total + self.table(number, each.amounts)[at]
                 continue
-            if self._is_student:
-                total = on_curves(self._curves.take(at, axis=0), each.amounts[1][query])
+            if self.is_student:
+                total = on_curves(self.curves.take(at, axis=0), each.amounts[1][query])
             else:
                 amounts = each.amounts[:, query]
                 total = total + self._predictive(number, at, amounts, cell[query] * found, slot)
@@ -95,14 +94,14 @@ class Statistics:
         return table.term.predictive(self.sums[number][:, at], amounts, table.base[cell], prior)
 
     @cached_property
-    def _curves(self) -> np.ndarray:
+    def curves(self) -> np.ndarray:
         """Each candidate's Student-t, worked out once."""
         table = self.tables[0]
         draw = self.slots.draw[gather(self.slots.starts, table.account)[1]]
         prior = [each[draw] for each in table.term.prior(self.draws.hyperparameters)]
         return student_curves(self.sums[0][:, :-1], prior)
 
-    def _table(self, number: int, amounts: np.ndarray) -> np.ndarray:
+    def table(self, number: int, amounts: np.ndarray) -> np.ndarray:
         """Where every query adds the same amounts, the predictive is worked out once."""
         if number not in self._tabled:
             offsets, slot = gather(self.slots.starts, self.tables[number].account)
@@ -166,11 +165,11 @@ class Neighbours:
         near = self.starts.searchsorted(point, "right") + BESIDE
         gap = np.maximum(point - self.ends[near], self.starts[near] - point)
         if not np.count_nonzero(gap < GAP_EDGES[-1]):
-            return NONE, NONE, NONE
+            return NO_TIES
         screen = queries.cue(self.sittings.screen or "")[:, None] + 1
         here = (screen == self.screens[near]) | (screen == UNKNOWN + 1)
         sitting = self.ties.of_sitting(self.sittings.going_on(np.maximum(gap, 0)))
         sitting[:, 0] *= ~here[:, 1]  # only the last play on the screen
         log_odds = np.where(here, sitting, self.ties.overlap * (gap < -OVERLAP))
         query, side = log_odds.nonzero()
-        return query, near[query, side] - 2, log_odds[query, side]
+        return query.copy(), near[query, side] - 2, log_odds[query, side]

@@ -8,10 +8,12 @@ import numpy as np
 from ...data.events import EventLog
 from ...data.queries import Queries
 from ..compiling import kernel
-from ..scorer import Arrays
-from .blend import Weights, attended, attention, by_place, centred_roots, logarithms, network
+from ..heaps import choose
+from ..scorer import Arrays, Exclusions
+from .blend import attended, attention, centred_roots
 from .evidence import Evidence, Recipe
 from .history import Asking
+from .layers import Layers, outputs
 from .reasons import Context, Wording, lifts
 from .saved import BLEND, OPENING, names_from_array
 
@@ -33,18 +35,13 @@ class Blend:
         self.inputs = np.array(columns("input_signals"), np.intp)
         self.length = int(saved.pop("shortlist")[0])
         self.weights = {name: np.array(each, np.float32, order="C") for name, each in saved.items()}
+        self.layers = Layers.of(self.weights, self.inputs) if "last" in saved else None
 
     def gains(self, signals: np.ndarray) -> np.ndarray:
         """What the network, if the log could teach one, adds to the log quick score."""
-        if "last" not in self.weights:
+        if self.layers is None:
             return np.zeros(signals.shape[:2], np.float32)
-        weights = self._by_place if signals.shape[1] == self.length else self.weights
-        inputs = signals.take(self.inputs, axis=2, mode="clip")
-        return network(weights, logarithms(inputs, weights["floor"], weights["ceiling"]))[0]
-
-    @cached_property
-    def _by_place(self) -> Weights:
-        return by_place(self.weights, self.length)
+        return outputs(self.layers, np.ascontiguousarray(signals, np.float32))
 
 
 class BlendedScorer(ABC):
@@ -90,6 +87,11 @@ class BlendedScorer(ABC):
         scores[begun], scores[~begun] = self._scores(under_way, usual), self._scores(empty, opening)
         return scores
 
+    def fill_lists(
+        self, queries: Queries, exclusions: Exclusions, items: np.ndarray, scores: np.ndarray
+    ) -> None:
+        choose(self.scores(queries), exclusions, items, scores)
+
     def _scores(self, queries: Queries, blend: Blend) -> np.ndarray:
         asking = self.asking(queries)
         scores = np.empty((len(queries), len(self.log.items)), np.float32)
@@ -99,7 +101,7 @@ class BlendedScorer(ABC):
             gains = blend.gains(signals)
             if "keys" in blend.weights:
                 gains += self._attention_gains(blend.weights, part, items)
-            _share_again(items, signals[:, :, -1].copy(), gains, rows)
+            _share_again(items, signals, gains, rows)
         return scores
 
     def reasons(self, queries: Queries, items: np.ndarray) -> list[list[str]]:
@@ -135,8 +137,9 @@ class BlendedScorer(ABC):
 
 
 @kernel(error_model="numpy")
-def _share_again(items: np.ndarray, quick: np.ndarray, gains: np.ndarray, scores: np.ndarray) -> None:
-    """Give each shortlist's `quick` mass to its items by quick · exp(gain). Overwrites `gains`."""
+def _share_again(items: np.ndarray, signals: np.ndarray, gains: np.ndarray, scores: np.ndarray) -> None:
+    """Give each shortlist's quick mass to its items by quick · exp(gain). Overwrites `gains`."""
+    quick = signals[:, :, -1]
     for query in range(len(items)):
         before, after = 0.0, 1e-37
         for place in range(items.shape[1]):

@@ -10,6 +10,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ..compiling import kernel
+from ..lanes import LINE, prefetch
 from .fading import MEASURES, WINDOW
 from .habits import (
     CIRCUMSTANCES,
@@ -61,7 +62,7 @@ class Tables(NamedTuple):
     skip_visit: bool  # never list what the visit holds
 
 
-@kernel(error_model="numpy")
+@kernel(prefetch.__wrapped__, error_model="numpy")
 def gather(
     history: History,
     tables: Tables,
@@ -227,6 +228,10 @@ def follow_links(
             totals[slot] = peaks[slot] = 0
         for place in range(sizes[kind]):
             row, weight = routes[route, 1] + keys[kind, place], weights[kind, place]
+            coming = routes[route, 1] + keys[kind, min(place + 1, sizes[kind] - 1)]
+            for entry in range(starts[coming], starts[coming + 1], LINE):
+                prefetch(columns, entry)
+                prefetch(values, entry)
             for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
                 item, value = np.uint32(columns[entry]), values[entry]
                 is_new = np.uint32(slots[item] == 0)

@@ -13,6 +13,7 @@ from ...data.memory import release_memory
 from ...data.queries import Queries
 from ...data.vocabulary import UNKNOWN
 from ...inference.posterior import Posterior
+from ...inference.prediction.presence import Presence
 from ...inference.prediction.scoring import PersonScorer
 from ...inference.prediction.tallies import BLOCK_EVENTS
 from ...models.baselines import ease
@@ -82,7 +83,6 @@ SOLVED_ITEMS = 1500  # the commonest items, for which the two regressions are so
 SUCCESSOR_PENALTY, EASE_PENALTY = 1000.0, 200.0
 NEAR, FOLLOWS, DECAY = 12, 3, 0.9  # how many of a person's events a pair may span, and its loss with each
 TOPIC_STEPS = 8
-QUERIES_AT_ONCE = 256  # the first stage holds a row of topics for each person, draw and query
 
 
 class Timeline(NamedTuple):
@@ -181,30 +181,28 @@ def count_all(log: EventLog, posterior: Posterior, settings: dict) -> Arrays:
     return count(log, event, person, posterior, settings)
 
 
-def first_stage(log: EventLog, posterior: Posterior) -> PersonScorer:
+def first_stage(log: EventLog, posterior: Posterior) -> Presence:
     """Who is here, by a few of the draws. A list gains nothing from more, and each slows a query."""
     draws = np.unique(np.linspace(0, len(posterior.draws) - 1, ASKED_DRAWS).round().astype(int))
-    return PersonScorer(log, replace(posterior, draws=posterior.draws.some(draws)))
+    return Presence(PersonScorer(log, replace(posterior, draws=posterior.draws.some(draws))))
 
 
-def ask(queries: Queries, persons: PersonScorer, tastes: np.ndarray, settings: dict) -> Asking:
+def ask(queries: Queries, stage: Presence, tastes: np.ndarray, settings: dict) -> Asking:
     """The queries, with the chance that each person is here and the `tastes` [person, topic] that follow.
 
     A newcomer's chance goes to the known persons, since only they have a history to rank by.
     """
-    starts, most = persons.labelling.starts, len(tastes) if settings["rank_persons"] else 1
+    starts, most = stage.persons.labelling.starts, len(tastes) if settings["rank_persons"] else 1
     account, person = queries.account.astype(np.int32), queries.person.astype(np.int32)
     starts, tastes = starts.astype(np.int64, copy=False), np.ascontiguousarray(tastes, np.float32)
     width, doubtful = _crowding(starts, account, person, most)
     inferred = np.zeros((len(queries), width))
-    for start in range(0, len(queries) if doubtful else 0, QUERIES_AT_ONCE):
-        last = start + QUERIES_AT_ONCE
-        found = persons.presence(queries.between(start, last))
-        inferred[start:last, : found.shape[1]] = found
+    if doubtful:
+        stage.fill(queries, inferred)
     presence = np.empty(inferred.shape, np.float32)
     taste = np.empty((len(queries), tastes.shape[1]), np.float32)
     _share_out(starts, account, person, inferred, float(settings["rank_tempering"]), tastes, presence, taste)
-    return Asking.of(queries, presence, taste, screen_among(persons.log.cues) or "")
+    return Asking.of(queries, presence, taste, screen_among(stage.persons.log.cues) or "")
 
 
 @kernel()
@@ -256,7 +254,7 @@ class HouseholdScorer(BlendedScorer):
         super().__init__(log, arrays, settings)
 
     @cached_property
-    def persons(self) -> PersonScorer:
+    def persons(self) -> Presence:
         """The first stage, which says who is here."""
         return first_stage(self.log, self.posterior)
 

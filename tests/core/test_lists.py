@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from housemates.inference.evaluation.held_out import next_item_queries
-from housemates.serving import recommending
+from housemates.models.heaps import choose
+from housemates.models.scorer import Exclusions
+from housemates.serving import ranking, recommending
 from housemates.serving.selection import best_items, take_turns
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -25,6 +27,13 @@ def test_the_best_items_are_those_of_a_stable_sort(size, k, levels, forbidden):
     scores[rng.random(scores.shape) < forbidden] = -np.inf
     items, values = best_items(scores, k)
     np.testing.assert_equal(best_items(scores[:1], k), (items[:1], values[:1]))
+    nothing, by_heap = np.zeros(0, np.int32), (np.empty_like(items), np.empty_like(values))
+    choose(
+        scores,
+        Exclusions(np.zeros(4, np.int32), nothing, nothing, np.zeros(5, int), nothing, ranking.NO_BANS),
+        *by_heap,
+    )
+    np.testing.assert_equal(by_heap, (items, values))
     for row, listed, listed_values in zip(scores, items, values, strict=True):
         expected = [item for item in np.argsort(-row, kind="stable")[:k] if row[item] > -np.inf]
         assert listed.tolist() == expected + [-1] * (k - len(expected))
@@ -37,6 +46,8 @@ def test_turns_skip_padding_and_what_is_already_listed():
     merged, values = take_turns((items, scores), np.array([0, 0, 1, 2, 2]), 3)
     assert merged.tolist() == [[4, 0, 2], [-1, -1, -1], [4, -1, -1]]
     assert values.tolist() == [[0, 1, 4], [-np.inf] * 3, [9, -np.inf, -np.inf]]
+    alone = take_turns((items[:2], scores[:2]), np.zeros(2, int), 1)
+    np.testing.assert_equal(alone, (merged[:1], values[:1]))
 
 
 @pytest.fixture(scope="module")

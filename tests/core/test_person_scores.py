@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from housemates.data.queries import Queries
+from housemates.inference.evaluation.held_out import next_item_queries
 from housemates.inference.prediction import candidates
+from housemates.inference.prediction.presence import Presence
 from housemates.models.kit import Evidence, Hour, Relative, Sittings, Ties, Week, Weekday
 from housemates.models.persons import relative
 from housemates.models.persons.clock import week_of
@@ -197,3 +199,23 @@ def test_topics_too_large_to_copy_give_the_same_bits(plant, small_log, monkeypat
     copied = chances()
     monkeypatch.setattr(candidates, "MOST_COPIED", 0)
     np.testing.assert_array_equal(chances(), copied)
+
+
+@pytest.mark.parametrize("habits", [False, True])
+def test_the_ranking_stages_kernel_says_who_is_here_as_the_scorer_does(plant, small_log, habits, monkeypatch):
+    """Between them, the two fits have tables, a Student-t, ties, own items and either layout of topics."""
+    monkeypatch.setattr(candidates, "MOST_COPIED", 10**9 * habits)
+    scorer, queries = plant(small_log, habits=habits).person_scorer, next_item_queries(small_log, 200)[0]
+    sizes = np.arange(len(queries)) % 25
+    queries = replace(
+        queries, starts=np.append(0, sizes.cumsum()), items=np.resize(small_log.item, sizes.sum())
+    )
+    queries.time[::4], queries.cues["device"][::3] = np.nan, -1
+    blank = replace(queries.between(4, 5), cues={}, numbers={})
+    for asked in (queries, blank):
+        expected = scorer.presence(asked)
+        found = np.zeros_like(expected)
+        with monkeypatch.context() as patch:
+            patch.delattr(type(scorer), "presence")
+            Presence(scorer).fill(asked, found)
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-9)

@@ -4,6 +4,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
+from housemates.api import Fit
 from housemates.data.catalogue import with_catalogue
 from housemates.data.events import Catalogue
 from housemates.data.simulate import simulate_log
@@ -11,9 +12,12 @@ from housemates.inference.evaluation.held_out import next_item_queries, set_asid
 from housemates.inference.job import Job
 from housemates.models import household
 from housemates.models.baselines.neighbours import unpack
+from housemates.models.ranking.blend import logarithms, network
 from housemates.models.ranking.catalogue import FACTS
 from housemates.serving.household.scorer import MISLEADING, SWITCHES, HouseholdScorer, Timeline, recipe_of
 from housemates.serving.household.training import held_out_folds, train
+from housemates.serving.rules import Rules
+from housemates.serving.selection import best_items
 
 SETTINGS = asdict(household.Settings())
 
@@ -68,6 +72,28 @@ def test_a_row_has_the_same_bits_alone(parts, scorer):
     np.testing.assert_allclose(scores.sum(1), 1, rtol=1e-4)
     for row in range(len(queries)):
         np.testing.assert_array_equal(scores[row], scorer.scores(queries.between(row, row + 1))[0])
+
+
+def test_queries_run_the_network_that_was_trained(parts, scorer):
+    blend, asking = scorer._blends[0], scorer.asking(next_item_queries(parts[1], 5)[0])
+    signals, weights = scorer.evidence.shortlists(asking, blend.quick, 150).signals, blend.weights
+    inputs = logarithms(signals[..., blend.inputs], weights["floor"], weights["ceiling"])
+    np.testing.assert_allclose(blend.gains(signals), network(weights, inputs)[0], atol=1e-4)
+
+
+def test_lists_made_in_threads_are_the_best_of_the_scores(parts, scorer):
+    log, later, posterior = parts
+    fit = Fit("household", "gibbs", log, SETTINGS, {}, scorer.arrays, False, person_posterior=posterior)
+    queries, fit.ranker.at_once = next_item_queries(later, 40)[0], 7
+    named = replace(queries, person=np.zeros_like(queries.person))
+    for rules in (
+        Rules(),
+        Rules(repeats=True, banned=np.arange(len(log.items)) % 3 > 0),
+        Rules(new_to_person=True),
+    ):
+        np.testing.assert_equal(
+            fit.ranker.rank(named, rules), best_items(fit.ranker.scores(named, rules), 10)
+        )
 
 
 @pytest.mark.parametrize("visits", [True, False])
