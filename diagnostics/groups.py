@@ -19,13 +19,13 @@ from ..inference.fitted import Fitted
 from ..inference.own_model import declaration_of
 from ..inference.posterior import Posterior
 from ..inference.runtime import exclusive_runtime
-from ..models.persons.evidence import Observed, accounts_of
+from ..models.persons.evidence import Evidence, Observed, accounts_of
 from ..models.persons.own import OwnEvidence, edits_of
 from ..models.priors import read_prior
 from ..serving.people import account_codes
 from .inference_data import SAMPLE, indexed, posterior_of, repeated, trace_of
 from .own_sites import OwnSites
-from .pointwise import Points
+from .pointwise import Points, Scored, blind_to_items
 
 logger = logging.getLogger("housemates")
 
@@ -33,6 +33,7 @@ USUAL_DRAWS, MOST_DRAWS = 400, 20_000  # over all chains
 USUAL_ACCOUNTS, USUAL_EVENTS = 50, 10_000
 MOST_VALUES = 10**8  # draws × events
 SHOWN_ITEMS = 100
+JITTER = 1e-9  # ArviZ 1's `loo` raises an error if a point's lowest log-likelihoods are all equal
 PANELS = 40  # ArviZ 1 refuses to draw more
 
 
@@ -63,14 +64,21 @@ def to_arviz(fit: Fitted, accounts: Any, draws: int | None, seed: int) -> Any:
     trace = _trace(fit, chains, draws)
     full = posterior_of(log, posterior, repeats, shown)
     full = full.assign({name: trace[name] for name in trace if name in full and name != "persons"})
-    observed, width = (
-        posterior.evidence.observe(log, posterior.labelling.label),
-        int(posterior.draws.sizes.max()) + 1,
+    accounts_with = np.bincount(
+        count_pairs(fit.log.account, fit.log.item, (len(fit.log.accounts), len(log.items))).indices,
+        minlength=len(log.items),
     )
+    had = np.diff(count_pairs(log.account, log.item, (len(log.accounts), len(log.items))).indptr)
+    has_choice = had < np.count_nonzero(accounts_with)
+    by_event, width = not has_choice.any(), int(posterior.draws.sizes.max()) + 1
+    evidence = blind_to_items(posterior.evidence) if by_event else posterior.evidence
+    observed = evidence.observe(log, posterior.labelling.label)
+    popularity = np.bincount(fit.log.item, minlength=len(log.items)) if by_event else accounts_with
     readable, own = _readable(full, posterior, accounts is not None), _own_sites(fit, log, observed, width)
     with exclusive_runtime():
         prior = _prior(fit, readable, own, chains * draws, seed)
-        pointwise = _pointwise(fit, _points(fit, log, observed, width, own), posterior, repeats, seed)
+        points = _points(fit, log, evidence, observed, width, own, by_event)
+        pointwise = _pointwise(fit, points, has_choice | by_event, popularity, posterior, repeats, seed)
     groups: dict[str, Any] = {
         "posterior": readable,
         "full_posterior": full,
@@ -160,38 +168,50 @@ def _prior(fit: Fitted, shown: xr.Dataset, own: OwnSites | None, draws: int, see
     return indexed(xr.Dataset(arrays))
 
 
-def _points(fit: Fitted, log: EventLog, observed: Observed, width: int, own: OwnSites | None) -> Points:
+def _points(
+    fit: Fitted,
+    log: EventLog,
+    evidence: Evidence,
+    observed: Observed,
+    width: int,
+    own: OwnSites | None,
+    by_event: bool,
+) -> Points:
     known = log.person if fit.anchored and log.person is not None else np.full(len(log), UNKNOWN)
     overridden = frozenset(name for name in ("topic_weights", "topic_items") if fit.priors.get(name))
     pinned, is_whole = observed.per_unit(known) != UNKNOWN, len(log) == len(fit.log)
     edited = own.scores if own and edits_of(fit.evidence).likelihood else None
-    return Points(log, fit.evidence, observed, pinned, is_whole, overridden, width, edited)
+    return Points(log, evidence, observed, pinned, is_whole, overridden, width, edited, by_event)
 
 
 def _pointwise(
-    fit: Fitted, points: Points, posterior: Posterior, repeats: np.ndarray, seed: int
+    fit: Fitted,
+    points: Points,
+    is_scored: np.ndarray,
+    popularity: np.ndarray,
+    posterior: Posterior,
+    repeats: np.ndarray,
+    seed: int,
 ) -> dict[str, xr.Dataset]:
-    """The groups that have a value for each point. An item is shown by its rank, from 0 to 1."""
+    """The groups with a value for each point of the scored accounts. An item is shown by its rank."""
     log, rng = points.log, np.random.default_rng(seed)
-    pairs = count_pairs(fit.log.account, fit.log.item, (len(fit.log.accounts), len(log.items)))
-    popularity, account = np.bincount(pairs.indices, minlength=len(log.items)), log.account[points.event]
-    is_open = np.bincount(account)[account] < np.count_nonzero(popularity)
-    if edits_of(fit.evidence).items or not is_open.any():
-        reason = (
-            f"{fit.model_file} has its own likelihood of items, which leave-one-out cannot sum out"
-            if is_open.any()
-            else "Each account has had every item, as when there is only one. No item can then be foreseen"
+    is_open = is_scored[log.account[points.event]]
+    if edits_of(fit.evidence).items:
+        logger.warning(
+            f"{fit.model_file} has its own likelihood of items, which leave-one-out cannot sum out, so "
+            "ArviZ gets no log_likelihood, posterior_predictive or observed_data."
         )
-        logger.warning(f"{reason}, so ArviZ gets no log_likelihood, posterior_predictive or observed_data.")
         return {}
     likelihoods, predictions, event = [], [], points.event[is_open]
     for draw, count in repeated(log, posterior, repeats):
-        likelihoods.append(points.log_likelihoods(draw, count, rng)[:, is_open])
+        likelihoods.append(points.log_likelihoods(draw, count, rng))
         predictions.append(points.predictions(draw, count, rng)[:, is_open])
+    scores = Scored(*np.concatenate(likelihoods, axis=1)).left_out()[:, is_open]
+    scores += JITTER * rng.standard_normal(scores.shape)
     rank = np.argsort(np.argsort(-popularity, kind="stable")) / len(popularity)
     shape, rows = (posterior.draws.chain.max() + 1, -1, len(event)), log.row[event]
     found = {
-        "log_likelihood": ((*SAMPLE, "row"), np.concatenate(likelihoods).reshape(shape)),
+        "log_likelihood": ((*SAMPLE, "row"), scores.reshape(shape)),
         "posterior_predictive": ((*SAMPLE, "row"), rank[np.concatenate(predictions)].reshape(shape)),
         "observed_data": (("row",), rank[log.item[event]]),
     }

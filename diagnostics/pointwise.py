@@ -6,30 +6,48 @@ Every model of persons has that datum, whatever else it reads, and a return to i
 The likelihood of a point is conditional on the other events' persons and topics. Its own person and topic,
 and the Dirichlet weights, are summed out. Any such conditional has p(point | the rest) as its harmonic mean
 over the posterior, and this one varies little enough for importance sampling.
+
+An account that has had every item, as a log's only one has, would leave no choice. Then a point is an event.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from ..data.events import EventLog
 from ..data.vocabulary import UNKNOWN
 from ..inference.draws import Draw
 from ..inference.parameters import dirichlet
-from ..models.persons.categorical import in_all_bins, in_bin
-from ..models.persons.component import Table, Values
+from ..models.persons.categorical import OwnItems, in_all_bins, in_bin
+from ..models.persons.component import Power, Readings, Table, Values, cell_keys
 from ..models.persons.evidence import Evidence, Observed
-from ..models.persons.groups import numbered, owners, places
+from ..models.persons.groups import numbered, owners, places, ranks
 from ..models.persons.seating import opening
 from ..models.scorer import Arrays
 
 HELD = 1e8  # the strength of a Dirichlet that stands for weights which cannot be summed out
 TINY = 1e-30
+MOST_RETURNS = 30  # of a point that are weighed. With more, all weight would fall on one draw
+
+
+class Scored(NamedTuple):
+    """Log-likelihoods [draw, point]."""
+
+    first: np.ndarray
+    returns: np.ndarray  # given the first, in a model whose returns draw topics too
+
+    def left_out(self) -> np.ndarray:
+        """`first`, moved so that its harmonic mean is that over the posterior without the point's returns.
+
+        They have pulled the other events' topics towards their own, and importance weights undo that.
+        """
+        weighed = logsumexp(-self.returns, axis=0) - logsumexp(-self.returns - self.first, axis=0)
+        return self.first + (weighed - (np.log(len(self.first)) - logsumexp(-self.first, axis=0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +62,21 @@ class Points:
     overridden: frozenset[str]  # the sites whose conjugate priors were replaced
     width: int  # more than any account's persons in any draw
     edited: Callable[[Draw, Arrays, np.random.Generator], np.ndarray] | None = None  # as `OwnSites.scores`
+    by_event: bool = False  # then `evidence` is `blind_to_items`
 
     @cached_property
     def of_event(self) -> np.ndarray:
+        return np.arange(len(self.log)) if self.by_event else self._pair
+
+    @cached_property
+    def _pair(self) -> np.ndarray:
         return numbered(self.log.account, self.log.item)[0]
+
+    @cached_property
+    def return_share(self) -> float:
+        """The chance that a point goes back to one of its person's items, and so draws no topic."""
+        goes_back = self.by_event and not self.evidence.tastes.returns
+        return 1 - (self._pair.max() + 1) / len(self.log) if goes_back else 0.0
 
     @cached_property
     def event(self) -> np.ndarray:
@@ -66,26 +95,43 @@ class Points:
 
     @cached_property
     def had(self) -> sparse.csr_array:
-        """[account, column]"""
-        at = (self.log.account[self.event], self.column[self.event])
-        return sparse.csr_array((np.ones(len(self.event)), at), (len(self.log.accounts), len(self.items) + 1))
+        """[account, column]: the items that no other point can be."""
+        event = self.event[:0] if self.by_event else self.event
+        at = (self.log.account[event], self.column[event])
+        return sparse.csr_array((np.ones(len(event)), at), (len(self.log.accounts), len(self.items) + 1))
 
-    def log_likelihoods(self, draw: Draw, count: int, rng: np.random.Generator) -> np.ndarray:
-        """[count, point]. A draw keeps no event's topic, so each row draws them anew from its weights."""
+    def log_likelihoods(self, draw: Draw, count: int, rng: np.random.Generator) -> Scored:
+        """A draw keeps no event's topic, so each of `count` rows draws them anew from its weights."""
         drawn, values, topics = self.observed.drawn, draw.hyperparameters, self.evidence.tastes.topics
         label = places(draw.person_account)[draw.event_person]
         person, width = self.observed.per_unit(label), self.width
-        scores, topic_items = self._person_scores(draw, person, rng), lumped(draw.topic_items, self.items)
+        scores = self._person_scores(draw, person, rng)[self.observed.unit[self.event]]
+        scores, topic_items = (
+            scores - self._own_item_scores(person, values),
+            lumped(draw.topic_items, self.items),
+        )
         tastes = np.full((len(self.log.accounts), width, topics), float(np.mean(values["alpha"])))
         if "topic_weights" in self.overridden:
             tastes[:] = HELD * draw.tastes.mean(axis=0) + TINY
             tastes[draw.person_account, places(draw.person_account)] = HELD * draw.tastes + TINY
-        items, found = self._item_masses(draw, topic_items), np.empty((count, len(self.event)))
+        items, found = self._item_masses(draw, topic_items), np.empty((count, 2, len(self.event)))
         for row in found:
             chances = dirichlet(draw.tastes, draw.taste_strength, rng)[draw.event_person[drawn]]
             chances = chances * dirichlet(topic_items, draw.topic_strength, rng).T[self.column[drawn]]
             row[:] = self._given_topics(label, person, scores, _pick(chances, rng), tastes, items)
-        return found
+        first = self._with_returns(found[:, 0], label, scores) if self.return_share else found[:, 0]
+        return Scored(first, found[:, 1])
+
+    def _with_returns(self, from_topics: np.ndarray, label: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """As in a query, a return is to the item of any other event of whoever made it."""
+        is_own = label[:, None] == np.arange(self.width)
+        same, events = (
+            _counts((group, label), (group.max() + 1, self.width))[group] - is_own
+            for group in (self._pair, self.log.account)
+        )
+        returning = self.return_share * softmax(scores, axis=1) * (events > 0)
+        again = (returning * same / np.maximum(events, 1)).sum(axis=1)
+        return np.log(again + (1 - returning.sum(axis=1)) * np.exp(from_topics))
 
     def predictions(self, draw: Draw, count: int, rng: np.random.Generator) -> np.ndarray:
         """[count, point]: an item that its person might have had in its place."""
@@ -93,7 +139,10 @@ class Points:
         found = np.tile(item, (count, 1))
         for own, taste in enumerate(draw.tastes):
             points, chances = np.flatnonzero(person == own), (taste @ draw.topic_items).astype(float)
-            same = chances[item[points]]
+            if self.return_share:
+                made = np.bincount(item[points], minlength=len(chances)) / len(points)
+                chances += self.return_share * (made - chances)
+            same = chances[item[points]] * (not self.by_event)
             chances[self.items[self.had[[draw.person_account[own]]].indices]] = 0
             running = chances.cumsum()
             mass = rng.random((count, len(points))) * (running[-1] + same)
@@ -123,6 +172,22 @@ class Points:
         scores = scores + observed.ties @ is_own.astype(float)
         return np.where(np.where(self.pinned[:, None], is_own, taken | is_new), scores, -np.inf)
 
+    def _own_item_scores(self, person: np.ndarray, values: Values) -> np.ndarray | float:
+        """[event, person]: what an event's own item adds to its unit's scores, where it is the point."""
+        if not self.by_event or (component := self.evidence.find(OwnItems)) is None:
+            return 0.0
+        unit, total = self.observed.unit, 0.0
+        entries = component.entries(Readings.of_events(self.log, self.event))
+        for table, (bins, one) in zip(self.observed.tables[component.name], entries, strict=True):
+            cell = table.keys.searchsorted(cell_keys(self.log.account, bins))
+            in_unit = sparse.csr_array((table.amounts[0], (table.unit, table.cell)))[unit, cell][:, None]
+            sums = table.by_person(person, self.width)[:, cell]
+            sums = sums + in_unit * (person[unit, None] != np.arange(self.width)) - one
+            total += table.term.predictive(
+                np.maximum(sums, 0), one, table.base[cell, None], table.term.prior(values)
+            )
+        return total
+
     def _item_masses(self, draw: Draw, topic_items: np.ndarray) -> np.ndarray:
         """[topic, column]: each topic's Dirichlet without these accounts' events."""
         if "topic_items" in self.overridden or (draw.topic_strength is None and not self.is_whole):
@@ -147,8 +212,8 @@ class Points:
         topic: np.ndarray,
         tastes: np.ndarray,
         items: np.ndarray,
-    ) -> np.ndarray:
-        """`topic` is of the drawn events. `tastes` and `items` are the Dirichlets before their counts."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A row of `Scored`, given the drawn events' `topic`. The Dirichlets are without their counts."""
         drawn, (_, width, topics), points = self.observed.drawn, tastes.shape, len(self.event)
         account, unit, column = (
             each[self.event] for each in (self.log.account, self.observed.unit, self.column)
@@ -157,7 +222,7 @@ class Points:
         tastes = tastes + _counts((self.log.account[drawn], made_by, topic), tastes.shape)
         items = items + _counts((topic, self.column[drawn]), items.shape)
         sizes = tastes.sum(axis=2)[account] - _counts((point, made_by), (points, width))
-        left_out, scores = _counts((point, topic), (points, topics)), scores[unit]
+        left_out = _counts((point, topic), (points, topics))
 
         # The unit's other items go with it to whoever made it, and say who that was.
         is_inside, beside, is_other = (
@@ -183,7 +248,35 @@ class Points:
         totals, this = items.sum(axis=1), np.maximum(items.T[column] - left_out, TINY)
         unseen = np.maximum(totals - self.had @ items.T, 0)[account]
         weights /= totals - left_out
-        return np.log((weights * this).sum(axis=1) / (weights * (this + unseen)).sum(axis=1))
+        first = np.log((weights * this).sum(axis=1) / (weights * (this + unseen)).sum(axis=1))
+        return first, self._of_returns(made_by, topic, tastes, this, totals - left_out)
+
+    def _of_returns(
+        self, made_by: np.ndarray, topic: np.ndarray, tastes: np.ndarray, this: np.ndarray, totals: np.ndarray
+    ) -> np.ndarray:
+        """[point]: the log predictive of its later events' item, each given those before it.
+
+        `this` and `totals` [point, topic] are without its events. Each counts in the topics by their chances.
+        """
+        drawn, found = self.observed.drawn, np.zeros(len(this))
+        point = self.of_event[drawn]
+        if np.bincount(point).max(initial=0) < 2:
+            return found
+        maker, step = numbered(point, made_by)[0], ranks(point)
+        own = np.empty((maker.max() + 1, tastes.shape[2]))
+        own[maker] = tastes[self.log.account[drawn], made_by]
+        own = np.maximum(own - _counts((maker, topic), own.shape), TINY)
+        counted, variance = np.zeros_like(this), np.zeros_like(own)  # a person's count is the item's too
+        for number in range(min(step.max(), MOST_RETURNS) + 1):
+            at, who = point[step == number], maker[step == number]
+            joint = (own[who] * (this[at] + counted[at]) + variance[who]) / (totals[at] + counted[at])
+            chance = joint.sum(axis=1, keepdims=True)
+            found[at] += (number > 0) * np.log(chance[:, 0] / own[who].sum(axis=1))
+            shares = joint / chance
+            own[who] += shares
+            counted[at] += shares
+            variance[who] += shares * (1 - shares)
+        return found
 
     def _taste_scores(
         self, person: np.ndarray, topic: np.ndarray, tastes: np.ndarray, in_unit: np.ndarray
@@ -206,6 +299,20 @@ class Points:
         last = (masses(unit, topic) + (in_unit[unit, topic, None] - 1)) / (totals + (sizes - 1))[unit]
         scores[self.of_event[drawn[is_first]]] -= np.log(last)
         return scores
+
+
+def blind_to_items(evidence: Evidence) -> Evidence:
+    """Without the ties of runs, which would tell who made an event from its item.
+
+    A return then picks its person as a first viewing does.
+    """
+    components = tuple(
+        replace(each, power=Power(each.power.opening, each.power.going_on))
+        if each is evidence.seating
+        else each
+        for each in evidence.components
+    )
+    return replace(evidence, components=components, ties=replace(evidence.ties, run=0, moved_run=0))
 
 
 def lumped(topic_items: np.ndarray, items: np.ndarray) -> np.ndarray:

@@ -211,11 +211,20 @@ def test_bad_requests_are_refused(planted_fit, options, words):
         planted_fit.to_arviz(**options)
 
 
-def test_one_account_has_no_item_to_foresee(plant, small_events, caplog):
-    log = read_events(small_events[small_events["account"] == "home-01"], ReadOptions(person_column="person"))
-    data = plant(log).to_arviz(draws=2)
-    assert "weight" in data.posterior and not hasattr(data, "log_likelihood")
-    assert "No item can then be foreseen" in caplog.text
+@pytest.mark.parametrize("habits", [False, True])
+def test_in_one_account_a_point_is_an_event(habits, plant):
+    """Two simulated persons, each with a screen, a half of the year, and six items of their own."""
+    rng, person = np.random.default_rng(0), np.arange(240) // 120
+    time = pd.Timestamp("2024-01-01") + pd.to_timedelta(24 * np.arange(240) + 12 * person, "h")
+    frame = pd.DataFrame({"item": 6 * person + rng.integers(6, size=240), "time": time, "person": person})
+    frame = frame.assign(account="all", device=person, category=person)
+    fit = plant(read_events(frame, ReadOptions(person_column="person")), noise=0, habits=habits)
+    data = fit.to_arviz(draws=30)
+    loo, drawn = arviz.loo(data), data.posterior_predictive["item_rank"].values
+    # Who cannot tell them apart has 12 items to choose from, and only one who peeks has under 6.
+    assert data.log_likelihood.sizes["row"] == 240
+    assert -np.log(8) < (loo.elpd_loo if IS_OLD else loo.elpd) / 240 < -np.log(6)
+    assert np.isin(drawn[..., :120], data.observed_data["item_rank"][:120]).mean() > 0.9
 
 
 def test_a_fit_with_no_draws_is_refused(unigram_fit):

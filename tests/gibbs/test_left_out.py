@@ -6,7 +6,7 @@ import housemates
 import numpy as np
 import pandas as pd
 import pytest
-from housemates.diagnostics.pointwise import Points
+from housemates.diagnostics.pointwise import Points, Scored
 from housemates.inference.draws import Draw
 from scipy.special import logsumexp
 
@@ -40,7 +40,10 @@ def left_out(tiny, persons):
 
 def draw_of(tiny, person, topic):
     keys, person = np.unique(tiny.account * 10 + person, return_inverse=True)
-    tastes, items = np.full((len(keys), 2), tiny.values["alpha"]), np.full((2, 5), tiny.values["beta"])
+    tastes, items = (
+        np.full((len(keys), 2), tiny.values["alpha"]),
+        np.full((2, tiny.items), tiny.values["beta"]),
+    )
     np.add.at(tastes, (person, topic), 1)
     np.add.at(items, (topic, tiny.item), 1)
     means = (each / each.sum(axis=1, keepdims=True) for each in (tastes, items))
@@ -56,12 +59,31 @@ def test_the_harmonic_mean_over_the_posterior_is_leave_one_out(problem, case):
     mean, variance = np.zeros((2, len(log)))
     for person, topic in zip(*exact.nonzero(), strict=True):
         count = int(1500 * exact[person, topic]) + 2
-        weights = np.exp(-points.log_likelihoods(draw_of(tiny, persons[person], topics[topic]), count, rng))
+        weights = np.exp(
+            -points.log_likelihoods(draw_of(tiny, persons[person], topics[topic]), count, rng).first
+        )
         mean += exact[person, topic] * weights.mean(axis=0)
         variance += exact[person, topic] ** 2 * weights.var(axis=0, ddof=1) / count
     error = np.sqrt(variance) / mean
     assert error.max() < 0.03
     assert (np.abs(-np.log(mean) - left_out(tiny, persons)) < 4 * error + 1e-9).all()
+
+
+def test_the_pull_of_an_items_returns_on_other_events_is_undone(problem):
+    account, item, values = [0, 0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 2, 0, 1], {"alpha": 0.1, "beta": 0.2}
+    tiny, once = (
+        problem(item[at:], [0] * (7 - at), account[at:], parts=(), items=30, values=values) for at in (0, 2)
+    )
+    log, evidence, topics, rng = tiny.log(), tiny.evidence(), tiny.all_topics(), np.random.default_rng(0)
+    observed, counts = evidence.observe(log), rng.multinomial(2000, tiny.posterior([(0,) * 7], topics)[0])
+    points = Points(log, evidence, observed, np.zeros(observed.units, bool), True, frozenset(), 2)
+    rows = [
+        points.log_likelihoods(draw_of(tiny, np.zeros(7, int), topics[at]), counts[at], rng)
+        for at in counts.nonzero()[0]
+    ]
+    scored, exact = Scored(*np.concatenate(rows, axis=1)), left_out(once, [(0,) * 5])[0]
+    plain, found = (-np.log(np.exp(-each[:, 0]).mean()) for each in (scored.first, scored.left_out()))
+    assert abs(found - exact) < abs(plain - exact) / 3
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")  # a weight has few values here
