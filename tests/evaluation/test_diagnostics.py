@@ -23,7 +23,12 @@ def test_the_summary_is_the_installed_arviz_s_on_the_fits_trace(planted_fit):
 
     fit = replace(
         planted_fit,
-        scalars={"slow": chains(3, 400, 0.8), "apart": chains(3, 400) + np.array([[0], [0], [1]])},
+        scalars={
+            "slow": chains(3, 401, 0.8),
+            "apart": chains(3, 401) + np.array([[0], [0], [1]]),
+            "counts": chains(3, 401, 0.9).round(),
+            "wider": chains(3, 401) * np.array([[1], [1], [3]]),
+        },
     )
     table = summary(fit.trace)
     for name in fit.scalars:
