@@ -131,7 +131,7 @@ class Fit(Fitted):
             >>> len(fit.top_items("home-01", k=5, person=1, new_only=True))
             5
         """
-        rules = rules_of(self, k, None, new_only, allow, deny)
+        rules = rules_of(self, k, False if new_only else None, new_only and person is not None, allow, deny)
         asked = one_query(self.log, account, at, items, person, device, cues)
         for note in asked.notes:
             logger.warning(note)

@@ -26,6 +26,7 @@ from ..peers import AlsSettings, LdaSettings, implicit_model, tomotopy_model
 from .measuring import Row, Workload, run_command, run_python, seconds
 
 SINGLES = 200
+DENIED = 20  # items, by a query with filters
 SMALL_LOG, EXPORT = 3000, 15_000  # events
 # The models that an accelerator ranks
 DENSE = ("lda", "shared-account", "fixed-persons", "attention-fm", "bfm")
@@ -39,11 +40,14 @@ def serving(workload: Workload) -> Iterator[Row]:
     account, few = queries.account, queries.account[: workload.scaled(SINGLES)]
     at = None if log.time is None else log.timestamps(queries.time[:1])[0]
     visits = log.items.ids[np.random.default_rng(0).choice(log.item, (len(few), 3))].tolist()
+    none, filters = [()] * len(few), {"new_only": True, "deny": log.items.ids[1 : 1 + DENIED].tolist()}
     shapes = {
-        "one query": (at, [()] * len(few)),
-        "one query, three items": (at, visits),
-        "one query, no time": (None, [()] * len(few)),
-        "one query, three items, no time": (None, visits),
+        "one query": (at, none, {}),
+        "one query, three items": (at, visits, {}),
+        "one query, no time": (None, none, {}),
+        "one query, three items, no time": (None, visits, {}),
+        "one query, three items, filters": (at, visits, filters),
+        "one query, no time, filters": (None, none, filters),
     }
     batch = len(account) / seconds(lambda: peer.recommend(account, counts[account], N=10))
     single = 1e6 * seconds(lambda: [peer.recommend(each, counts[each], N=10) for each in few]) / len(few)
@@ -53,9 +57,10 @@ def serving(workload: Workload) -> Iterator[Row]:
         fitted = fit(log, model, **brief)
         ours = len(account) / seconds(partial(fitted.rank, queries, 10))
         yield Row(name, f"{model}, batch", "queries a second", ours, "implicit", batch)
-        for shape, (time, items) in shapes.items():
+        for shape, (time, items, options) in shapes.items():
             asked = list(zip(log.accounts.ids[few], repeat(time), items))
-            ours = seconds(lambda top=fitted.top_items, asked=asked: list(starmap(top, asked)))
+            top = partial(fitted.top_items, **options)
+            ours = seconds(lambda top=top, asked=asked: list(starmap(top, asked)))
             yield Row(name, f"{model}, {shape}", "µs", 1e6 * ours / len(few), "implicit", single)
     if set(workload.models) & set(DENSE):
         yield from large_catalogue(workload)

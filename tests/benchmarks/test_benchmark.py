@@ -30,7 +30,7 @@ def test_any_model_is_served_in_every_shape(command):
     result = command("benchmark", "serving", "--size", 0.004, "--models", "fixed-persons", "rules")
     table = pd.read_csv(io.StringIO(result.out))
     assert (
-        table[table.unit == "µs"].work.str.split(",").str[0].tolist() == ["fixed-persons"] * 4 + ["rules"] * 4
+        table[table.unit == "µs"].work.str.split(",").str[0].tolist() == ["fixed-persons"] * 6 + ["rules"] * 6
     )
 
 
