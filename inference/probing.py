@@ -13,6 +13,7 @@ import numpyro
 from numpyro import handlers
 from numpyro.ops.provenance import eval_provenance
 
+from ..data.errors import InputError
 from ..data.events import EventLog
 from ..data.vocabulary import UNKNOWN
 from ..models.persons.own import Edits, OwnEvidence
@@ -50,6 +51,15 @@ class Probe:
         """What the function does, and its sites. Only their shapes are worked out."""
         found = []
         jax.eval_shape(lambda data: found.append(self._run({}, data)), self._data())
+        for name, site in found[0][1].items():
+            if site["type"] == "param":
+                raise InputError(
+                    f"No method here fits a numpyro.param. Sample {name} from a prior, or fix it."
+                )
+            if "/" in name:
+                raise InputError(
+                    f"A model file cannot hold a site named {name!r}. Name it without a slash or a scope."
+                )
         return found[0]
 
     def with_sites(self, edits: Edits, trace: Trace) -> Edits:

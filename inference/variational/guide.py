@@ -7,6 +7,8 @@ its divergence from the prior, has a closed form. Any other site gets a normal i
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -42,8 +44,8 @@ def guide(model: Callable[..., None], priors: Any, minibatch: Minibatch, noisy: 
     """
 
     def run(take: Take) -> None:
-        with Computed(tilted_draw, minibatch.hints, take, minibatch.start.sizes):
-            model(minibatch.batch, priors)
+        given = partial(model, minibatch.batch, priors)
+        Computed(given, tilted_draw, minibatch.hints, take, minibatch.start.sizes)()
 
     seed: Any = numpyro.prng_key()
     shapes, arrays = array_shapes(run), {}
@@ -158,10 +160,8 @@ def _transformed_gamma(site: Latent) -> Drawn:
 
 def _normal(site: Latent) -> Drawn:
     prior = site.prior
-    value, weight = site.hint or Hint(prior.loc, site.narrow / prior.scale**2)
-    target = (
-        value + (_stride(weight) if site.hint else prior.scale / 2) * site.offset("value") - prior.loc
-    ) / prior.scale
+    value, weight = site.hint or Hint(site.origin().center, site.narrow / site.origin().spread ** 2)
+    target = (value + _stride(site, weight) * site.offset("value") - prior.loc) / prior.scale
     tilt = (weight * prior.scale**2 + LEAST_COUNT) * jnp.exp(site.offset("precision"))
     variance = 1 / (1 + tilt)
     mean = target * (1 - variance)
@@ -183,12 +183,13 @@ def _logistic_normal(site: Latent) -> Drawn:
 def _unconstrained(site: Latent) -> Drawn:
     transform = biject_to(site.prior.support)
     start, weight = site.free_start(transform)
-    scale = jnp.exp(site.offset("scale")) / jnp.sqrt(1 + weight)
+    site = replace(site, shape=transform.inverse_shape(site.shape))
+    scale = (1 if site.hint else site.origin().spread) * jnp.exp(site.offset("scale")) / jnp.sqrt(1 + weight)
     noise = _noise(site)
-    free = start + (_stride(weight) if site.hint else 1) * site.offset("value") + scale * noise
+    free = start + _stride(site, weight) * site.offset("value") + scale * noise
     draw = transform(free)
     entropy = (jnp.log(scale * jnp.sqrt(2 * jnp.pi)) + noise**2 / 2).sum(
-        tuple(range(-site.prior.event_dim, 0))
+        tuple(range(-transform.domain.event_dim, 0))
     )
     return draw, -entropy - transform.log_abs_det_jacobian(free, draw) - site.prior.log_prob(draw)
 
@@ -205,9 +206,13 @@ def _log_gamma(site: Latent, shape: Any) -> Any:
     return log_gamma_draw(site.take("noise", (3, *shape.shape)), jnp.maximum(shape, LEAST_SHAPE))
 
 
-def _stride(precision: Any) -> Any:
+def _stride(site: Latent, precision: Any) -> Any:
     """A location's unit. A sitting of minutes in a log of years needs far finer steps than the log's."""
-    return jnp.clip(3 / jnp.sqrt(1 + precision), max=1)
+    if site.hint:
+        return jnp.clip(3 / jnp.sqrt(1 + precision), max=1)
+    # A trial has a few steps in which a person's site must cross its prior. A shared one has the whole fit.
+    spread = site.origin().spread
+    return spread / 2 if site.local else jnp.sqrt(spread)
 
 
 def _size(shapes: dict[Key, tuple[int, ...]]) -> int:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -83,9 +83,8 @@ class Sampler:
         self.start, self.step = compiled(self._start, brief=True), compiled(self._step, brief=False)
 
     def _trace(self, whole: Minibatch, take: Take) -> Trace:
-        with handlers.trace() as trace, Computed(placed, whole.hints, take):
-            self.model(whole.batch, self.priors)
-        return trace
+        model = partial(self.model, whole.batch, self.priors)
+        return handlers.trace(Computed(model, placed, whole.hints, take)).get_trace()
 
     def _potential(self, whole: Minibatch) -> Callable[[dict[str, Any]], Any]:
         return lambda position: total_cost(self._trace(whole, lambda key, _: position[key.site]), whole)

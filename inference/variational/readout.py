@@ -15,7 +15,7 @@ from ...models.persons.own import edits_of
 from ..draws import Draw, Sample
 from ..job import Job
 from .minibatches import Division
-from .sites import Trace, by_person
+from .sites import Trace, by_person, log_likelihood
 
 NEEDED = ("topic_items", "topic_weights", "beliefs")
 MOST_SHARE_LAST = 0.01  # of all events, on the last person that the truncation has room for
@@ -51,9 +51,7 @@ def read_trace(trace: Trace, batch: Batch, key: Any) -> Reading:
         if (concentration := trace[name].get("concentration")) is not None:
             found[f"{name} strength"] = concentration.sum(-1)
             found[name] = concentration / concentration.sum(-1, keepdims=True)
-    return Reading(
-        draw_persons(key, trace["beliefs"]["value"]), shared, own, trace["events"]["fn"].log_factor
-    )
+    return Reading(draw_persons(key, trace["beliefs"]["value"]), shared, own, log_likelihood(trace))
 
 
 def draw_of(job: Job, division: Division, readings: list[Reading]) -> tuple[Draw, np.ndarray]:

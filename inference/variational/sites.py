@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from numpyro import handlers
+from numpyro.distributions.transforms import ComposeTransform
 from numpyro.primitives import Messenger
 
 from ...data.errors import InputError
@@ -72,6 +74,44 @@ class Key(NamedTuple):
 Take = Callable[[Key, tuple[int, ...]], Any]
 
 
+class Origin(NamedTuple):
+    """Where a site with no hint starts: in the middle of its prior, with all that it depends on there too."""
+
+    center: Any
+    spread: Any  # in unconstrained space
+
+    @classmethod
+    def of(cls, prior: Any) -> Self:
+        if isinstance(prior, dist.Independent | dist.ExpandedDistribution):
+            return cls.of(prior.base_dist)
+        if isinstance(prior, dist.TransformedDistribution):
+            return cls(ComposeTransform(prior.transforms)(cls.of(prior.base_dist).center), 1.0)
+        if prior.support is dist.constraints.real and hasattr(prior, "loc"):
+            return cls(prior.loc, getattr(prior, "scale", 1.0))
+        anywhere = prior.support.feasible_like(jnp.zeros(prior.shape()))
+        try:
+            return cls(
+                jnp.where(prior.support(prior.mean).all() & jnp.isfinite(prior.mean), prior.mean, anywhere),
+                1.0,
+            )
+        except NotImplementedError:
+            return cls(anywhere, 1.0)
+
+
+def origins(model: Callable[[], None]) -> dict[str, Origin]:
+    found = {}
+
+    def center(site: dict[str, Any]) -> Any:
+        if site["type"] != "sample" or site["is_observed"]:
+            return None
+        found[site["name"]] = Origin.of(site["fn"])
+        return jnp.broadcast_to(found[site["name"]].center, site["fn"].shape())
+
+    with handlers.block(), handlers.substitute(substitute_fn=center):
+        model()
+    return found
+
+
 @dataclass(frozen=True)
 class Latent:
     """One latent site, as a method sees it."""
@@ -80,6 +120,7 @@ class Latent:
     shape: tuple[int, ...]
     local: bool  # whether it belongs to the minibatch's accounts
     hint: Hint | None
+    origin: Callable[[], Origin]
     units: Any  # a person's, for a site [account, person]; otherwise 1
     take: Callable[[str, tuple[int, ...]], Any]
     notes: dict[str, Any] = field(default_factory=dict)  # left on the traced site
@@ -105,10 +146,11 @@ class Latent:
 
     def free_start(self, transform: Any) -> tuple[Any, Any]:
         """The hint in unconstrained space, and its precision there. One outside the support is dropped."""
-        if self.hint is None or self.hint.weight is None:
-            return 0.0, self.narrow
-        start = transform.inv(self.hint.value)
-        return jnp.where(jnp.isfinite(start), start, 0.0), self.hint.weight
+        value, weight = self.hint or Hint(None)
+        if weight is None:
+            value, weight = jnp.broadcast_to(self.origin().center, self.shape), self.narrow
+        start = transform.inv(value)
+        return jnp.where(jnp.isfinite(start), start, 0.0), weight
 
 
 def prior_of(site: dict[str, Any]) -> Any:
@@ -132,12 +174,18 @@ def by_person(site: dict[str, Any], value: Any) -> Any:
 
 
 class Computed(Messenger):
-    """Gives each latent site the value that `compute` makes, and leaves the `cost` on the site."""
+    """Gives each of a `model`'s latent sites the value that `compute` makes, and leaves the `cost` on it."""
 
     def __init__(
-        self, compute: Callable[[Latent], Drawn], hints: dict[str, Hint], take: Take, sizes: Any = 1.0
+        self,
+        model: Callable[[], None],
+        compute: Callable[[Latent], Drawn],
+        hints: dict[str, Hint],
+        take: Take,
+        sizes: Any = 1.0,
     ) -> None:
-        super().__init__()
+        super().__init__(model)
+        self.origins = cache(partial(origins, model))
         self.compute, self.hints, self.take, self.sizes = compute, hints, take, sizes
 
     def process_message(self, msg: dict[str, Any]) -> None:
@@ -148,11 +196,14 @@ class Computed(Messenger):
             raise InputError(
                 f"The site {name} is discrete. Sum it out in the model, as persons and topics are."
             )
+        if msg["scale"] is not None:
+            raise InputError(f"The site {name} is scaled or subsampled. Only `events` and factors may be.")
         site = Latent(
             prior,
             shape,
             local,
             _fitting(self.hints.get(name), shape),
+            lambda: self.origins()[name],
             self.sizes if shape == jnp.shape(self.sizes) and local else 1.0,
             lambda role, shape: self.take(Key(local, name, role), shape),
         )
@@ -187,7 +238,7 @@ def array_shapes(run: Callable[[Take], Any]) -> dict[Key, tuple[int, ...]]:
 
 def total_cost(trace: Trace, minibatch: Minibatch) -> Any:
     """The cost of all sites over the whole log, estimated from one minibatch."""
-    total = account_costs(trace, minibatch).sum() - trace["events"]["fn"].log_factor.sum()
+    total = account_costs(trace, minibatch).sum() - log_likelihood(trace)
     shared = [site for name, site in _samples(trace).items() if name != "events" and not is_local(site)]
     return minibatch.count * total + sum(_cost(site).sum() for site in shared)
 
@@ -206,5 +257,11 @@ def _samples(trace: Trace) -> Trace:
     return {name: site for name, site in trace.items() if site["type"] == "sample"}
 
 
+def log_likelihood(trace: Trace) -> Any:
+    return -_cost(trace["events"]).sum()
+
+
 def _cost(site: dict[str, Any]) -> Any:
-    return -site["fn"].log_prob(site["value"]) if site["is_observed"] else site["cost"]
+    if not site["is_observed"]:
+        return site["cost"]
+    return -site["fn"].log_prob(site["value"]) * (1.0 if site["scale"] is None else site["scale"])

@@ -93,7 +93,8 @@ class OwnEvidence(Evidence):
             if wanted not in ("queries", "an update"):
                 raise InputError(
                     f"{self.file} has a likelihood of its own, and {wanted} can follow only the components' "
-                    "formulas. Write the edit as a component with `terms`, or fit the events with the file."
+                    "formulas. Add the events with `update`, which fits the whole log again, or write the "
+                    "edit as a component with `terms`."
                 )
 
     def observe(self, log: EventLog, known: np.ndarray | None = None) -> Observed:

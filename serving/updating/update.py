@@ -81,7 +81,7 @@ def _changed(
         if posterior and (added or (change["returned"] and edits_of(posterior.evidence).of_cells)):
             source = np.full(len(joined.log), UNKNOWN)
             source[joined.old_events] = np.arange(len(log))
-            posterior = _with_persons(
+            fit, posterior = _with_persons(
                 fit, joined.log, recode(log, joined.log, posterior, source), joined.added
             )
         log = joined.log if added else replace(log, returns=joined.log.returns)
@@ -131,8 +131,10 @@ def _require_accounts(fit: Fitted, new: EventLog) -> None:
         )
 
 
-def _with_persons(fit: Fitted, log: EventLog, posterior: Posterior, added: np.ndarray) -> Posterior:
-    """`posterior`, in `log`'s codes, with the persons of the events at the mask `added`."""
+def _with_persons(
+    fit: AnyFit, log: EventLog, posterior: Posterior, added: np.ndarray
+) -> tuple[AnyFit, Posterior]:
+    """The fit, and `posterior`, in `log`'s codes, with the persons of the events at the mask `added`."""
     posterior.evidence.require_code("an update")
     sizes = np.floor(np.log([len(fit.log), len(log)]) / np.log(GROWTH))
     if posterior.evidence.sittings and fit.model_file is None and sizes[1] > sizes[0]:
@@ -147,7 +149,7 @@ def _with_persons(fit: Fitted, log: EventLog, posterior: Posterior, added: np.nd
     most = fit.settings["persons"] if fit.method == "em" else None
     posterior = relabel(log, posterior, added, fit.seed, anchors, most, fit.settings.get("split_merge", True))
     logger.info(f"Persons: {len(posterior.labelling.number):,}, from {len(fit.labelling.number):,}.")
-    return posterior
+    return fit, posterior
 
 
 def _with_gaps(evidence: Evidence, relearned: Evidence) -> Evidence:

@@ -183,7 +183,9 @@ def test_an_update_runs_the_edited_function_from_the_earlier_persons(edited, mon
 
     monkeypatch.setattr("housemates.inference.variational.svi.sample", quicker)
     later = fit.log.to_frame()[:5].drop(columns="visit").assign(time="2026-01-01 20:00")
-    assert len(replace(fit, method="svi").update(later).assign()) == len(fit.log) + 5
+    updated = replace(fit, method="svi").update(later)
+    assert len(updated.assign()) == len(fit.log) + 5 and updated.trace.sizes["chain"] == 1
+    assert updated.trace.sizes["draw"] < fit.trace.sizes["draw"]
     (job,) = jobs
     assert job.module.evidence(job.log, job.settings).edits.replaced == ("hour",)
     np.testing.assert_array_equal(job.start_labels[job.log.time < 1.76e9], fit.labelling.label)
@@ -259,6 +261,8 @@ def test_compare_names_copies_by_their_files_and_gives_each_its_own(edited, stoc
     [
         ({ALL: "    batch.column('price')\n"}, "column 'price', which this log lacks"),
         ({ALL: "    batch['huor']\n"}, "evidence 'huor', but for this log it has only weight"),
+        ({ALL: "    numpyro.param('free', 1.0)\n" + ALL}, "Sample free from a prior"),
+        ({ALL: "    numpyro.sample('a/b', dist.Normal())\n" + ALL}, "without a slash"),
         ({ALL: "    pass\n"}, "must end by calling `events`"),
         (
             {"Hour(power": "Clock('hour', power", ALL: ALL + CLASS.replace("BASE", "Component")},

@@ -1,6 +1,7 @@
 """Minibatches hold every account whole, and their padding counts for nothing."""
 
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -36,9 +37,9 @@ def test_padded_minibatches_estimate_the_whole_logs_density():
     guess = Guess(known_labels(log.account, log.person), log.item % 3, values)
 
     def cost(minibatch):
-        with handlers.trace() as trace, Computed(placed, minibatch.hints, lambda _, shape: np.zeros(shape)):
-            household.model(minibatch.batch, priors)
-        return total_cost(trace, minibatch)
+        model = partial(household.model, minibatch.batch, priors)
+        at_hints = Computed(model, placed, minibatch.hints, lambda _, shape: np.zeros(shape))
+        return total_cost(handlers.trace(at_hints).get_trace(), minibatch)
 
     run, costs = compiled(cost, brief=True), []
     with jax.enable_x64(True):
