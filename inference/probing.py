@@ -116,7 +116,7 @@ class Probe:
 
     def _run(self, latent: Mapping[str, Any], data: Any) -> tuple[Run, Trace]:
         """With no `latent` values, sites are drawn. Otherwise one that has none is not a number."""
-        evidence = self.evidence
+        evidence, (given, predictives, item) = self.evidence, data
         assert evidence.module is not None and evidence.priors is not None
 
         def value_of(site: dict[str, Any]) -> Any:
@@ -133,7 +133,14 @@ class Probe:
             handlers.substitute(substitute_fn=value_of),
         ):
             run = run_model(
-                evidence.module.model, evidence.priors(), evidence, *data, self.items, self.accounts
+                evidence.module.model,
+                evidence.priors(),
+                evidence,
+                given,
+                predictives,
+                item,
+                self.items,
+                self.accounts,
             )
         return run, trace
 
