@@ -15,7 +15,7 @@ from ..data.events import EventLog
 from ..data.queries import Queries
 from ..data.vocabulary import UNKNOWN
 from .baselines import ease
-from .ranking.association import lifting, most_popular, together
+from .ranking.association import lifting, most_popular, same_customers, together
 from .ranking.catalogue import FACTS, categories_of
 from .ranking.cycles import CYCLE_FACTS, cycle_facts, rarity_then
 from .ranking.evidence import (
@@ -37,6 +37,7 @@ from .ranking.saved import PREFIX
 from .ranking.scorer import BlendedScorer
 from .ranking.shortlist import CATEGORIES, CATEGORY_SIGNALS, EVERYONE, TOPIC_SIGNALS, TOPICS
 from .ranking.topics import recount
+from .ranking.variants import variants
 from .scorer import Arrays
 from .settings import CheckedSettings
 
@@ -50,8 +51,10 @@ class Settings(CheckedSettings):
     cycle: bool = True  # how soon, and how surely, this customer and others come back for the item
     association: bool = True  # what is bought together
     partners: bool = True  # which items of the basket still lack their usual partners
-    similar_customers: bool = True  # what those who bought the customer's items went on to buy
+    similar_customers: bool = False  # what those who bought the customer's items went on to buy
+    same_customers: bool = True  # all else that the buyers of an item have bought, in any basket
     near_ids: bool = True  # items whose ids sort together, as a maker's barcodes do
+    variants: bool = True  # and how often such items share a basket
     trend: bool = True  # recent popularity
     season: bool = True  # what sold at this time of earlier years
     price: bool = True
@@ -65,7 +68,7 @@ class Settings(CheckedSettings):
     solved_items: int = 3000  # the commonest items, for which EASE is solved
     penalty: float = 200.0  # EASE's λ
     shortlist: int = 128  # items that the network and attention score
-    examples: int = 100_000  # the most that are made for training
+    examples: int = 90_000  # the most that are made for training
     epochs: int = 6
     learning_rate: float = 0.005
 
@@ -76,6 +79,10 @@ LINKS = (
     Link("regression on the basket", VISIT, "regression"),
     Link("bought with favourites", FAVOURITES, "together"),
     Link("bought after favourites", FAVOURITES, "later"),
+    Link("bought by the same customers", VISIT, "customers"),
+    Link("bought by the favourites' customers", FAVOURITES, "customers"),
+    Link("variant of the basket's", VISIT, "variants"),
+    Link("variant of a favourite", FAVOURITES, "variants"),
     Link("id near the basket's", VISIT, "near_ids", 0.01),
     Link("id near a favourite's", FAVOURITES, "near_ids", 0.01),
     *CATALOGUE_LINKS,
@@ -99,10 +106,12 @@ SWITCHES = {
     "own_items": ("account count", "own share", "own share in like visits", *RECENCY, *OWN_CYCLE),
     "recency": (*RECENCY, "own category, last weeks"),
     "cycle": (*OWN_CYCLE, *CYCLE_FACTS),
-    "association": (*(link.name for link in LINKS[:5]), "related category", *PARTNER_SIGNALS),
+    "association": (*(link.name for link in LINKS[:7]), "related category", *PARTNER_SIGNALS),
     "partners": PARTNER_SIGNALS,
     "similar_customers": ("bought after favourites",),
-    "near_ids": ("id near the basket's", "id near a favourite's"),
+    "same_customers": tuple(link.name for link in LINKS if link.table == "customers"),
+    "near_ids": tuple(link.name for link in LINKS if link.table in ("near_ids", "variants")),
+    "variants": tuple(link.name for link in LINKS if link.table == "variants"),
     "trend": (*FACTS[:3], "days on offer", "days unsold", "bought together lately", *CYCLE_FACTS[2:]),
     "season": (SEASON_LINK.name,),
     "price": PRICE_FACTS,
@@ -163,20 +172,24 @@ def count(log: EventLog, baskets: Baskets, settings: Settings, start: np.ndarray
         tables["later"] = together(
             items[order], customer[order], size, onward, settings.neighbours, weights[order]
         )
+    category, categories = categories_of(log.item_category, size)
+    if recipe.needs("customers"):
+        tables["customers"] = same_customers(baskets.own_counts, lags, settings.neighbours)
+    if recipe.needs("variants"):
+        tables["variants"] = variants(log.items.ids, baskets, category)
     if recipe.needs("regression"):
         head = most_popular(items, settings.solved_items)
         scale = np.sqrt(emphasis / emphasis[basket].mean(), dtype=np.float32)
         solved = ease.solve(sparse.diags_array(scale) @ baskets.matrix[:, head], settings.penalty)
         tables["regression"] = lifting(solved, settings.neighbours, head, size)
     if settings.category and log.item_category is not None:
-        category, categories = categories_of(log.item_category, size)
         tables["related_categories"] = together(category[items], basket, categories, lags, 64, weights)
     anonymous = baskets.matrix[np.flatnonzero(baskets.account == UNKNOWN)]
     topics = recount(
         sparse.csr_array(sparse.vstack([baskets.own_counts.power(0.5), anonymous])), start, steps
     )
     topics = topics._replace(tastes=topics.tastes[: baskets.account_count])
-    facts = cycle_facts(baskets, ages, categories_of(log.item_category, size)[0]) if settings.cycle else {}
+    facts = cycle_facts(baskets, ages, category) if settings.cycle else {}
     if PRICE_FACTS[0] in recipe.facts:
         facts |= price_facts(log, baskets)
     return knowledge(log, recipe, items, days, baskets.own_counts, topics, tables, facts)

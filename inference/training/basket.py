@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import asdict, replace
-from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -19,7 +18,8 @@ from ..job import Job, Outcome
 from .blend import Plan, learn_blend
 from .examples import Fold
 
-FOLDS, FOLD_SHARE = 3, 0.15  # at most; a long log gives enough examples in one short fold
+FOLDS, HELD_OUT = 5, 0.5  # at most; a long log gives enough examples in one short fold
+HORIZON = 2  # periods that a fold foresees, since queries may come long after a fit
 MOST_PER_BASKET = 24
 OPENING_PLACES = 64  # an empty basket has many targets
 
@@ -50,18 +50,34 @@ def held_out_folds(
     alike: Arrays,
     rng: np.random.Generator,
 ) -> tuple[list[Fold], list[Fold]]:
-    """Each period's baskets, to complete and to foresee whole, with evidence counted from those before it."""
+    """The baskets after each cut, to complete and to foresee whole, with evidence from those before it."""
     ordered = baskets.take(np.lexsort((rng.random(len(baskets)), model.seconds_of(baskets))))
     edges, folds, opening_folds = cuts(ordered, settings.examples // 2), [], []
-    for first, last in pairwise(edges):
+    recipe = model.recipe_of(asdict(settings), log)
+    for number, first in enumerate(edges[:-1]):
+        last = edges[min(number + HORIZON, len(edges) - 1)]
         past, period = ordered.take(slice(first)), ordered.take(slice(first, last))
+        if log.catalogue is None:  # a fit then knows no item before its first sale, so neither may a fold
+            period, alike = only(period, past.popularity > 0), likenesses(log, recipe, past.popularity > 0)
+        if not len(period):
+            continue
         arrays = model.count(log, past, settings, *topics_after(folds, topics)) | alike
         evidence = model.evidence_of(log, past, arrays, asdict(settings))
-        examples = completions(period, settings.examples // (len(edges) - 1) + 1, rng), openings(period, rng)
+        # A basket lies in several folds, each of which hides only its share of the items.
+        items = np.minimum(period.sizes, MOST_PER_BASKET).sum() * (edges[number + 1] - first) / (last - first)
+        most = settings.examples // (len(edges) - 1) + 1
+        examples = completions(period, min(most, math.ceil(items)), rng), openings(period, most // 3 + 1, rng)
         for kind, (queries, targets, basket) in zip((folds, opening_folds), examples, strict=True):
             asking = model.ask(queries, arrays[f"{PREFIX}tastes"], log.time is not None)
-            kind.append(Fold(evidence, asking, targets, first + basket))
+            kind.append(Fold(evidence, asking, targets, period.first[basket]))
     return folds, opening_folds
+
+
+def only(baskets: Baskets, known: np.ndarray) -> Baskets:
+    """The baskets with their `known` [item] items alone, and without those that this empties."""
+    kept = known[baskets.items]
+    fewer = replace(baskets, items=baskets.items[kept], starts=np.append(0, np.cumsum(kept))[baskets.starts])
+    return fewer.take(fewer.sizes > 0)
 
 
 def topics_after(folds: list[Fold], random: np.ndarray) -> tuple[np.ndarray, int]:
@@ -73,8 +89,9 @@ def topics_after(folds: list[Fold], random: np.ndarray) -> tuple[np.ndarray, int
 
 def cuts(baskets: Baskets, most: int) -> np.ndarray:
     """Where each fold starts, then where the last ends. Baskets of one moment stay on one side of a cut."""
-    held_out = min(int(FOLDS * FOLD_SHARE * len(baskets)), most)
-    folds = min(math.ceil(held_out / (FOLD_SHARE * len(baskets))), FOLDS, held_out)
+    room = int(HELD_OUT * len(baskets))
+    held_out = min(room, most)
+    folds = min(max((held_out + 1) * FOLDS // (room + 1), 1), held_out)
     firsts = len(baskets) - np.linspace(held_out, 0, folds, endpoint=False).astype(int)
     if baskets.time is not None and baskets.time[0] < baskets.time[-held_out]:
         firsts = np.searchsorted(baskets.time, baskets.time[firsts])
@@ -100,9 +117,9 @@ def completions(baskets: Baskets, count: int, rng: np.random.Generator) -> tuple
     return questions(baskets, basket, starts, shuffled[entries[kept]], rng), targets, basket
 
 
-def openings(baskets: Baskets, rng: np.random.Generator) -> tuple[Queries, Sparse, np.ndarray]:
-    """The same for every basket while it is still empty. Each of its items is as likely to be asked for."""
-    basket = rng.permutation(len(baskets))
+def openings(baskets: Baskets, count: int, rng: np.random.Generator) -> tuple[Queries, Sparse, np.ndarray]:
+    """The same for at most `count` baskets while still empty. Each item is as likely to be asked for."""
+    basket = rng.permutation(len(baskets))[:count]
     targets = sparse.diags_array(1 / baskets.sizes[basket]) @ baskets.matrix[basket]
     return questions(baskets, basket, np.zeros(len(basket) + 1, int), baskets.items[:0], rng), targets, basket
 

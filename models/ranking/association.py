@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import linalg, sparse
 
-from ..baselines.ease import largest_weights
+from ...data.baskets import Sparse
+from ..baselines.neighbours import entry_rows, strongest
 from ..compiling import kernel
 from ..persons.groups import starts_of
 from .selection import largest
@@ -28,6 +29,14 @@ def together(
     table = pair_counts(items, groups, weights, lag_weights, damping, keep, diagonal=False)
     table.data /= np.repeat((counts + 10) * lag_weights.mean(), np.diff(table.indptr)).astype(np.float32)
     return table
+
+
+def same_customers(owned: Sparse, lags: np.ndarray, keep: int) -> sparse.csr_array:
+    """`together` over all that each customer has had, by `owned` [customer, item], in a random order."""
+    customer, sizes = entry_rows(owned), np.diff(owned.indptr)
+    mixed = np.argsort(customer + np.random.default_rng(0).random(len(customer)) / 2)
+    weights = 6 / np.sqrt(np.minimum(sizes, len(lags))[customer])
+    return together(owned.indices[mixed], customer, owned.shape[1], lags, keep, weights)
 
 
 def successors(
@@ -58,10 +67,13 @@ def successors(
 
 
 def lifting(weights: np.ndarray, keep: int, head: np.ndarray, item_count: int) -> sparse.csr_array:
-    """[item, item]: each row's `keep` largest positive `weights` [head, head], which are overwritten."""
-    table = largest_weights(np.maximum(weights, 0, out=weights), keep, head, item_count)
-    table.eliminate_zeros()
-    return table
+    """[item, item]: each row's `keep` largest positive `weights` [head, head]."""
+    place = max(len(head) - keep, 0)
+    least = np.array([max(np.partition(row, place)[place], 1e-30) for row in weights], weights.dtype)
+    rows, columns = np.nonzero(weights >= least[:, None])
+    codes = head.astype(np.int32)
+    parts = (weights[rows, columns].astype(np.float32), (codes[rows], codes[columns]))
+    return strongest(sparse.csr_array(parts, shape=(item_count, item_count)), keep)
 
 
 def most_popular(items: np.ndarray, limit: int) -> np.ndarray:

@@ -14,29 +14,30 @@ from .catalogue import LEADERS, categories_of
 from .evidence import Recipe
 from .saved import PREFIX
 
-LIKENESSES = ("near_ids", "titles")  # the names of the tables
+LIKENESSES = ("near_ids", "variants", "titles")  # the names of the tables
 NEAR_IDS = 16  # on each side
 LIKE_TITLES = 48  # kept for each item
 CONTENT_PENALTY = 30.0  # items that must share a word before it says much of a topic
 COMMON_WORD = 1000  # a word in more titles than this says little, and would make the work quadratic
 
 
-def likenesses(log: EventLog, recipe: Recipe) -> Arrays:
-    """Those of the tables below that `recipe` follows, as arrays to save."""
+def likenesses(log: EventLog, recipe: Recipe, known: np.ndarray | None = None) -> Arrays:
+    """Those of the tables below that `recipe` follows, as arrays to save. `near_ids` takes `known`."""
     arrays = {}
     if recipe.needs("near_ids"):
-        arrays |= pack(f"{PREFIX}near_ids", near_ids(log.items.ids))
+        arrays |= pack(f"{PREFIX}near_ids", near_ids(log.items.ids, known))
     if recipe.needs("titles") and log.titles is not None:
         arrays |= pack(f"{PREFIX}titles", like_titles(log.titles))
     return arrays
 
 
-def near_ids(ids: np.ndarray) -> sparse.csr_array:
-    """[item, item]: falls with the distance between two ids, when all are sorted as text."""
+def near_ids(ids: np.ndarray, known: np.ndarray | None = None) -> sparse.csr_array:
+    """[item, item]: falls with the distance between two ids, when all, or the `known`, are sorted as text."""
     order = np.argsort(ids).astype(np.int32)
+    order = order if known is None else order[known[order]]
     steps = np.delete(np.arange(-NEAR_IDS, NEAR_IDS + 1), NEAR_IDS)
-    others = np.arange(len(ids))[:, None] + steps
-    place, step = np.nonzero((others >= 0) & (others < len(ids)))
+    others = np.arange(len(order))[:, None] + steps
+    place, step = np.nonzero((others >= 0) & (others < len(order)))
     values = (np.abs(steps) ** -1.5 / 4).astype(np.float32)
     return sparse.csr_array((values[step], (order[place], order[others[place, step]])), shape=(len(ids),) * 2)
 

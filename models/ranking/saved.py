@@ -50,6 +50,7 @@ OLD_SETTINGS = {  # how 0.1.0 ranked, in the settings that it did not have
     "household": dict.fromkeys(("rank_runs", "rank_device", "rank_duration", "rank_season"), False)
     | {"rank_tempering": 0.5},
 }
+LATER_SWITCHES = {"basket": ("same_customers", "variants")}  # off in a file that does not have them
 
 
 def names_to_array(names: Iterable[str]) -> np.ndarray:
@@ -61,7 +62,8 @@ def names_from_array(array: np.ndarray) -> list[str]:
 
 
 def with_named_signals(model: str, settings: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
-    """A saved fit's settings and arrays. One from 0.1.0 gets names, with every later signal off."""
+    """A saved fit's settings and arrays. Signals newer than it are off, and one from 0.1.0 gets names."""
+    settings = dict.fromkeys(LATER_SWITCHES.get(model, ()), False) | settings
     if f"{BLEND}quick" not in arrays or f"{BLEND}quick_signals" in arrays:
         return settings, arrays
     links = [name for name, switches in OLD_LINKS[model].items() if all(map(settings.get, switches))]

@@ -39,7 +39,7 @@ def _em(counts: sparse.csr_array, items: np.ndarray, steps: int, holds_topics: b
         counts.indices.astype(np.int32, copy=False),
         counts.data.astype(np.float32, copy=False),
     )
-    for _ in range(steps):
+    for _ in range(steps if topics > 1 else min(steps, 1)):  # a lone topic is settled at once
         owner_counts, item_counts = np.zeros_like(tastes), np.zeros_like(items)
         _expected_counts(*entries, tastes, items, owner_counts, item_counts)
         tastes = owner_counts

@@ -87,7 +87,7 @@ def test_reasons_name_the_basket_item_the_habit_and_the_trend(fit, events):
     assert "popular lately" in fit.recommend("nobody", k=1, explain=True).reason.iloc[0]
 
 
-@pytest.mark.parametrize(("kind", "fold"), [(0, 0), (0, 1), (0, 2), (1, 0), (1, 2)])
+@pytest.mark.parametrize(("kind", "fold"), [(0, 0), (0, 2), (0, 4), (1, 0), (1, 4)])
 def test_no_count_holds_an_examples_basket_or_a_later_one(events, kind, fold):
     log, settings = read_events(events), basket.Settings(**SMALL)
     baskets, topics = baskets_of(log), np.random.default_rng(0).gamma(20.0, size=(len(log.items), 4))
@@ -98,9 +98,9 @@ def test_no_count_holds_an_examples_basket_or_a_later_one(events, kind, fold):
 
     real = made_from(baskets)
     later = baskets.time[baskets.basket] >= np.nanmin(real.asking.day) * 86400
-    other = made_from(
-        replace(baskets, items=np.where(later, len(log.items) - 1 - baskets.items, baskets.items))
-    )
+    swapped, sold = np.arange(len(log.items)), np.unique(baskets.items[: len(baskets.items) // 3])
+    swapped[sold] = sold[::-1]  # among items that every fold knows, so that as many examples are made
+    other = made_from(replace(baskets, items=np.where(later, swapped[baskets.items], baskets.items)))
     quick = real.evidence.recipe.prior_quick
     signals = [each.evidence.shortlists(real.asking, quick, 32).signals for each in (real, other)]
     assert (real.targets != other.targets).nnz
@@ -109,6 +109,26 @@ def test_no_count_holds_an_examples_basket_or_a_later_one(events, kind, fold):
     shown = ones_at(real.asking.starts, real.asking.items, len(log.items))
     assert not real.targets.multiply(shown).nnz
     np.testing.assert_allclose(real.targets.sum(1), 1, rtol=1e-6)
+
+
+def test_a_fold_knows_no_item_before_its_first_sale(events):
+    log, settings = read_events(events), basket.Settings(**SMALL)
+    arguments = (settings, np.ones((len(log.items), 1)), {}, np.random.default_rng(0))
+    folds, craze = held_out_folds(log, baskets_of(log), *arguments)[0], list(log.items.ids).index("craze")
+    for fold, is_known in ((folds[0], False), (folds[-1], True)):
+        assert (craze in fold.targets.indices) == (craze in fold.asking.items) == is_known
+    assert np.intersect1d(folds[0].groups, folds[1].groups).size  # a basket has one group in every fold
+    assert not np.intersect1d(folds[0].groups, folds[2].groups).size
+
+
+def test_a_file_from_before_a_signal_ranks_and_updates_without_it(events, tmp_path):
+    fit = untrained(events, same_customers=False, variants=False)
+    lists = fit.recommend("c3", items=["left7"])
+    del fit.settings["same_customers"], fit.settings["variants"]
+    fit.save(tmp_path / "old.nc")
+    old = housemates.load(tmp_path / "old.nc")
+    pd.testing.assert_frame_equal(old.recommend("c3", items=["left7"]), lists)
+    assert old.update(events.tail(5).assign(time=AFTER)).arrays.keys() == fit.arrays.keys()
 
 
 def test_switches_take_their_signals_away(events):

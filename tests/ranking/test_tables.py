@@ -6,7 +6,14 @@ import pytest
 from housemates.data.baskets import baskets_of, count_pairs
 from housemates.data.options import ReadOptions
 from housemates.data.reading import read_events
-from housemates.models.ranking.association import most_popular, pair_counts, successors, together
+from housemates.models.ranking.association import (
+    lifting,
+    most_popular,
+    pair_counts,
+    same_customers,
+    successors,
+    together,
+)
 from housemates.models.ranking.catalogue import FACTS, item_facts
 from housemates.models.ranking.cycles import cycle_facts, later_total, rarity_then
 from housemates.models.ranking.likeness import like_titles, near_ids
@@ -14,6 +21,7 @@ from housemates.models.ranking.prices import price_facts
 from housemates.models.ranking.seasons import season_leaders, season_of
 from housemates.models.ranking.selection import largest
 from housemates.models.ranking.topics import recount
+from housemates.models.ranking.variants import variants
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -141,6 +149,40 @@ def test_near_ids_follow_the_text_not_the_codes():
     table = near_ids(np.array(["b7", "z", "a1", "b8", "c"], object)).toarray()
     assert np.argsort(-table[1]).tolist() == [4, 3, 0, 2, 1]
     np.testing.assert_array_equal(table, table.T)
+
+
+def test_near_ids_step_over_unknown_items():
+    ids, known = np.array(["b7", "z", "a1", "b8", "c"], object), np.array([True, True, True, False, True])
+    table = near_ids(ids, known).toarray()
+    np.testing.assert_array_equal(table[known][:, known], near_ids(ids[known]).toarray())
+    assert not table[3].any() and not table[:, 3].any()
+
+
+@pytest.mark.parametrize("in_pairs", [True, False])
+def test_variants_never_bought_together_are_linked_only_if_others_are(in_pairs):
+    """`30a` and `30b` each sold once, apart. `29b` sorts as near to `30a`, but is another product's."""
+    rows = [(f"{each}{'' if in_pairs else kind}", f"{each}{kind}") for each in range(10, 30) for kind in "ab"]
+    rows = [(f"{visit}-{turn}", item) for visit, item in rows for turn in range(5)]
+    log = read_events(pd.DataFrame([*rows, ("x", "30a"), ("y", "30b")], columns=["visit", "item"]))
+    table = variants(log.items.ids, baskets_of(log), np.zeros(len(log.items), int)).toarray()
+    asked, variant, stranger = log.items.codes(np.array(["30a", "30b", "29b"], object))
+    # θ = (100 + 0.01) / (50.5 + 10), the pair's exposure is 1/2, and the prior's share is 15/16.
+    assert table[asked, variant] == pytest.approx((100 * in_pairs + 0.01) / 60.5 / 2 * 15 / 16, abs=1e-3)
+    assert table[asked, stranger] < 1e-3 and not table.diagonal().any()
+
+
+def test_the_same_customers_link_items_that_never_shared_a_basket():
+    customer, item = np.array([[0, 0, 0, 0, 1, 1, 2, 2], [0, 1, 1, 1, 0, 2, 3, 4]])
+    table = same_customers(count_pairs(customer, item, (4, 5)), np.ones(9), 4).toarray()
+    assert table[0, 1] == pytest.approx(table[0, 2]) and table[0, 1] > 0  # a customer counts once
+    assert not table[:3, 3:].any() and not table[1, 2]
+
+
+def test_lifting_keeps_the_largest_positive_weights_under_the_heads_codes():
+    weights = np.array([[0, 3, 1, 2], [-5, 0, 1, -1], [1, 1, 0, 1], [-1, -1, -1, 0]], np.float32)
+    table = lifting(weights, 2, np.array([0, 2, 3, 5]), 6).toarray()
+    np.testing.assert_array_equal(table[[0, 2]], [[0, 0, 3, 0, 0, 2], [0, 0, 0, 1, 0, 0]])
+    assert table[3].sum() == 2 and not table[[1, 4, 5]].any()
 
 
 def test_titles_are_alike_by_their_rarer_words():
