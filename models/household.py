@@ -84,8 +84,8 @@ class Priors(CheckedPriors):
     beta: Positive = dist.LogUniform(0.03, 10.0)  # β, for each item: how broad a topic is
 
     # How many viewings it takes for a person to differ from their account
-    device_strength: Positive = 1.0
-    cue_strength: Positive = 1.0  # for each cue that has no prior of its own
+    device_strength: Positive = 0.25
+    cue_strength: Positive = 0.25  # for each cue that has no prior of its own
     hour_strength: Positive = 12.0
     weekday_strength: Positive = 20.0
     week_strength: Positive = 10.0
@@ -124,18 +124,18 @@ def _by_sitting(power: float, by_contrast: bool = True) -> Power:
 
 # Those for runs were chosen on ten real households, and the others on single users merged into accounts.
 RUNS = Weights(
-    charge=7,
+    charge=6,
     seat=Power(0.9, 0.9, later=0.6, decay=1.2),
-    ties=Ties(run=12, moved_run=3.4, overlap=-2.6, sitting=0.4, run_by="item", spread=0.6),
+    ties=Ties(run=12, moved_run=3.4, overlap=-2.6, sitting=0.4, screen=0.15, run_by="item", spread=0.6),
     cue=_in_runs(1.1, 1.05, decay=0.5),
     hour=_in_runs(0.4, 0.4),
     weekday=_in_runs(0.1, 0.08),
 )
 # The clock must then do a screen's work, and a short gap is as likely to be a housemate's.
 RUNS_WITHOUT_SCREENS = RUNS._replace(
-    charge=14,
+    charge=18,
     seat=Power(later=0.15, decay=1.2),
-    ties=replace(RUNS.ties, overlap=-3, sitting=0.05),
+    ties=replace(RUNS.ties, overlap=-3, sitting=0.05, screen=0, spread=0.75),
     hour=_in_runs(0.35, 1.3),
     weekday=_in_runs(0.2, 0.25),
 )
@@ -143,10 +143,13 @@ RUNS_WITHOUT_SCREENS = RUNS._replace(
 ONE_OFFS = RUNS._replace(
     charge=12, seat=Power(later=0.75, decay=0.5), ties=replace(RUNS.ties, run_by="screen")
 )
-HABITS = Weights(34, Power(1, 0.02), Ties(overlap=-3, sitting=1), *map(_by_sitting, (1, 0.5, 0.25)))
+HABITS = Weights(40, Power(1, 0.02), Ties(overlap=-3, sitting=1), *map(_by_sitting, (1, 0.5, 0.25)))
 UNMARKED_HABITS = HABITS._replace(charge=44, seat=Power(1, 0.2))
 VISITS = Weights(
-    40, Power(1, 0.06), Ties(overlap=-3, sitting=2.5), *(_by_sitting(each, False) for each in (1, 0.8, 0.4))
+    44,
+    Power(1, 0.06),
+    Ties(overlap=-3, sitting=2.5, spread=0.9),
+    *(_by_sitting(each, False) for each in (1, 0.8, 0.4)),
 )
 PERIOD = Power(1, 0.25)
 LEAST_CONTRAST = 0.4  # for a viewing to say anything of taste

@@ -110,11 +110,12 @@ class Lanes:
         fixed = (unit, np.append(account, len(openness)), np.append(pinned, True), np.append(openness, 1))
         return cls(tables, tables.index(observed.tables[evidence.tastes.name][0]), lane, stepped, fixed)
 
-    def firmer(self, firmness: np.ndarray) -> Self:
-        """With each account's ties so much firmer."""
+    def firmer(self, firmness: np.ndarray, openness: np.ndarray) -> Self:
+        """With each account's ties so much firmer, and another factor on its γ."""
         *tables, ties = self.stepped
         odds = firmer(ties.amounts, firmness[self.fixed[1][ties.target]][:, None])
-        return replace(self, stepped=[*tables, ties._replace(amounts=odds)])
+        fixed = (*self.fixed[:-1], np.append(openness, 1))
+        return replace(self, stepped=[*tables, ties._replace(amounts=odds)], fixed=fixed)
 
     def draw_persons(self, person: np.ndarray, topic: np.ndarray, values: Values, seed: int) -> np.ndarray:
         """Each unit's person, drawn in turn."""

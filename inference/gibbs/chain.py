@@ -35,7 +35,7 @@ class Chain:
     ) -> np.random.Generator:
         """Draw the topics, then the persons. Returns the sweep's generator, seeded by the chain's `key`.
 
-        `between` is taken between passes over the topics. The ties' firmness comes from its prior,
+        `between` is taken between passes over the topics. Each account's firmness comes from its prior,
         and is held while the persons settle to it.
         """
         rng, spread, firmness = np.random.default_rng([*key, sweep + 1]), sampler.evidence.ties.spread, None

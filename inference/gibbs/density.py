@@ -50,11 +50,11 @@ def _of_topics(sampler: Sampler, state: State) -> Iterator[Factor]:
 
 def _of_persons(sampler: Sampler, state: State, names: Collection[str] | None) -> Iterator[Factor]:
     seating = sampler.evidence.seating
-    for shard, tallies in zip(sampler.shards, state.tallies, strict=False):
+    for shard, tallies, openness in zip(sampler.shards, state.tallies, state.openness, strict=False):
         assert shard.packing is not None and seating is not None
         packed = shard.packing.packed
         for number, term in enumerate(shard.packing.terms):
             cells = tallies.cells[: 1 + packed.widths[number], tallies.starts[number] : tallies.ends[number]]
             yield term, cells[1:], cells[0], 1
         if _is_wanted(seating.terms[0], names):
-            yield from ((*each, 1) for each in seating.partition(*tallies.seats(packed), packed.openness))
+            yield from ((*each, 1) for each in seating.partition(*tallies.seats(packed), openness))

@@ -93,6 +93,7 @@ class State:
     totals: np.ndarray  # [topic], likewise
     values: Values
     tallies: list[Tallies]  # [shard]; none with one person in each account
+    openness: Sequence[np.ndarray] = ()  # [shard][account] the factor on γ under which the persons were drawn
 
 
 class Sampler:
@@ -216,23 +217,26 @@ class Sampler:
         rounds: Sequence[Round] = (Round(),),
         firmness: np.ndarray | None = None,
     ) -> State:
-        """`firmness` [account] is that of the ties, or None for 1."""
+        """`firmness` [account] is that of the ties and the charge, or None for 1."""
         keys, firm = self.keys + new_seed(rng), np.ones(len(self.keys)) if firmness is None else firmness
 
-        def draw(at: int) -> tuple[np.ndarray, Tallies]:
+        def draw(at: int) -> tuple[np.ndarray, Tallies, np.ndarray]:
             shard, person, topic, left = self.shards[at], state.person[at], state.topic[at], list(rounds)
             own = keys[shard.accounts], firm[shard.accounts]
             assert shard.packing is not None
+            packed = shard.packing.packed._replace(openness=shard.packing.packed.openness ** own[1])
             if shard.lanes and left[0]._replace(proposals=0) == Round():
-                person = shard.lanes.firmer(own[1]).draw_persons(person, topic, state.values, int(own[0][0]))
+                lanes = shard.lanes.firmer(own[1], packed.openness)
+                person = lanes.draw_persons(person, topic, state.values, int(own[0][0]))
                 left[0] = left[0]._replace(draws=False)
-            return persons.draw_persons(shard.packing, person, topic, state.values, *own, left)
+            packing = replace(shard.packing, packed=packed)
+            return *persons.draw_persons(packing, person, topic, state.values, *own, left), packed.openness
 
         # JAX's choice of a device holds only in the thread that made it.
-        person, tallies = zip(
+        person, tallies, openness = zip(
             *(map if self.on_device else self._map)(draw, range(len(self.shards))), strict=True
         )
-        return replace(state, person=list(person), tallies=list(tallies))
+        return replace(state, person=list(person), tallies=list(tallies), openness=openness)
 
     def topic_tallies(self, state: State) -> np.ndarray:
         """As `tally_topics`, over all shards, for a state that counts no other events."""
@@ -259,10 +263,9 @@ class Sampler:
         by_topic = tastes.means(state.item_topics[:, : self.topics].T, "beta", state.values)
         if seating:
             weights = []
-            for shard, tallies in zip(self.shards, state.tallies, strict=True):
+            for shard, tallies, openness in zip(self.shards, state.tallies, state.openness, strict=True):
                 assert shard.packing is not None
-                packed = shard.packing.packed
-                weights.append(seating.weights(*tallies.seats(packed), packed.openness, state.values))
+                weights.append(seating.weights(*tallies.seats(shard.packing.packed), openness, state.values))
             weight = np.concatenate(weights)
         values = {name: np.asarray(each) for name, each in state.values.items()}
         return Draw(

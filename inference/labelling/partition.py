@@ -1,9 +1,10 @@
 """One answer to who made each event, from many draws.
 
 The answer is the partition of each account with the least expected variation of information that a local
-search finds (Wade and Ghahramani, 2018). With f(n) = n log n, and but for a constant, that is
+search finds (Wade and Ghahramani, 2018), in the form that has a cost a for parting one person's events against
+1 for joining two persons' (Dahl, Johnson and Müller, 2022). With f(n) = n log n, and but for a constant, that is
 
-    Σ_k f(n_k) − 2 · mean over draws of Σ_kl f(n_kl)
+    Σ_k f(n_k) − (1 + a) · mean over draws of Σ_kl f(n_kl)
 
 where n_k counts person k's events, and n_kl those of them that the draw gives to its person l. Under this
 loss a small cluster that comes and goes between draws costs more to keep than to absorb.
@@ -16,6 +17,7 @@ from ...data.vocabulary import UNKNOWN
 from ...models.persons.groups import distinct, heaviest, owners, spans, starts_of
 from .alignment import match
 
+PARTING = 0.6  # a. At 1, an account that most draws split, each a little differently, is called one person
 SEARCHED, STARTS = 40, 4  # the most draws that the search reads, and how many of them it starts from
 BLOCK, BLOCK_EVENTS = 4_000_000, 250_000  # labels and events handled at once, which bounds the memory
 
@@ -106,7 +108,7 @@ class _Search:
     def _slot_losses(self, overlaps: sparse.csr_array) -> np.ndarray:
         slot = owners(overlaps.indptr)
         sizes = np.bincount(slot, overlaps.data, self.slots) / self.draws
-        return _f(sizes) - 2 * np.bincount(slot, _f(overlaps.data), self.slots) / self.draws
+        return _f(sizes) - (1 + PARTING) * np.bincount(slot, _f(overlaps.data), self.slots) / self.draws
 
     def _matched(self, partition: np.ndarray) -> np.ndarray:
         """Each cluster's slot, one to one within its draw."""

@@ -45,9 +45,11 @@ class Ties:
     moved_run: float = 0.0  # the same, on another screen
     overlap: float = 0.0  # two viewings at once
     sitting: float = 0.0  # the power on the odds that a short gap gives
+    screen: float = 0.0  # a viewing and the next on its screen, whatever the gap
     run_by: str | None = None  # "item"; "screen", for its viewings in four weeks; or None for no runs
     # Households differ in how firmly these hold, and no log can say, for ties have no likelihood of their
-    # own. So an account's are multiplied by a log-normal firmness with this spread, and overlaps divided.
+    # own. So an account has a log-normal firmness with this spread. It multiplies the pulls and the charge
+    # for a person, and divides the pushes.
     spread: float = 0.0
 
     def runs(self, viewings: Viewings) -> np.ndarray:
@@ -67,7 +69,9 @@ class Ties:
         again = np.where(viewings.screen == viewings.screen[last], self.run, self.moved_run) / fading
         found = [(index, last, again * (last != UNKNOWN))]
         if viewings.visit is None:
-            found.append((index, viewings.before, self.of_sitting(link)))
+            found.append(
+                (index, viewings.before, self.of_sitting(link) + self.screen * (viewings.before != UNKNOWN))
+            )
         for step in range(1, CONCURRENT + 1):
             first, second = index[:-step], index[step:]
             # Without durations a viewing ends as its last play starts, so only interleaved plays overlap.

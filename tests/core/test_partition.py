@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from housemates.inference.labelling import partition
 from housemates.inference.labelling.alignment import match
-from housemates.inference.labelling.partition import estimate_partition
+from housemates.inference.labelling.partition import PARTING, estimate_partition
 
 
 def partitions(size):
@@ -21,7 +21,9 @@ def entropy(*columns):
 
 
 def expected_loss(guess, draws):
-    return np.mean([2 * entropy(guess, draw) - entropy(guess) - entropy(draw) for draw in draws])
+    parted = [entropy(guess, draw) - entropy(draw) for draw in draws]
+    joined = [entropy(guess, draw) - entropy(guess) for draw in draws]
+    return PARTING * np.mean(parted) + np.mean(joined)
 
 
 def noisy(truth, draws, noise, rng):

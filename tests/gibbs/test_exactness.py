@@ -135,14 +135,15 @@ def test_an_accelerator_draws_persons_from_the_same_posterior(problem, partition
 
 
 @pytest.mark.parametrize("on_device", [False, True])
-def test_each_accounts_ties_have_its_own_firmness(problem, surprise, on_device):
+def test_each_accounts_ties_and_charge_have_its_own_firmness(problem, surprise, on_device):
     tiny, firmness = five_events(problem, "everything"), np.resize([1.4, 0.4], COPIES[on_device])
     sampler, states = tiny.sampler(len(firmness), on_device=on_device), tiny.all_persons()
     ends = many_chains(sampler, [0] * 5, TOPIC, tiny.values, [Round(0.5 * (not on_device))], firmness)
     for place, factor in enumerate(firmness[:2]):
         ties = tuple((one, other, odds * factor ** np.sign(odds)) for one, other, odds in TIES)
         seen = [states.index(tiny.canonical(each)) for each in ends[place::2].tolist()]
-        assert surprise(seen, replace(tiny, ties=ties).posterior(states, [TOPIC])[:, 0]) < LIMIT
+        firm = replace(tiny, ties=ties, charge=tiny.charge * factor)
+        assert surprise(seen, firm.posterior(states, [TOPIC])[:, 0]) < LIMIT
 
 
 @pytest.mark.parametrize(
