@@ -30,6 +30,7 @@ MOST_CPU_TOPICS = 7992  # the kernel is compiled for their number, which Numba b
 CPU_EVENTS, ACCELERATOR_EVENTS = 2**18, 2**23  # in a shard
 STREAMS, MOST_GROUPS = 8, 4  # each group counts its accounts' topics once for every group
 ACCELERATOR_STEPS = 256
+LEAST_OPENNESS = 1e-80  # or a very firm account's would round to 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -224,13 +225,13 @@ class Sampler:
             shard, person, topic, left = self.shards[at], state.person[at], state.topic[at], list(rounds)
             own = keys[shard.accounts], firm[shard.accounts]
             assert shard.packing is not None
-            packed = shard.packing.packed._replace(openness=shard.packing.packed.openness ** own[1])
+            openness = np.maximum(shard.packing.packed.openness ** own[1], LEAST_OPENNESS)
             if shard.lanes and left[0]._replace(proposals=0) == Round():
-                lanes = shard.lanes.firmer(own[1], packed.openness)
+                lanes = shard.lanes.firmer(own[1], openness)
                 person = lanes.draw_persons(person, topic, state.values, int(own[0][0]))
                 left[0] = left[0]._replace(draws=False)
-            packing = replace(shard.packing, packed=packed)
-            return *persons.draw_persons(packing, person, topic, state.values, *own, left), packed.openness
+            packing = replace(shard.packing, packed=shard.packing.packed._replace(openness=openness))
+            return *persons.draw_persons(packing, person, topic, state.values, *own, left), openness
 
         # JAX's choice of a device holds only in the thread that made it.
         person, tallies, openness = zip(
