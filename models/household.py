@@ -133,11 +133,11 @@ RUNS = Weights(
 )
 # The clock must then do a screen's work, and a short gap is as likely to be a housemate's.
 RUNS_WITHOUT_SCREENS = RUNS._replace(
-    charge=18,
-    seat=Power(later=0.15, decay=1.2),
-    ties=replace(RUNS.ties, overlap=-3, sitting=0.05, screen=0, spread=0.75),
-    hour=_in_runs(0.35, 1.3),
-    weekday=_in_runs(0.2, 0.25),
+    charge=23,
+    seat=Power(1.1, 1.1, later=0.1, decay=1.2),
+    ties=replace(RUNS.ties, run=10, overlap=-3.7, sitting=0.09, screen=0, spread=0.75),
+    hour=_in_runs(0.65, 1.4),
+    weekday=_in_runs(0.2, 0.2),
 )
 # With no item to follow, a screen's viewings of a few weeks stand in for a run.
 ONE_OFFS = RUNS._replace(
