@@ -13,7 +13,6 @@ from ..data.sampling import read_sample
 from ..data.summary import describe, doubts
 from ..data.vocabulary import UNKNOWN
 from .configuration import READING, unknown_name
-from .processes import ProcessGroup
 from .resources import require_memory_to_read
 
 logger = logging.getLogger("housemates")
@@ -43,12 +42,7 @@ def take_in(
         log = read_sample(events, options, sample, seed)
     elif not isinstance(events, EventLog):
         require_memory_to_read(events, options)
-        processes = ProcessGroup.current()
-        log = (
-            processes.read(events, options)
-            if processes.size > 1 and like is None
-            else read_events(events, options, like)
-        )
+        log = read_events(events, options, like)
     elif given := [name for name in READING if getattr(options, name) is not None]:
         raise InputError(f"`{given[0]}` applies as a log is read, and this one has been read already.")
     elif events.starts[0] and len(events.accounts) and not options.keep_anonymous:

@@ -5,18 +5,12 @@ import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, reduce
-from pathlib import Path
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 
-from ..data.arrays import log_from_arrays, log_to_arrays
 from ..data.errors import InputError
-from ..data.events import EventLog
-from ..data.joining import join
-from ..data.options import ReadOptions
-from ..data.reading import read_events
 
 
 @dataclass
@@ -45,23 +39,6 @@ class ProcessGroup:
         sharding, add = _adder()
         with jax.enable_x64(True):
             return np.array(add(jax.make_array_from_process_local_data(sharding, mine[None])))
-
-    def read(self, folder: Any, options: ReadOptions) -> EventLog:
-        """Each process reads its share of a folder's Parquet files, and all get the whole log, as codes."""
-        from ..data.tables.members import folder_members, visible_members
-
-        paths = folder if isinstance(folder, list | tuple) else [folder]
-        files = []
-        for path in [Path(each) for each in paths if isinstance(each, str | Path)]:
-            members = visible_members(str(path), folder_members(path))
-            files += (
-                [path] if path.is_file() else [path / each for each in members if each.endswith(".parquet")]
-            )
-        if len(files) < self.size:
-            raise InputError(f"{self.size} processes need a folder of at least {self.size} Parquet files.")
-        mine = files[self.rank * len(files) // self.size : (self.rank + 1) * len(files) // self.size]
-        shares = self.exchange(log_to_arrays(read_events(mine, options)))
-        return reduce(lambda old, new: join(old, new, keep_repeated=True).log, map(log_from_arrays, shares))
 
     def exchange(self, mine: Mapping[str, Any]) -> list[Mapping[str, Any]]:
         """Every process's named arrays."""

@@ -1,8 +1,8 @@
 """One answer to who made each event, from many draws.
 
 The answer is the partition of each account with the least expected variation of information that a local
-search finds (Wade and Ghahramani, 2018), in the form that has a cost a for parting one person's events against
-1 for joining two persons' (Dahl, Johnson and Müller, 2022). With f(n) = n log n, and but for a constant, that is
+search finds (Wade and Ghahramani, 2018). Parting one person's events costs a, and joining two persons' costs
+1 (Dahl, Johnson and Müller, 2022). With f(n) = n log n, and but for a constant, the loss is
 
     Σ_k f(n_k) − (1 + a) · mean over draws of Σ_kl f(n_kl)
 
