@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import ndtri
 
 from ...models.persons.groups import compact
 from ..draws import Draw
@@ -19,6 +18,7 @@ from .sampler import Sampler, State
 from .schedule import Schedule
 
 HELD_SWEEPS = 9
+GOLDEN = (5**0.5 - 1) / 2  # steps of this cover a prior evenly, however few there are
 DRAWN_PER_TURN = 2000  # more events' topics hold α and β more tightly, so those need more steps
 Step = Callable[[State, np.random.Generator], State]
 
@@ -44,11 +44,10 @@ class Chain:
         for turn in range(turns):
             state = between(self.state, rng) if turn and between else self.state
             self.state = sampler.draw_topics(state, rng, (passes + turn) // turns)
-        if spread:
-            held = np.random.default_rng(
-                [*key, (schedule.sweeps - 1 - sweep) // HELD_SWEEPS, schedule.sweeps]
-            )
-            firmness = np.exp(spread * ndtri(uniform_at(sampler.keys + new_seed(held))))
+        if spread != 1:
+            first = uniform_at(sampler.keys + new_seed(np.random.default_rng([*key, 0])))
+            quantile = (first + GOLDEN * ((schedule.sweeps - 1 - sweep) // HELD_SWEEPS)) % 1
+            firmness = spread ** (2 * quantile - 1)
         if schedule.has_persons:
             self.state = sampler.draw_persons(self.state, rng, schedule.rounds(sweep), firmness)
         return rng

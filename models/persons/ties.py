@@ -48,9 +48,9 @@ class Ties:
     screen: float = 0.0  # a viewing and the next on its screen, whatever the gap
     run_by: str | None = None  # "item"; "screen", for its viewings in four weeks; or None for no runs
     # Households differ in how firmly these hold, and no log can say, for ties have no likelihood of their
-    # own. So an account has a log-normal firmness with this spread. It multiplies the pulls and the charge
-    # for a person, and divides the pushes.
-    spread: float = 0.0
+    # own. So an account has a firmness, log-uniform from 1 / `spread` to `spread`. It multiplies the pulls
+    # and the charge for a person, and divides the pushes.
+    spread: float = 1.0
 
     def runs(self, viewings: Viewings) -> np.ndarray:
         """A key that the viewings of one run share. With no runs, that is all of an account's."""
