@@ -124,9 +124,9 @@ def _by_sitting(power: float, by_contrast: bool = True) -> Power:
 
 # Those for runs were chosen on ten real households, and the others on single users merged into accounts.
 RUNS = Weights(
-    charge=9,
+    charge=12,
     seat=Power(0.9, 0.9, later=0.6, decay=1.2),
-    ties=Ties(run=12, moved_run=3.4, overlap=-2.6, sitting=0.4, screen=0.15, run_by="item", spread=2.8),
+    ties=Ties(run=12, moved_run=3.4, overlap=-2.6, sitting=0.5, run_by="item", spread=2.8),
     cue=_in_runs(1.1, 1.05, decay=0.5),
     hour=_in_runs(0.4, 0.4),
     weekday=_in_runs(0.1, 0.08),
@@ -135,7 +135,7 @@ RUNS = Weights(
 RUNS_WITHOUT_SCREENS = RUNS._replace(
     charge=22,
     seat=Power(1.1, 1.1, later=0.1, decay=1.2),
-    ties=replace(RUNS.ties, run=10, overlap=-3.7, sitting=0.09, screen=0, spread=3.6),
+    ties=replace(RUNS.ties, run=10, overlap=-3.7, sitting=0.09, spread=3.6),
     hour=_in_runs(0.65, 1.4),
     weekday=_in_runs(0.2, 0.2),
 )

@@ -19,7 +19,7 @@ from .schedule import Schedule
 
 HELD_SWEEPS = 9
 GOLDEN = (5**0.5 - 1) / 2  # steps of this cover a prior evenly, however few there are
-DRAWN_PER_TURN = 2000  # more events' topics hold α and β more tightly, so those need more steps
+DRAWN_PER_TURN = 300  # more events' topics hold α and β more tightly, so those need more steps
 Step = Callable[[State, np.random.Generator], State]
 
 

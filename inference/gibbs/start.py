@@ -17,7 +17,9 @@ PERIODS, LEAST_EVENTS = 5, 4  # pieces of an account at first, and their least m
 HOTTEST, COOLING_ROUNDS, BONDINGS = 0.5, 21, (0.0, 0.5, 1.0)
 INDIFFERENT = 1e6  # an α under which topics say nothing of persons
 SETTLING_PASSES = 25
-FORMING_PASSES = 200  # on random topics, persons and hyperparameters would learn that nothing differs
+# On random topics, persons and hyperparameters would learn that nothing differs. Topics form soonest while
+# tastes are narrow and items move freely, and then harden under the chain's own α and β.
+FORMING, FORMING_PASSES, HARDENING_PASSES = {"alpha": 0.3, "beta": 0.4}, 170, 30
 
 
 def first_state(
@@ -37,7 +39,7 @@ def first_state(
     or units are dealt at random, and the density is flattened and slowly restored.
     """
     log, evidence = sampler.log, sampler.evidence
-    passes = FORMING_PASSES if topic is None else SETTLING_PASSES
+    is_random = topic is None
     topic = rng.integers(sampler.topics, size=len(sampler.drawn)) if topic is None else topic
     if not evidence.seating:
         return sampler.start(np.zeros(len(log), np.int32), topic, values, others)
@@ -57,7 +59,10 @@ def first_state(
         rounds += [Round(each, proposals=4) for each in BONDINGS]
         blind = sampler.draw_persons(replace(state, values={**values, "alpha": INDIFFERENT}), rng, rounds)
         state = replace(blind, values=values)
-    return sampler.draw_topics(state, rng, passes)
+    if is_random:
+        state = sampler.draw_topics(replace(state, values={**values, **FORMING}), rng, FORMING_PASSES)
+    passes = HARDENING_PASSES if is_random else SETTLING_PASSES
+    return sampler.draw_topics(replace(state, values=values), rng, passes)
 
 
 def cut_at_gaps(log: EventLog, pieces: int) -> np.ndarray:

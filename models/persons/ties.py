@@ -45,7 +45,6 @@ class Ties:
     moved_run: float = 0.0  # the same, on another screen
     overlap: float = 0.0  # two viewings at once
     sitting: float = 0.0  # the power on the odds that a short gap gives
-    screen: float = 0.0  # a viewing and the next on its screen, whatever the gap
     run_by: str | None = None  # "item"; "screen", for its viewings in four weeks; or None for no runs
     # Households differ in how firmly these hold, and no log can say, for ties have no likelihood of their
     # own. So an account has a firmness, log-uniform from 1 / `spread` to `spread`. It multiplies the pulls
@@ -69,9 +68,7 @@ class Ties:
         again = np.where(viewings.screen == viewings.screen[last], self.run, self.moved_run) / fading
         found = [(index, last, again * (last != UNKNOWN))]
         if viewings.visit is None:
-            found.append(
-                (index, viewings.before, self.of_sitting(link) + self.screen * (viewings.before != UNKNOWN))
-            )
+            found.append((index, viewings.before, self.of_sitting(link)))
         for step in range(1, CONCURRENT + 1):
             first, second = index[:-step], index[step:]
             # Without durations a viewing ends as its last play starts, so only interleaved plays overlap.
