@@ -12,9 +12,9 @@ from .sampler import Sampler
 from .start import BONDINGS
 
 SETTLING_SWEEPS, LEARNING_GAP = 50, 10  # of `lda`: before its hyperparameters are drawn, and between draws
-WORK_BUDGET, LDA_WORK_BUDGET = 4.8e8, 2e8  # sweeps × the work of one, for each chain of a default fit
+WORK_BUDGET, LDA_WORK_BUDGET = 4.2e8, 2e8  # sweeps × the work of one, for each chain of a default fit
 FEWEST_SWEEPS, FEWEST_LDA_SWEEPS, MOST_SWEEPS, FIRST_CHECK = 160, 500, 3200, 200
-BRIEF_SWEEPS, BRIEF_EVENTS = 360, 600  # a small fit of persons should end at once
+BRIEF_SWEEPS, BRIEF_EVENTS = 360, 800  # a small fit of persons should end at once
 MOST_RECORDS, MOST_LABELS, LABEL_BYTES = 400, 50, 1e8
 
 
