@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...models.compiling import kernel
+from ...models.lanes import prefetch
 from .luck import STRIDE, mixed
-from .vectors import WIDTH, index, passed, prefetch, weigh
+from .vectors import WIDTH, index, passed, weigh
 
 CACHED_COUNTS, LINE = 2**17, 16  # counts that a core's own cache holds, and one line of it
 STREAM_FIELDS = 7
@@ -43,7 +44,7 @@ class Scratch(NamedTuple):
 
 
 # Without Numba's runtime it cannot allocate, but neither does it count references at every step.
-@kernel(error_model="numpy", _nrt=False)
+@kernel(prefetch.__wrapped__, error_model="numpy", _nrt=False)
 def sweep(
     events: Events,
     table: Any,

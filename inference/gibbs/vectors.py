@@ -118,20 +118,6 @@ def passed(typing: Any, sums: Any, at: Any, blocks: Any, threshold: Any) -> Any:
 
 
 @intrinsic
-def prefetch(typing: Any, table: Any, offset: Any) -> Any:
-    """Start loading part of a table that is too large for the cache."""
-
-    def generate(*given: Any) -> None:
-        (table, offset), builder = _Code(*given).arguments, given[1]
-        address = builder.bitcast(builder.gep(table, [offset]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, WORD, WORD, WORD])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, WORD(0), WORD(3), WORD(1)])
-
-    return types.void(table, types.uintp), generate
-
-
-@intrinsic
 def add_to_lanes(typing: Any, sums: Any, at: Any, lanes: Any, amount: Any) -> Any:
     """Add to those of `sums[at:]` whose bits are set. A load must wait if only part of it was just stored."""
 

@@ -79,7 +79,7 @@ def test_each_cue_has_a_prior_of_its_own_and_a_misspelt_one_has_none():
     priors = build(household.Priors(), {"cue_strength": 3, "Room/Floor_strength": "Gamma(2, 4)"})
     bound = priors.for_cues(["device", "Room/Floor", "mood"])
     assert bound.named("Room/Floor_strength").rate == 4
-    assert [bound.named(f"{each}_strength") for each in ("device", "mood", "huor")] == [1, 3, None]
+    assert [bound.named(f"{each}_strength") for each in ("device", "mood", "huor")] == [0.25, 3, None]
     assert describe(build(household.Priors(), describe(bound))) == describe(bound)
     with pytest.raises(InputError, match=r"no prior named 'Room/Floor_strength'. Did you mean room/floor_"):
         priors.for_cues(["room/floor"])
@@ -103,7 +103,7 @@ def test_a_cues_prior_is_sampled_and_saved(small_events, quick_fit, tmp_path):
         tmp_path / "fit.nc"
     )
     fit = housemates.load(tmp_path / "fit.nc")
-    assert fit.priors["Room 1_strength"]["concentration"] == 9 and fit.priors["mood_strength"] == 1
+    assert fit.priors["Room 1_strength"]["concentration"] == 9 and fit.priors["mood_strength"] == 0.25
     assert fit.scalars["Room 1_strength"].std() > 0 and "mood_strength" not in fit.scalars
 
 
