@@ -80,7 +80,7 @@ class Priors(CheckedPriors):
     concentration: Positive = 1.0  # γ: how readily an account gains a person, before its charge
     discount: Fraction = 0.0
     # Without floors on α and β, a topic would learn one person's own items by heart.
-    alpha: Positive = dist.LogUniform(0.5, 10.0)  # α, for each topic: how broad a person's taste is
+    alpha: Positive = dist.LogUniform(0.7, 10.0)  # α, for each topic: how broad a person's taste is
     beta: Positive = dist.LogUniform(0.03, 10.0)  # β, for each item: how broad a topic is
 
     # How many viewings it takes for a person to differ from their account
@@ -144,7 +144,7 @@ ONE_OFFS = RUNS._replace(
     charge=12, seat=Power(later=0.75, decay=0.5), ties=replace(RUNS.ties, run_by="screen")
 )
 HABITS = Weights(40, Power(1, 0.02), Ties(overlap=-3, sitting=1), *map(_by_sitting, (1, 0.5, 0.25)))
-UNMARKED_HABITS = HABITS._replace(charge=46, seat=Power(1, 0.2))
+UNMARKED_HABITS = HABITS._replace(charge=52, seat=Power(1, 0.2))
 VISITS = Weights(
     58,
     Power(1, 0.06),

@@ -17,7 +17,7 @@ from ...data.vocabulary import UNKNOWN
 from ...models.persons.groups import distinct, heaviest, owners, spans, starts_of
 from .alignment import match
 
-PARTING = 0.6  # a. At 1, an account that most draws split, each a little differently, is called one person
+PARTING = 0.8  # a. At 1, an account that most draws split, each a little differently, is called one person
 SEARCHED, STARTS = 40, 4  # the most draws that the search reads, and how many of them it starts from
 BLOCK, BLOCK_EVENTS = 4_000_000, 250_000  # labels and events handled at once, which bounds the memory
 
