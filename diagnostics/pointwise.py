@@ -247,8 +247,9 @@ class Points:
 
         totals, this = items.sum(axis=1), np.maximum(items.T[column] - left_out, TINY)
         unseen = np.maximum(totals - self.had @ items.T, 0)[account]
+        possible = totals - left_out if self.by_event else this + unseen
         weights /= totals - left_out
-        first = np.log((weights * this).sum(axis=1) / (weights * (this + unseen)).sum(axis=1))
+        first = np.log((weights * this).sum(axis=1) / (weights * possible).sum(axis=1))
         return first, self._of_returns(made_by, topic, tastes, this, totals - left_out)
 
     def _of_returns(

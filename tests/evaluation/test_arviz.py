@@ -223,7 +223,8 @@ def test_in_one_account_a_point_is_an_event(habits, plant):
     loo, drawn = arviz.loo(data), data.posterior_predictive["item_rank"].values
     # Who cannot tell them apart has 12 items to choose from, and only one who peeks has under 6.
     assert data.log_likelihood.sizes["row"] == 240
-    assert -np.log(8) < (loo.elpd_loo if IS_OLD else loo.elpd) / 240 < -np.log(6)
+    # Counting the item twice among the possible ones would give 1 in 7.
+    assert -np.log(6.8) < (loo.elpd_loo if IS_OLD else loo.elpd) / 240 < -np.log(6)
     assert np.isin(drawn[..., :120], data.observed_data["item_rank"][:120]).mean() > 0.9
 
 
