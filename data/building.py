@@ -168,6 +168,14 @@ def group_codes(keys: Sequence[np.ndarray]) -> np.ndarray:
     return codes
 
 
+def occurrences(keys: Sequence[np.ndarray], *by: np.ndarray) -> np.ndarray:
+    """How many rows with the same `keys` come before each, in the order of `by` and then of the rows."""
+    group = group_codes(keys)
+    order, found = sort_order([group, *by]), np.empty(len(group), np.int32)
+    found[order] = np.arange(len(group)) - group[order].searchsorted(group[order])
+    return found
+
+
 def _visits_within_accounts(visit: Coded, account: np.ndarray, time: np.ndarray | None) -> Coded:
     """Give each account its own visits. Events with a blank visit share one if they share their time."""
     owner = np.empty(len(visit.ids) + 1, np.int32)

@@ -181,11 +181,11 @@ MOVIELENS_ROWS = (r"\d+,\d+,\d(\.\d)?,\d{9,10}", "account,item,rating,time")
 
 # These hold for any table of orders, whoever exported it.
 CANCELLED = "cancelled or refunded order"
-_UNDONE = (
-    r"(wc-)?(cancell?ed|(fully[ _])?refunded|returned|void(ed)?|failed|declined|trash|(checkout-)?draft)"
-)
+_STATUS = "status|post_status|order_status|order_state|financial_status|payment_status"
+UNPAID = Skip(CANCELLED, _STATUS, r"(wc-)?(failed|declined|trash|(checkout-)?draft)")
 ORDER_SKIPS = (
-    Skip(CANCELLED, "status|post_status|order_status|order_state|financial_status|payment_status", _UNDONE),
+    UNPAID,
+    Skip(CANCELLED, _STATUS, r"(wc-)?(cancell?ed|(fully[ _])?refunded|returned|void(ed)?)"),
     Skip(CANCELLED, "cancelled_at|canceled_at|cancelled_date|cancellation_date", r"(?!0000).*\d.*"),
     Skip(CANCELLED, "cancelled|canceled|refunded|is_cancelled|is_canceled|is_refunded", "true|yes|y"),
     Skip(CANCELLED, "cancelled|canceled|is_cancelled|is_canceled|is_refunded", "1"),

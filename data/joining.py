@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .building import Coded, Columns, build_log, columns_of, compact, group_codes, sort_order
+from .building import Coded, Columns, build_log, columns_of, compact, group_codes, occurrences
 from .errors import InputError
 from .events import UNDONE_ROWS, EventLog
 from .returns import returned
@@ -59,9 +59,15 @@ def join(old: EventLog, new: EventLog, keep_repeated: bool = False) -> Joined:
     if old.quantity is not None or new.quantity is not None:
         both["quantity"] = np.concatenate([_quantities(old), _quantities(new)])
         keys.append((both["quantity"] < 0).astype(np.int8))
+    is_named = np.append(np.zeros(size, bool), np.isin(new.row, new.source.get(UNDONE_ROWS, [])))
+    order = _orders(both)
+    # With no order id and no time, an undone row cannot be told to be of any purchase.
+    is_vague = (is_named & (order == UNKNOWN) & ("time" not in both)).astype(np.int8)
+    keys.append(is_vague)
     kept = np.flatnonzero(np.append(np.ones(size, bool), _beyond(keys, size) | keep_repeated))
-    is_named = np.isin(new.row, new.source.get(UNDONE_ROWS, []))
-    is_undone = _undone(both, size, kept, is_named) if is_named.any() and not keep_repeated else None
+    is_undone = None
+    if is_named.any() and not keep_repeated:
+        is_undone = _undone(_lines(both, order, is_vague), size, kept, is_named)
     rows_before = _row_count(old)
     rows = rows_before + _row_count(new)
     if "category" in both:
@@ -88,29 +94,35 @@ def join(old: EventLog, new: EventLog, keep_repeated: bool = False) -> Joined:
     return Joined(log, old_events, added, len(new) - int(added.sum()), *_newcomers(old, log), undone)
 
 
-def _undone(both: Columns, size: int, kept: np.ndarray, is_named: np.ndarray) -> np.ndarray:
+def _orders(both: Columns) -> np.ndarray:
+    """Each event's visit, or `UNKNOWN` if that has no id."""
+    if "visit" not in both:
+        return np.full(len(both["item"].codes), UNKNOWN, np.int32)
+    visit = both["visit"]
+    has_id = np.append(pc.not_equal(visit.ids, "").to_numpy(zero_copy_only=False), False)
+    return np.where(has_id[visit.codes], visit.codes, UNKNOWN)
+
+
+def _lines(both: Columns, order: np.ndarray, is_vague: np.ndarray) -> np.ndarray:
+    """A number for each item of an order, which goes by its id or else by its time."""
+    keys = [both["account"].codes, both["item"].codes, order, is_vague]
+    keys += [np.where(order == UNKNOWN, both["time"], 0)] if "time" in both else []
+    keys += [(both["quantity"] < 0).astype(np.int8)] if "quantity" in both else []
+    return group_codes(keys)
+
+
+def _undone(line: np.ndarray, size: int, kept: np.ndarray, is_named: np.ndarray) -> np.ndarray:
     """Which of the `kept` events go, since the new ones, which follow the first `size`, name them as undone.
 
-    As many of an order's equal lines stay as the new log has in force, or as the old has beyond the undone.
+    As many of an order's equal lines stay as the new log has in force. If it lists fewer than the old log
+    has, all stay, since one refund sent twice would look like two.
     """
-    visit = both["visit"].codes if "visit" in both else np.full(size + len(is_named), UNKNOWN)
-    if "visit" in both:
-        visit = np.where(
-            pc.equal(both["visit"].ids, "").to_numpy(zero_copy_only=False)[visit], UNKNOWN, visit
-        )
-    keys = [both["account"].codes, both["item"].codes, visit]
-    keys += [np.where(visit == UNKNOWN, both["time"], 0)] if "time" in both else []
-    keys += [(both["quantity"] < 0).astype(np.int8)] if "quantity" in both else []
-    line = group_codes(keys)
     old, live, named = (
         np.bincount(each, minlength=line.max() + 1)
-        for each in (line[:size], line[size:][~is_named], line[size:][is_named])
+        for each in (line[:size], line[size:][~is_named[size:]], line[is_named])
     )
-    order = kept[sort_order([line[kept], np.append(np.zeros(size, np.int8), is_named)[kept]])]
-    own, found = line[order], np.zeros(len(line), bool)
-    found[order] = (named[own] > 0) & (
-        np.arange(len(own)) - own.searchsorted(own) >= np.maximum(live, old - named)[own]
-    )
+    staying, own, found = np.where(live + named < old, old, live), line[kept], np.zeros(len(line), bool)
+    found[kept] = (named[own] > 0) & (occurrences([own], is_named[kept].astype(np.int8)) >= staying[own])
     return found
 
 
@@ -222,8 +234,4 @@ def _beyond(keys: list[np.ndarray], size: int) -> np.ndarray:
     """Which of the events after the first `size` outnumber their equals among those."""
     group = group_codes(keys)
     had = np.bincount(group[:size], minlength=group.max() + 1)
-    order = np.argsort(group[size:], kind="stable")
-    ordered = group[size:][order]
-    beyond = np.empty(len(order), bool)
-    beyond[order] = np.arange(len(order)) - np.searchsorted(ordered, ordered) >= had[ordered]
-    return beyond
+    return occurrences([group[size:]]) >= had[group[size:]]

@@ -16,7 +16,7 @@ from .choosing import Wishes, choose, wishes_of
 from .completing import complete_accounts, complete_orders, is_of_orders, read_items
 from .errors import InputError
 from .events import UNDONE_ROWS, EventLog
-from .exports import CANCELLED, ORDER_SKIPS, Skip, positions
+from .exports import CANCELLED, ORDER_SKIPS, UNPAID, Skip, positions
 from .lists import read_ids
 from .moments import moment
 from .numerals import MISSING
@@ -141,7 +141,7 @@ class Reading:
         self.guests = np.zeros(self.columns.size, bool)
         self._read_columns(request.like)
         self._skip_rows(request.conditions, request.like)
-        self.undone = self._undone_orders(request.conditions)
+        self.undone = self._settle_orders(request.conditions)
 
     def _read_columns(self, like: EventLog | None) -> None:
         events, columns, kept = self.events, self.columns, self.rows.kept
@@ -210,14 +210,19 @@ class Reading:
         self._read_numbers()
         self._skip_short_plays()
 
-    def _undone_orders(self, conditions: list[Condition]) -> np.ndarray:
-        """The rows of cancelled orders. They are skipped last, since a return may be of one of them."""
+    def _settle_orders(self, conditions: list[Condition]) -> np.ndarray:
+        """Skip the orders that were never paid, which undo nothing. Returns the rows of cancelled orders.
+
+        Those are skipped last, since a return may be of one of them.
+        """
         events, rows = self.events, Selection(np.ones(self.columns.size, bool))
         if not self.wishes.plain and is_of_orders(self.chosen):
             visit = events["visit"].codes if "visit" in events else None
             # A refund that has a negative quantity is a return, and cancels a purchase as any other does.
             spared = "quantity" in events and events["quantity"] < 0
-            skip_by_rules(self._unless_chosen(ORDER_SKIPS, conditions), self.columns, visit, rows, spared)
+            skips = self._unless_chosen(ORDER_SKIPS, conditions)
+            skip_by_rules([skip for skip in skips if skip is UNPAID], self.columns, visit, self.rows)
+            skip_by_rules([skip for skip in skips if skip is not UNPAID], self.columns, visit, rows, spared)
         return ~rows.kept
 
     def _unless_chosen(self, skips: tuple[Skip, ...], conditions: list[Condition]) -> list[Skip]:
@@ -304,7 +309,8 @@ class Reading:
         alike = [role for role in roles if role in events and names.get(role) not in self.table.lacking]
         is_return = events["quantity"] < 0 if "quantity" in events else np.zeros(self.columns.size, bool)
         marks = fingerprints([*(events[role] for role in alike), is_return])[kept], self.table.origin(kept)
-        overlaps.add(*marks, events["time"][kept] if "time" in events else None, "visit" in alike)
+        in_visit = events["visit"].codes[kept] != UNKNOWN if "visit" in alike else np.zeros(len(kept), bool)
+        overlaps.add(*marks, events["time"][kept] if "time" in events else np.where(in_visit, 0, np.nan))
         return marks
 
     def log(self) -> EventLog:
@@ -334,7 +340,13 @@ def skip_copies(
     blanks = np.zeros(len(kept), np.int16)
     for column in events.values():
         blanks += blank(column.codes if isinstance(column, Coded) else column)[kept]
-    found[kept] = copies(marks[0], marks[1], histories.of_file, undone[kept], blanks)
+    # The fingerprints leave out a person or a cue that some file lacks.
+    details = [
+        column.codes[kept]
+        for role, column in events.items()
+        if isinstance(column, Coded) and role not in ("account", "item", "visit", "category")
+    ]
+    found[kept] = copies(marks[0], marks[1], histories.of_file, details, undone[kept], blanks)
     rows.skip(COPY, found)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -39,8 +39,11 @@ class Description:
     integer: dict[str, bool] = field(default_factory=dict)  # whether each column's ids all came as integers
     histories: Histories = field(default_factory=Histories)  # once all pieces are read
 
-    def log(self, events: pa.Table) -> EventLog:
-        """The log of whole accounts' `events`. Only copies, returns and undone orders count as skipped."""
+    def log(self, events: pa.Table, unused: Collection[str] = ()) -> EventLog:
+        """The log of whole accounts' `events`. Only copies, returns and undone orders count as skipped.
+
+        The `unused` columns help to tell copies from other rows, and are then left out.
+        """
         columns: dict[str, Any] = {}
         for name in [name for name in events.column_names if name not in (KEY, UNDONE, *MARKS)]:
             if name not in self.integer:
@@ -58,6 +61,7 @@ class Description:
             [events[name].to_numpy() for name in MARKS if name in events.column_names],
         )
         skip_copies(columns, rows, undone, marks, self.histories)
+        columns = {name: column for name, column in columns.items() if name not in unused}
         return settle(columns, rows, undone, source, keep_returns=False)
 
 

@@ -14,7 +14,7 @@ from ...data.building import compact
 from ...data.errors import InputError
 from ...data.events import EventLog
 from ...data.options import ReadOptions
-from ...data.streaming import KEY, MARKS, UNDONE, Description, Stream
+from ...data.streaming import Description, Stream
 from ...data.summary import skips
 from ...data.tables.cells import distinct
 from ...data.vocabulary import UNKNOWN, Vocabulary
@@ -108,12 +108,12 @@ class Labeller:
         like = self.population.log
         ids = [*like.cues, *(["visit"] if like.visit is not None else [])]
         kinds = dict.fromkeys(ids, pa.string()) | dict.fromkeys(like.numbers, pa.float64())
-        always = {"account", "item", "time", "fold", "row", "person", "quantity", KEY, UNDONE, *MARKS}
+        always = {"account", "item", "time", "fold", "row", "person", "quantity"}
         columns = {name: pa.nulls(len(events), kind) for name, kind in kinds.items()}
-        columns |= {name: events[name] for name in events.column_names if name in always or name in kinds}
+        columns |= {name: events[name] for name in events.column_names}
         source = description.source | {"has_clock": like.has_clock}
         whole = Description(source, dict.fromkeys(ids, False) | description.integer, description.histories)
-        return whole.log(pa.table(columns))
+        return whole.log(pa.table(columns), unused=columns.keys() - always - kinds.keys())
 
     def _tables(self, log: EventLog) -> dict[str, pd.DataFrame]:
         population, known = self.population, self.population.log.items

@@ -10,6 +10,8 @@ import housemates
 import pandas as pd
 import pytest
 from housemates.data import partitioning
+from housemates.data.options import ReadOptions
+from housemates.data.reading import read_events
 from housemates.data.simulate import simulate
 from housemates.data.tables import pieces
 from housemates.inference.evaluation.persons import account_scores
@@ -126,9 +128,19 @@ def test_files_give_the_tables_that_the_frame_gives(job, labelled):
 
 
 def test_rows_that_two_files_share_count_once(job, others, labelled):
-    others[:400].to_csv("1.csv", index=False)
-    assert "Skipped 150 rows: already in another file" in job().err
+    others.to_csv("1.csv", index=False)
+    others[others["time"] >= others["time"].median()].to_csv("2.csv", index=False)
+    assert f"Skipped {len(pd.read_csv('2.csv'))} rows: already in another file" in job().err
     assert_same(pd.read_parquet("out/people"), labelled["people"], "people")
+
+
+def test_a_device_that_the_model_lacks_still_tells_rows_apart(plant, others, tmp_path):
+    rows = others[:60].drop(columns="device")
+    files = {"tv": rows.assign(device="tv"), "phone": rows.assign(device="phone")}
+    for name, each in (files | {"other": rows.assign(account="other")}).items():
+        each.to_csv(tmp_path / f"{name}.csv", index=False)
+    fit = plant(read_events(rows, ReadOptions(person_column="person")))
+    assert len(fit.label(tmp_path)) == 180
 
 
 def test_a_stopped_job_goes_on_and_no_other_may(job, fit, altered, monkeypatch):

@@ -105,6 +105,8 @@ def test_a_return_on_the_day_of_its_purchase_is_not_taken_for_it(read):
         (["2,a,x,2024-01-02,1,failed", "2,a,x,2024-01-02,1,paid"], "123"),
         (["4,a,x,2024-02-01,1,failed", "4,a,x,2024-02-02,1,paid", "5,c,z,2024-02-01,1,void"], "1234"),
         ([",a,y,2024-02-01,1,refunded"], "123"),
+        (["2,a,x,2024-01-01,1,failed", "4,b,y,2024-02-01,1,paid"], "1234"),
+        (["2,a,x,2024-01-02,1,declined", "5,a,x,2024-02-02,-1,failed", "4,b,y,2024-02-01,1,paid"], "1234"),
         # The return is of the refunded order, and of no earlier one.
         (["4,a,x,2024-02-01,1,refunded", "5,a,x,2024-02-02,-1,refunded"], "123"),
         (["2,a,x,2024-01-02,1,refunded", "5,a,x,2024-02-02,-1,refunded"], "13"),
@@ -116,6 +118,28 @@ def test_an_order_that_is_now_refunded_leaves_the_log(rows, left, read):
     for _ in range(2):
         log = join_and_settle(log, read(head + "\n".join(rows), like=log, keep_returns=True)).joined.log
         assert "".join(log.to_frame()["visit"]) == left and "c" not in log.accounts.ids
+
+
+@pytest.mark.parametrize(
+    ("head", "line", "had", "statuses", "left"),
+    [
+        ("customer,sku", "a,x", 1, ["cancelled"], 1),
+        ("customer,sku", "a,x", 1, ["paid", "cancelled", "paid"], 2),
+        ("order_id,customer,sku", ",a,x", 1, ["refunded"], 1),
+        ("order_id,customer,sku", "1,a,x", 1, ["refunded"], 0),
+        ("date,customer,sku", "2024-01-01,a,x", 1, ["refunded"], 0),
+        ("order_id,customer,sku", "1,a,x", 2, ["refunded"], 2),
+        ("order_id,customer,sku", "1,a,x", 2, ["refunded", "paid"], 1),
+        ("order_id,customer,sku", "1,a,x", 2, ["refunded", "refunded"], 0),
+    ],
+)
+def test_only_a_plain_refund_undoes_and_only_once(head, line, had, statuses, left, read):
+    head, other = f"{head},qty,status\n", "2024-01-02," * (line.count(",") - 1)
+    log = read(head + f"{other}b,y,1,paid\n" + f"{line},1,paid\n" * had)
+    new = head + "".join(f"{line},1,{status}\n" for status in statuses)
+    for _ in range(3):
+        log = join_and_settle(log, read(new, like=log, keep_returns=True)).joined.log
+        assert len(log) == 1 + left
 
 
 def test_forgetting_an_account_forgets_its_returns(read):

@@ -89,14 +89,18 @@ def csv(frame):
     [
         ({"a.csv": csv(TWICE[:200]), "b.parquet": TWICE[150:], "c/d.csv": csv(TWICE[100:])}, TWICE, None),
         ({"a.csv": csv(DATED[:200]), "b.csv": csv(DATED[150:])}, DATED, None),
-        ({"a.csv": csv(BY_ACCOUNT[:100]), "b.csv": csv(BY_ACCOUNT[99:])}, PLAYS, None),
-        ({"a.csv": csv(ORDERS[:100]), "b.csv": csv(ORDERS[90:])}, ORDERS, None),
+        (
+            {"a.csv": csv(BY_ACCOUNT[:100]), "b.csv": csv(BY_ACCOUNT[99:])},
+            BY_ACCOUNT.iloc[np.r_[:100, 99:240]],
+            "too few",
+        ),
+        ({"a.csv": csv(ORDERS[:100]), "b.csv": csv(ORDERS)}, ORDERS, None),
         ({"a.csv": csv(PLAYS[:99].drop(columns="device")), "b.csv": csv(PLAYS)}, PLAYS, "no column 'device'"),
         # Two of Spark's tables overlap, and equal rows in the parts of one are separate events.
         ({f"{at}/part-0000{own}-c000.parquet": TWICE[own::2] for at in "ab" for own in (0, 1)}, TWICE, None),
         ({f"day={at}/part-00000.parquet": PLAYS for at in "ab"}, pd.concat([PLAYS, PLAYS]), None),
-        ({"0.parquet": SHUFFLED[:150], "1.parquet": SHUFFLED[150:]}, TWICE, "repeated within files"),
-        ({"a.csv": csv(DATED[:6]), "b.csv": csv(DATED[6:])}, DATED, "a date alone"),
+        ({"0.parquet": SHUFFLED[:150], "1.parquet": SHUFFLED[150:]}, TWICE, "too few"),
+        ({"a.csv": csv(DATED[:6]), "b.csv": csv(DATED[6:])}, DATED, "too few"),
         (
             {f"{at}.csv": csv(PLAYS[["account", "item"]]) for at in "ab"},
             pd.concat([PLAYS[["account", "item"]]] * 2),
@@ -114,6 +118,47 @@ def test_rows_that_overlapping_files_share_count_once(files, whole, cause, folde
         found = log.to_frame().sort_values(list(whole.columns.drop("order_id", errors="ignore")))
         assert found.astype(str).values.tolist() == expected.astype(str).values.tolist()
         assert [cause in note for note in log.source["notes"]] == [True] * bool(cause)
+
+
+def daily(seed):
+    """A shop's sales, of which another shop's share about a fifth by chance."""
+    rng = np.random.default_rng(seed)
+    days = pd.Timestamp("2024-03-01") + pd.to_timedelta(rng.integers(10, size=100), "D")
+    columns = {"account": rng.choice(list("abcde"), 100), "item": rng.choice(list("stuvwxyz"), 100)}
+    return pd.DataFrame(columns | {"time": days}).drop_duplicates()
+
+
+@pytest.mark.parametrize(
+    ("change", "more", "options"),
+    [
+        (lambda rows: rows, {"c.csv": csv(part("q"))}, {}),
+        (lambda rows: rows.assign(order_id=["1"] + [""] * (len(rows) - 1)), {}, {}),
+        (lambda rows: rows.assign(time=rows.time + pd.to_timedelta(rows.index % 2 + 20, "h")), {}, {}),
+        (lambda rows: rows.assign(basket=rows.time.dt.day).drop(columns="time"), {}, {}),
+        (
+            lambda rows: rows.assign(time=(rows.time + pd.Timedelta(days=25)).dt.strftime("%FT00:00:00Z")),
+            {},
+            {"timezone": "Europe/Paris"},
+        ),
+    ],
+)
+def test_rows_that_are_equal_by_chance_stay(change, more, options, folder, read):
+    log = read(folder({f"{seed}.csv": csv(change(daily(seed))) for seed in (0, 1)} | more), **options)
+    assert len(log) == len(daily(0)) + len(daily(1)) + len(more)
+    assert any("too few" in note for note in log.source["notes"])
+
+
+def test_a_second_screen_s_daily_show_is_no_copy(folder, read):
+    show = pd.DataFrame({"account": "a", "item": "news", "time": pd.date_range("2024-01-01", periods=30)})
+    assert len(read(folder({"tv.csv": csv(show), "tablet.csv": csv(show[::3])}))) == 40
+
+
+@pytest.mark.parametrize(("column", "options"), [("device", {}), ("who", {"person_column": "who"})])
+def test_rows_of_other_persons_or_devices_are_no_copies(column, options, folder, read):
+    rows = PLAYS[:9].drop(columns="device")
+    files = {f"{name}.csv": csv(rows.assign(**{column: name[0]})) for name in ("a", "b", "b-again")}
+    path = folder(files | {"c.csv": csv(rows.assign(account="other"))})
+    assert len(read(path, **options)) == len(read_sample(path, ReadOptions(**options), 99)) == 27
 
 
 def test_large_files_are_judged_by_a_sample_of_rows(folder, read, monkeypatch):
