@@ -126,7 +126,7 @@ def _by_sitting(power: float, by_contrast: bool = True) -> Power:
 RUNS = Weights(
     charge=12,
     seat=Power(0.9, 0.9, later=0.6, decay=1.2),
-    ties=Ties(run=12, moved_run=3.4, overlap=-2.6, sitting=0.5, run_by="item", spread=2.8),
+    ties=Ties(run=12, moved_run=3.4, overlap=-2.6, sitting=0.5, run_by="item", spread=3.2),
     cue=_in_runs(1.1, 1.05, decay=0.5),
     hour=_in_runs(0.4, 0.4),
     weekday=_in_runs(0.1, 0.08),
