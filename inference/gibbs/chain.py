@@ -19,7 +19,6 @@ from .schedule import Schedule
 
 HELD_SWEEPS = 9
 GOLDEN = (5**0.5 - 1) / 2  # steps of this cover a prior evenly, however few there are
-DRAWN_PER_TURN = 300  # more events' topics hold α and β more tightly, so those need more steps
 Step = Callable[[State, np.random.Generator], State]
 
 
@@ -39,8 +38,7 @@ class Chain:
         and is held while the persons settle to it.
         """
         rng, spread, firmness = np.random.default_rng([*key, sweep + 1]), sampler.evidence.ties.spread, None
-        passes = schedule.topic_passes
-        turns = min(max(len(sampler.drawn) // DRAWN_PER_TURN, 1), passes) if between else 1
+        passes, turns = schedule.topic_passes, schedule.turns if between else 1
         for turn in range(turns):
             state = between(self.state, rng) if turn and between else self.state
             self.state = sampler.draw_topics(state, rng, (passes + turn) // turns)

@@ -1,6 +1,7 @@
 """A scalar prior's log density as a table, since one call of JAX costs more than a sweep of a small log."""
 
 import math
+from bisect import bisect_left
 
 import jax
 import numpy as np
@@ -48,7 +49,13 @@ class PriorTable:
         return self.high - np.exp(-near) if math.isfinite(self.high) else free
 
     def log_density(self, value: float) -> float:
-        return float(np.interp(value, self.values, self.log_densities, -math.inf, -math.inf))
+        """Not by `np.interp`, which hands Python's lock to another chain at each of a sweep's many calls."""
+        values, densities = self.values.data, self.log_densities.data
+        if not values[0] <= value <= values[-1]:
+            return -math.inf
+        at = bisect_left(values, value, 1)
+        share = (values[at] - value) / (values[at] - values[at - 1])
+        return densities[at] + share * (densities[at - 1] - densities[at])
 
     def quantile(self, share: float) -> float:
         return float(np.interp(share, self.shares, self.values))

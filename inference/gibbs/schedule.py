@@ -15,6 +15,7 @@ SETTLING_SWEEPS, LEARNING_GAP = 50, 10  # of `lda`: before its hyperparameters a
 WORK_BUDGET, LDA_WORK_BUDGET = 4.2e8, 2e8  # sweeps × the work of one, for each chain of a default fit
 FEWEST_SWEEPS, FEWEST_LDA_SWEEPS, MOST_SWEEPS, FIRST_CHECK = 160, 500, 3200, 200
 BRIEF_SWEEPS, BRIEF_EVENTS = 360, 800  # a small fit of persons should end at once
+WORK_PER_TURN = 45_000  # about that of a draw of α and β, which so never takes most of a sweep
 MOST_RECORDS, MOST_LABELS, LABEL_BYTES = 400, 50, 1e8
 
 
@@ -28,20 +29,20 @@ class Schedule:
     has_persons: bool
     whole_draws: int
     label_draws: int
+    turns: int = 1  # that the topic passes are taken in, with α and β drawn in between
 
     @classmethod
     def of(cls, settings: PersonSettings, sampler: Sampler) -> Self:
         """With the sweeps that are asked for, or else with the whole budget."""
         events, has_persons = len(sampler.log), bool(sampler.evidence.seating)
-        work = sampler.work(settings.topic_passes)
+        work = sampler.work(passes := settings.topic_passes)
         budget = max(LDA_WORK_BUDGET / work, FEWEST_LDA_SWEEPS)
         if has_persons:
             budget = np.clip(WORK_BUDGET / work, FEWEST_SWEEPS, BRIEF_SWEEPS + (events / BRIEF_EVENTS) ** 2)
         sweeps = settings.sweeps or int(min(budget, MOST_SWEEPS) // 10 * 10)
         labels = int(np.clip(LABEL_BYTES / events, 5, MOST_LABELS)) if has_persons else 1
-        return cls(
-            sweeps, settings.topic_passes, settings.split_merge, has_persons, settings.keep_draws, labels
-        )
+        turns = int(np.clip(work // WORK_PER_TURN, 1, (passes + 1) // 2))
+        return cls(sweeps, passes, settings.split_merge, has_persons, settings.keep_draws, labels, turns)
 
     def stages(self) -> list[Self]:
         """Runs that double in length up to this one, so that each is the next one's warm-up."""
