@@ -122,7 +122,7 @@ def _by_sitting(power: float, by_contrast: bool = True) -> Power:
     return Power(power, 0, by_contrast=by_contrast)
 
 
-# Those for runs were chosen on ten real households, and the others on single users merged into accounts.
+# Those for runs were chosen on real households, and the others on single users merged into accounts.
 RUNS = Weights(
     charge=12,
     seat=Power(0.9, 0.9, later=0.6, decay=1.2),
