@@ -98,4 +98,4 @@ class Ties:
         one = np.full(len(unit), UNKNOWN)
         np.maximum.at(one, unit, known)
         mixed = np.isin(unit, unit[(known != UNKNOWN) & (known != one[unit])])
-        return chains(previous(unit, np.where(mixed, known, UNKNOWN)))[0]
+        return chains(previous(unit, np.where(mixed, known.astype(int), UNKNOWN)))[0]
