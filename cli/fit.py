@@ -43,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         add("--" + name.replace("_", "-"), type=int, metavar="N", help=text)
     pair = {"action": "append", "default": [], "metavar": "NAME=VALUE"}
     add("--set", **pair, help="any other setting, such as clock=false")
-    add("--prior", **pair, help="a prior, such as 'concentration=Gamma(2, 4)'")
+    add("--prior", **pair, help="a prior, such as 'beta=Gamma(2, 4)'")
     add("--seed", type=int, metavar="S", help="the same seed gives the same fit (default: 0)")
     add("--sample", type=int, metavar="ACCOUNTS", help="learn from this many accounts, for `label` to do all")
     add(
