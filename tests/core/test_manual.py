@@ -55,7 +55,7 @@ def test_the_readmes_python_runs(small_events, tmp_path, monkeypatch):
     )
     names = {}
     exec(re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)[0], names)
-    assert names["fit"].priors["concentration"]["distribution"] == "Gamma"
+    assert names["fit"].priors["hour_strength"]["distribution"] == "Gamma"
 
 
 def test_the_added_model_ranks_by_recent_events(monkeypatch):
